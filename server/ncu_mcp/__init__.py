@@ -1,0 +1,3 @@
+"""Explain slow CUDA kernels from Nsight Compute reports."""
+
+__version__ = "0.1.0"

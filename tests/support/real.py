@@ -1,0 +1,67 @@
+"""The real `ncu`, its sample reports and the corpus. A missing one skips, or fails under CI."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.support.installs import CORPUS, NSIGHT_VERSION, find_nsight
+
+SAMPLES = [
+    "addConstDouble3.ncu-rep",
+    "addConstDouble.ncu-rep",
+    "transposeCoalesced.ncu-rep",
+    "transposeNoBankConflicts.ncu-rep",
+    "sobelDouble.ncu-rep",
+    "sobelFloat.ncu-rep",
+]
+
+
+def require(found, what):
+    if not found:
+        if os.environ.get("CI") == "true":
+            pytest.fail(f"CI needs {what}")
+        pytest.skip(f"needs {what}")
+    return found
+
+
+def nsight(version=NSIGHT_VERSION):
+    return require(find_nsight(version), f"Nsight Compute {version}")
+
+
+def corpus():
+    return require(CORPUS.is_dir() and CORPUS, "the report corpus (NCU_MCP_CORPUS)")
+
+
+def report(name):
+    """The path of `nvidia:NAME`, `reports/NAME` or `exports/NAME`, as cases.json writes them."""
+    if name.startswith("nvidia:"):
+        return str(next(nsight().glob(f"extras/samples/*/{name.removeprefix('nvidia:')}")))
+    return str(corpus() / name)
+
+
+def run_ncu(*arguments, env=None):
+    """What the real `ncu` prints."""
+    clean = {"LC_ALL": "C", "NV_COMPUTE_PROFILER_DISABLE_STOCK_FILE_DEPLOYMENT": "1"}
+    return subprocess.run(
+        [nsight() / "ncu", "--config-file", "off", *arguments],
+        env=os.environ | clean | (env or {}),
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
+
+
+def cases(kind):
+    """For `parametrize`. With no corpus, one placeholder that skips or fails by itself."""
+    if not CORPUS.is_dir():
+        return [pytest.param(None, marks=pytest.mark.needs_corpus)]
+    return json.loads((CORPUS / "cases.json").read_text())[kind]
+
+
+def corpus_files(folder):
+    """For `parametrize`: the names in `reports` or `exports`."""
+    if not CORPUS.is_dir():
+        return [pytest.param(None, marks=pytest.mark.needs_corpus)]
+    return sorted(f"{folder}/{path.name}" for path in (CORPUS / folder).iterdir())
