@@ -1,0 +1,174 @@
+"""What every file format becomes. Frozen, and in base units (ns, byte, hz, %)."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Dim3 = tuple[int, int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    """One value under `ncu`'s own name. `value` is None where it is n/a or NaN."""
+
+    name: str
+    value: int | float | str | None
+    unit: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A metric that was measured and is a number."""
+
+    name: str
+    value: int | float
+    unit: str
+
+
+@dataclass(frozen=True, slots=True)
+class Concept:
+    """A quantity, its `ncu` names across chips and versions, and the section that collects it."""
+
+    label: str
+    section: str
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class NvtxRange:
+    name: str
+    kind: Literal["push_pop", "start_end"]
+    domain: str = ""  # empty for the default domain
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LaunchInfo:
+    """What is known of every launch without reading its counters."""
+
+    index: int
+    kernel: str  # the bare function name, which `ncu -k` matches
+    signature: str  # demangled, with templates and parameters where the file has them
+    mangled: str | None = None
+    gpu: str | None = None
+    grid: Dim3 | None = None
+    block: Dim3 | None = None
+    duration_ns: float | None = None
+    # Summaries fold many launches into one row; `duration_ns` is then their mean.
+    invocations: int = 1
+    duration_range_ns: tuple[float, float] | None = None
+    nvtx: tuple[NvtxRange, ...] = ()  # outermost first
+    rank: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class NcuAdvice:
+    """A speedup that one of `ncu`'s own rules predicted at capture time."""
+
+    rule: str
+    percent: float  # of the time saved if `whole_kernel`, else of one unit's efficiency
+    whole_kernel: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """One launch with its kernel-wide counters."""
+
+    info: LaunchInfo
+    metrics: Mapping[str, Metric]
+    opcodes: Mapping[str, int] = field(default_factory=dict)  # warp instructions by opcode
+    advice: tuple[NcuAdvice, ...] = ()
+
+    def read(self, wanted: Concept | str) -> Reading | None:
+        """Return the first of the names that holds a number. None means not measured."""
+        for name in (wanted,) if isinstance(wanted, str) else wanted.names:
+            metric = self.metrics.get(name)
+            if metric and isinstance(metric.value, int | float) and math.isfinite(metric.value):
+                return Reading(name, metric.value, metric.unit)
+        return None
+
+    def value(self, wanted: Concept | str) -> float | None:
+        reading = self.read(wanted)
+        return reading.value if reading else None
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """A source position, with the path as recorded at build time."""
+
+    file: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    pc: int
+    counters: Mapping[str, float]  # per-instruction metrics by `ncu`'s names; zeros left out
+    sass: str | None = None
+    frames: tuple[Frame, ...] = ()  # the inlining chain, innermost first; empty with no line info
+
+
+@dataclass(frozen=True, slots=True)
+class KernelCode:
+    """A launch's instructions in address order, and the source text embedded in the report."""
+
+    instructions: tuple[Instruction, ...] = ()
+    collected: frozenset[str] = frozenset()  # the per-instruction metrics that were measured
+    sources: Mapping[str, str] = field(default_factory=dict)
+    chain_problem: str | None = None  # why `frames` holds the innermost line only
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """One PM-sampled metric."""
+
+    metric: str
+    unit: str
+    times_ns: tuple[int, ...]
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaptureSettings:
+    """How a report was captured. None means that the file doesn't say."""
+
+    ncu_version: str | None = None
+    cache_control: str | None = None
+    clock_control: str | None = None
+    replay_mode: str | None = None
+    # `ncu`'s long options as given, without dashes. Repeated ones are joined by commas.
+    options: Mapping[str, str] = field(default_factory=dict)
+    program: tuple[str, ...] = ()  # redacted, and only ever shown
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    """Time outside kernels, from a Nsight Systems summary."""
+
+    name: str
+    kind: Literal["copy", "api"]
+    total_ns: float
+    calls: int
+    max_ns: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    format: str  # such as "ncu-rep" or "raw-csv"; Nsight Systems formats start with "nsys"
+    launches: tuple[LaunchInfo, ...]  # `launches[i].index == i`
+    settings: CaptureSettings = CaptureSettings()
+    failure: str | None = None  # the cause and remedy of an error logged beside the results
+    activities: tuple[Activity, ...] = ()
+
+    @property
+    def launch_count(self) -> int:
+        return sum(launch.invocations for launch in self.launches)
+
+    @property
+    def gpu(self) -> str | None:
+        names = dict.fromkeys(launch.gpu for launch in self.launches if launch.gpu)
+        return ", ".join(names) or None
+
+    @property
+    def from_nsight_systems(self) -> bool:
+        return self.format.startswith("nsys")

@@ -1,0 +1,1 @@
+"""Turn results into text and pictures. No I/O."""

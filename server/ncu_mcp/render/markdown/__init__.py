@@ -1,0 +1,1 @@
+"""One Markdown renderer for each result."""

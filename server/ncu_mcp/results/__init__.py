@@ -1,0 +1,1 @@
+"""The answers: pydantic models from which both Markdown and JSON are rendered."""
