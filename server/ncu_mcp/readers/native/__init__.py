@@ -1,0 +1,1 @@
+"""Binary reports, read by NVIDIA's `ncu-report` in a worker process."""

@@ -1,0 +1,46 @@
+"""A binary report behind the `Reader` interface."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from ncu_mcp.model import KernelCode, Launch, Report, Timeline
+from ncu_mcp.readers.native import extract
+from ncu_mcp.readers.native.code import read_code
+from ncu_mcp.readers.native.framing import read_framing
+from ncu_mcp.readers.native.session_info import read_settings
+from ncu_mcp.readers.native.worker import Worker
+
+T = TypeVar("T")
+
+
+class NativeReader:
+    def __init__(self, path: Path, stamp: object, worker: Worker) -> None:
+        self.path = path  # always an uncompressed report
+        self.framing = read_framing(path)
+        self._stamp = stamp
+        self._worker = worker
+        self._code: dict[int, KernelCode] = {}
+        self.report = Report(
+            format="ncu-rep",
+            launches=tuple(worker.map(path, stamp, extract.launch_info, None)),
+            settings=read_settings(self.framing.sessions),
+        )
+
+    def run(self, function: Callable[..., T], index: int, *arguments: object) -> T:
+        """Return `function(action, index, *arguments)`, evaluated in the worker."""
+        return self._worker.map(self.path, self._stamp, function, [index], *arguments)[0]
+
+    def launch(self, index: int) -> Launch:
+        return self.run(extract.launch, index)
+
+    def launches(self) -> Iterator[Launch]:
+        return map(self.launch, range(len(self.report.launches)))
+
+    def code(self, index: int) -> KernelCode:
+        if index not in self._code:
+            self._code[index] = read_code(self.run, self.path, self.framing, index)
+        return self._code[index]
+
+    def timelines(self, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
+        return self.run(extract.timelines, index, names)
