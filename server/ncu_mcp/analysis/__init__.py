@@ -1,0 +1,1 @@
+"""From counters to conclusions. No I/O."""

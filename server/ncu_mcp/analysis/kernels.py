@@ -1,0 +1,138 @@
+"""Group launches by kernel and configuration; recognise warm-up, autotuning and set-up."""
+
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from ncu_mcp.model import Dim3, LaunchInfo
+
+# Locked clocks repeat to a few percent, so a first launch this much slower did extra work.
+_WARM_UP_EXCESS = 1.15
+# An autotuner varies the block shape; a change of problem size alone varies only the grid.
+_AUTOTUNE_BLOCK_SHAPES = 3
+# Frameworks' random-number and fill kernels. This labels a launch and never picks a diagnosis.
+_LIBRARY_SETUP = re.compile(
+    r"distribution_elementwise|FillFunctor|curand|generate_seed|gen_sequenced|TensorFill|BlockForEach"
+)
+_LIBRARY_KERNEL = re.compile(
+    r"\b(?:at|c10|native|cublas\w*|cudnn\w*|cub|thrust)::|^(?:void )?(?:nvjet_|cudnn|nccl|cufft)"
+    r"|^(?:void )?(?:volta|turing|ampere|sm\d+)_\w*(?:gemm|xmma|cudnn)|cutlass_\d+_\w+gemm"
+    r"|^(?:void )?(?:gemv\w*_kernel|gemmk1_kernel|splitKreduce_kernel)"
+    r"|^(?:void )?(?:vectorized_|unrolled_|distribution_)elementwise"
+)
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """The launches of one kernel that share a grid, a block and a GPU."""
+
+    grid: Dim3 | None
+    block: Dim3 | None
+    launches: tuple[LaunchInfo, ...]
+
+    @cached_property
+    def launch_count(self) -> int:
+        return sum(info.invocations for info in self.launches)
+
+    @cached_property
+    def total_ns(self) -> float | None:
+        return _total(self.launches)
+
+    @cached_property
+    def warm_up(self) -> LaunchInfo | None:
+        first, *rest = self.launches
+        later = [info.duration_ns for info in rest if info.duration_ns]
+        slow = later and (first.duration_ns or 0) > _WARM_UP_EXCESS * max(later)
+        return first if slow and all(info.rank == first.rank for info in rest) else None
+
+    @cached_property
+    def steady(self) -> tuple[LaunchInfo, ...]:
+        """The timed launches past any warm-up, fastest first."""
+        timed = (i for i in self.launches if i.duration_ns is not None and i is not self.warm_up)
+        return tuple(sorted(timed, key=lambda info: info.duration_ns or 0))
+
+    @property
+    def typical(self) -> LaunchInfo:
+        return self.steady[(len(self.steady) - 1) // 2] if self.steady else self.launches[0]
+
+    @property
+    def median_ns(self) -> float | None:
+        return statistics.median(i.duration_ns or 0 for i in self.steady) if self.steady else None
+
+    @property
+    def range_ns(self) -> tuple[float, float] | None:
+        ends = [end for i in self.steady for end in i.duration_range_ns or (i.duration_ns or 0,)]
+        return (min(ends), max(ends)) if ends else None
+
+
+@dataclass(frozen=True)
+class KernelGroup:
+    launches: tuple[LaunchInfo, ...]
+
+    @property
+    def name(self) -> str:
+        return self.launches[0].kernel
+
+    @property
+    def signature(self) -> str:
+        return self.launches[0].signature
+
+    @cached_property
+    def launch_count(self) -> int:
+        return sum(info.invocations for info in self.launches)
+
+    @cached_property
+    def total_ns(self) -> float | None:
+        return _total(self.launches)
+
+    @cached_property
+    def configurations(self) -> list[Configuration]:
+        """Most total time first."""
+        by_shape = defaultdict(list)
+        for info in self.launches:
+            by_shape[info.grid, info.block, info.gpu].append(info)
+        found = [Configuration(key[0], key[1], tuple(infos)) for key, infos in by_shape.items()]
+        return sorted(found, key=lambda configuration: -(configuration.total_ns or 0))
+
+    @property
+    def is_autotuned(self) -> bool:
+        return len({info.block for info in self.launches}) >= _AUTOTUNE_BLOCK_SHAPES
+
+    @property
+    def is_setup(self) -> bool:
+        return bool(_LIBRARY_SETUP.search(self.signature))
+
+    @property
+    def typical(self) -> LaunchInfo:
+        """The median launch of the main configuration, which after autotuning is the last."""
+        main = self.configuration_of(self.launches[-1]) if self.is_autotuned else None
+        return (main or self.configurations[0]).typical
+
+    def configuration_of(self, launch: LaunchInfo) -> Configuration:
+        return next(c for c in self.configurations if launch in c.launches)
+
+
+def group_kernels(launches: Iterable[LaunchInfo]) -> list[KernelGroup]:
+    """Most total time first."""
+    by_signature = defaultdict(list)
+    for info in launches:
+        by_signature[info.signature].append(info)
+    groups = [KernelGroup(tuple(infos)) for infos in by_signature.values()]
+    return sorted(groups, key=lambda group: -(group.total_ns or 0))
+
+
+def group_of(launches: Iterable[LaunchInfo], launch: LaunchInfo) -> KernelGroup:
+    return KernelGroup(tuple(info for info in launches if info.signature == launch.signature))
+
+
+def is_library_kernel(launch: LaunchInfo) -> bool:
+    """Whether the user can change only the call. This picks advice, never a diagnosis."""
+    return bool(_LIBRARY_KERNEL.search(launch.signature.partition("<")[0].partition("(")[0]))
+
+
+def _total(launches: Iterable[LaunchInfo]) -> float | None:
+    times = [i.duration_ns * i.invocations for i in launches if i.duration_ns is not None]
+    return sum(times) if times else None

@@ -1,0 +1,104 @@
+"""Choose the launch to analyse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ncu_mcp.analysis.kernels import group_kernels
+from ncu_mcp.errors import NcuMcpError, nearest
+from ncu_mcp.model import LaunchInfo, Report
+
+_NAMES_LISTED = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    launch: LaunchInfo
+    why: str | None  # how the launch was chosen, when the caller didn't name it
+
+
+def select_launch(
+    report: Report,
+    kernel: str | None = None,
+    launch: int | None = None,
+    nvtx_range: str | None = None,
+) -> Selection:
+    """Take `launch`, or else a typical launch of the matching kernel with the most total time."""
+    candidates = filter_launches(report, kernel, nvtx_range)
+    if launch is not None:
+        return Selection(_named_launch(report, launch, candidates), None)
+    groups = group_kernels(candidates)
+    # Set-up kernels can outweigh the subject in a short capture, but are never the question.
+    chosen = next((group for group in groups if not group.is_setup), groups[0])
+    if len(report.launches) == 1:
+        return Selection(chosen.typical, None)
+    why = "The only launch" if chosen.launch_count == 1 else "A typical launch"
+    if len(groups) == 1:
+        return Selection(chosen.typical, f"{why} of this kernel.")
+    measure = (
+        "first kernel (no durations)" if chosen.total_ns is None else "kernel with the most time"
+    )
+    aside = "" if chosen is groups[0] else ", initialisation aside"
+    return Selection(chosen.typical, f"{why} of the {measure}{aside}, of {len(groups)} kernels.")
+
+
+def filter_launches(
+    report: Report, kernel: str | None = None, nvtx_range: str | None = None
+) -> Sequence[LaunchInfo]:
+    launches: Sequence[LaunchInfo] = report.launches
+    if nvtx_range is not None:
+        launches = _in_range(launches, nvtx_range)
+    return launches if kernel is None else _of_kernel(launches, kernel)
+
+
+def _of_kernel(launches: Sequence[LaunchInfo], kernel: str) -> list[LaunchInfo]:
+    exact = [info for info in launches if kernel in (info.kernel, info.signature, info.mangled)]
+    part = kernel.removesuffix("…").casefold()
+    matches = exact or [info for info in launches if part in info.signature.casefold()]
+    if not matches:
+        raise _not_found("kernel", kernel, [info.kernel for info in launches])
+    return matches
+
+
+def _in_range(launches: Sequence[LaunchInfo], wanted: str) -> list[LaunchInfo]:
+    name = wanted.removesuffix("/")
+    matches = [
+        info
+        for info in launches
+        if any(name in (r.name, f"{r.domain}@{r.name}") or wanted == r.name for r in info.nvtx)
+    ]
+    if matches:
+        return matches
+    if names := [r.name for info in launches for r in info.nvtx]:
+        raise _not_found("NVTX range", wanted, names)
+    raise NcuMcpError(
+        "This report records no NVTX ranges.",
+        "Select by `kernel`, or capture again with `nvtx_range`.",
+    )
+
+
+def _named_launch(report: Report, launch: int, candidates: Sequence[LaunchInfo]) -> LaunchInfo:
+    count = len(report.launches)
+    if not 0 <= launch < count:
+        raise NcuMcpError(
+            f"There is no launch {launch}: this report has {count}.",
+            f"Choose from 0 to {count - 1}, or leave `launch` out.",
+        )
+    if all(info.index != launch for info in candidates):
+        raise NcuMcpError(
+            f"Launch {launch} is {report.launches[launch].kernel[:80]!r}, outside the filter.",
+            f"`launch` counts all of a report's launches; the first match is {candidates[0].index}.",
+        )
+    return report.launches[launch]
+
+
+def _not_found(what: str, wanted: str, names: Sequence[str]) -> NcuMcpError:
+    distinct = list(dict.fromkeys(names))
+    listed = ", ".join(repr(name[:80]) for name in distinct[:_NAMES_LISTED])
+    more = len(distinct) - _NAMES_LISTED
+    guess = nearest(wanted[:200], distinct)
+    return NcuMcpError(
+        f"No {what} in this report matches {wanted[:80]!r}.",
+        (f"Did you mean {guess[:80]!r}? " if guess else "")
+        + f"It has: {listed}"
+        + (f" and {more} more (see import_report)." if more > 0 else "."),
+    )
