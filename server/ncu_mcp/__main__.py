@@ -1,0 +1,3 @@
+from ncu_mcp.cli import main
+
+main()

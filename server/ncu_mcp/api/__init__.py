@@ -1,0 +1,1 @@
+"""The operations, as plain typed functions."""

@@ -1,0 +1,128 @@
+"""The MCP front end: the only module that imports `mcp`."""
+
+import asyncio
+import json
+import os
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio.to_thread
+from mcp import types
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
+
+from ncu_mcp import __version__
+from ncu_mcp.errors import NcuMcpError, nearest
+from ncu_mcp.session import Session, Watcher
+from ncu_mcp.tools import TOOLS, Tool
+
+# Clients give up on a call after about 60 s; this leaves time to import a report and reply.
+_PATIENCE_S = 40.0
+
+
+class _Server(MCPServer[None]):
+    """Serves the tool table directly, so that MCP and the CLI validate in the same way."""
+
+    def __init__(self) -> None:
+        self.session = Session()
+        super().__init__(
+            "ncu-mcp", version=__version__, log_level="WARNING", lifespan=self._close_at_exit
+        )
+
+    @asynccontextmanager
+    async def _close_at_exit(self, _: MCPServer[None]) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            self.session.close()
+
+    async def list_tools(self) -> list[types.Tool]:
+        return [_describe(tool) for tool in TOOLS]
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
+    ) -> types.CallToolResult:
+        watcher = _watcher(context)
+        try:
+            tool = _find(name)
+            _, text = await anyio.to_thread.run_sync(
+                tool.call, self.session, _decode(tool, arguments), watcher, abandon_on_cancel=True
+            )
+        except NcuMcpError as error:
+            return types.CallToolResult(content=[_text(str(error))], is_error=True)
+        except asyncio.CancelledError:
+            watcher.cancelled.set()
+            raise
+        # Clients show the model only one channel, so each must be complete by itself.
+        if arguments.get("format") == "json":
+            return types.CallToolResult(content=[_text(text)], structured_content=json.loads(text))
+        return types.CallToolResult(content=[_text(text)])
+
+
+def create_server() -> MCPServer[None]:
+    return _Server()
+
+
+def serve() -> None:
+    """Speak MCP on stdio until the client leaves."""
+    server = _Server()
+
+    def stop(number: int, _: object) -> None:
+        server.session.close()
+        os._exit(128 + number)  # the thread that reads stdin would block a normal exit
+
+    for name in ("SIGTERM", "SIGINT", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), stop)
+    server.run("stdio")
+
+
+def _find(name: str) -> Tool:
+    tools = {tool.name: tool for tool in TOOLS}
+    if name not in tools:
+        guess = nearest(name, tools)
+        remedy = f"Did you mean {guess!r}?" if guess else f"The tools are: {', '.join(tools)}."
+        raise NcuMcpError(f"There is no tool {name[:80]!r}.", remedy)
+    return tools[name]
+
+
+def _describe(tool: Tool) -> types.Tool:
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.schema,
+        annotations=types.ToolAnnotations(
+            read_only_hint=tool.effect == "reads",
+            destructive_hint=tool.effect in ("runs_program", "controls_job"),
+            open_world_hint=tool.effect == "runs_program",
+        ),
+    )
+
+
+def _decode(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Some clients send a list or an object as a JSON string."""
+    decoded = dict(arguments)
+    for name, value in arguments.items():
+        kind = tool.schema["properties"].get(name, {}).get("type")
+        if kind in ("array", "object") and isinstance(value, str):
+            try:
+                decoded[name] = json.loads(value)
+            except ValueError:
+                continue  # validation names the expected type
+    return decoded
+
+
+def _watcher(context: Context[None, Any] | None) -> Watcher:
+    loop = asyncio.get_running_loop()
+
+    def report(done: float, total: float | None, message: str) -> None:
+        if context and not loop.is_closed():
+            asyncio.run_coroutine_threadsafe(context.report_progress(done, total, message), loop)
+
+    return Watcher(on_progress=report, patience_s=_PATIENCE_S)
+
+
+def _text(text: str) -> types.TextContent:
+    return types.TextContent(type="text", text=text)

@@ -1,0 +1,1 @@
+"""From instructions to the line to edit."""
