@@ -86,7 +86,7 @@ def _named_launch(report: Report, launch: int, candidates: Sequence[LaunchInfo])
     if all(info.index != launch for info in candidates):
         raise NcuMcpError(
             f"Launch {launch} is {report.launches[launch].kernel[:80]!r}, outside the filter.",
-            f"`launch` counts all of a report's launches; the first match is {candidates[0].index}.",
+            f"`launch` counts every launch; the first match is {candidates[0].index}.",
         )
     return report.launches[launch]
 
