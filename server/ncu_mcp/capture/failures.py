@@ -1,0 +1,269 @@
+"""From `ncu`'s log to a cause and a remedy. Pure."""
+
+import re
+from dataclasses import dataclass
+
+from ncu_mcp.privacy import redact
+
+_QUOTE_LIMIT = 200
+_KERNELS_KEPT = 200
+
+_ERROR = re.compile(r"==ERROR== ?(.*)")
+_NOTHING_PROFILED = re.compile(r"==WARNING== No (?:kernels|ranges|workloads) were profiled")
+_KERNEL_LIST = re.compile(r"^Available Kernels:[ \t\r]*\n((?:[ \t]*\d+\. .*\n?)+)", re.MULTILINE)
+_EXIT_CODE = re.compile(r"application returned an error code \((\d+)\)")
+_HELPER_FAULT = re.compile(
+    r"CalledProcessError|BrokenProcessPool|SubprocException|DataLoader worker.{0,40}(?:exited|killed)"
+)
+# These follow a real error, or stand in for one that only the program printed.
+_GENERIC = re.compile(
+    r"application returned an error code|An error occurred while trying to profile"
+    r"|Failed to (?:profile|prepare|create report)|An error was reported by the"
+)
+_KILLED = ("9", "137")
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    id: str
+    cause: str
+    remedy: str
+    available_kernels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class _Known:
+    id: str
+    pattern: str
+    cause: str  # `{line}` stands for ncu's own words
+    remedy: str
+
+
+PERMISSION_REMEDY = (
+    "A retry will fail too; someone with the rights must act. On a host or cluster node, its "
+    "administrator loads the nvidia module with NVreg_RestrictProfilingToAdminUsers=0 "
+    "(/proc/driver/nvidia/params shows the setting). In a container, whoever starts it adds "
+    "--cap-add=SYS_ADMIN. On WSL or Windows, allow GPU performance counters in the NVIDIA Control "
+    "Panel."
+)
+
+_NO_DRIVER = _Known(
+    "no-driver",
+    r"failed to connect to the CUDA driver|Failed to load (?:the )?driver|Driver (?:is|could) not",
+    "ncu found no CUDA driver here, so nothing could be profiled.",
+    "Capture on a machine with an NVIDIA GPU (in a container, start it with --gpus all); "
+    "check_environment shows what is missing. Existing reports can be analysed anywhere.",
+)
+
+_KNOWN = (
+    _Known(
+        "counter-permission",
+        r"ERR_NVGPUCTRPERM",
+        "This user may not read the GPU's performance counters (ERR_NVGPUCTRPERM).",
+        PERMISSION_REMEDY,
+    ),
+    _Known(
+        "counters-busy",
+        r"driver resource was unavailable|ResourceUnavailable",
+        "Another tool holds the GPU's counters: DCGM, a CUPTI client (such as Nsight Systems or "
+        "torch.profiler) or another ncu.",
+        "Stop that tool. For DCGM, its owner can run `dcgmi profile --pause`, and `--resume` after.",
+    ),
+    _Known(
+        "clock-lock",
+        r"LockingClocksFailed|\block\w* (?:the |GPU )*clock",
+        "The GPU's clocks could not be locked, as on a MIG instance.",
+        'Capture with clocks="none" (--clock-control none); times then follow the free clock.',
+    ),
+    _Known(
+        "lock-file",
+        r"lock file|InterprocessLockFailed",
+        "ncu could not take its lock file, which another user probably owns: {line}",
+        "Ask its owner or an administrator to make it writable (by default it is "
+        "$TMPDIR/nvidia/nsight_compute/lock.*, or nsight-compute-lock* in older versions). Do not "
+        "delete it: it makes captures on one GPU take turns.",
+    ),
+    _Known(
+        "launch-failed",
+        r"LaunchFailed",
+        "A kernel failed while it was profiled (LaunchFailed), so its metrics are missing or n/a. "
+        "It may fault, outlast the display watchdog, or not survive replay.",
+        "Check it with compute-sanitizer. If it is clean, shorten it or turn the watchdog off, "
+        'and try fewer sections or replay_mode="application".',
+    ),
+    _Known(
+        "out-of-memory",
+        r"out of memory|OutOfMemory|bad_alloc",
+        "Memory ran out. Kernel replay keeps a copy of the GPU's memory, on the host if need be.",
+        'Use replay_mode="application", which keeps no copy, or profile a small reproducer.',
+    ),
+    _Known(
+        "library-not-loaded",
+        r"LibraryNotLoaded",
+        "The driver's profiling library could not be loaded (LibraryNotLoaded): the container "
+        "hides it, or this ncu is too old for the GPU.",
+        "Use an ncu that matches the GPU and driver (NCU_MCP_NCU), or capture on another host.",
+    ),
+    _Known(
+        "driver-too-old",
+        r"Insufficient ?driver|driver is not compatible",
+        "The driver is older than this ncu needs.",
+        "Point NCU_MCP_NCU at the ncu of the CUDA version that nvidia-smi shows, or update the "
+        "driver.",
+    ),
+    _Known(
+        "unknown-device-error",
+        r"Unknown Error on device|Windows Subsystem for Linux",
+        "ncu could not profile this device, as happens on WSL or when ncu and the driver differ.",
+        "Match ncu to the driver. WSL must be version 2, with driver 525 or later on Windows 11 "
+        "and 545 or later on Windows 10.",
+    ),
+    _Known(
+        "mps",
+        r"\bMPS\b",
+        "Profiling under MPS failed: {line}",
+        "Set mps_clients to the number of client processes, or run without the MPS daemon.",
+    ),
+    _Known(
+        "pm-sampling-unsupported",
+        r"PM Sampling is not supported",
+        "This GPU has no PM sampling (Volta and vGPUs don't).",
+        'Use another goal than "timeline".',
+    ),
+    _Known(
+        "graph-unsupported",
+        r"(?:Graph kernel nodes|Kernel nodes of a graph).*not supported",
+        "ncu cannot profile this CUDA graph node by node: {line}",
+        "Use whole_graphs=true (--graph-profiling graph); it has no per-instruction metrics.",
+    ),
+    _Known(
+        "unsupported-gpu",
+        r"Profiling is not supported|confidential computing",
+        "This ncu cannot profile this GPU: {line}",
+        "`ncu --list-chips` lists what it supports. Volta needs an older ncu, and a new GPU a "
+        "newer one (NCU_MCP_NCU).",
+    ),
+    _Known(
+        "unknown-metric",
+        r"Failed to find metric|Metric \S+ is not supported",
+        "A requested metric cannot be collected here: {line}",
+        "Look its name up for this chip with query_metrics (ncu --query-metrics).",
+    ),
+    _Known(
+        "unknown-section",
+        r"did not match any section",
+        "A section name is wrong: {line}",
+        "Give exact names, one per --section (a pattern needs the prefix regex:); "
+        "`ncu --list-sections` lists them.",
+    ),
+    _Known(
+        "replay-mismatch",
+        r"across replay passes|consistent (?:kernel order|set of kernels)|Unexpected (?:number of )?"
+        r"profiled kernel",
+        "The program launched different kernels on each run, which application replay can't match.",
+        "Fix its seeds and turn autotuning off, narrow the filter, or use kernel replay.",
+    ),
+    _Known(
+        "program-not-found",
+        r"does not exist or is not an executable|is not an executable binary",
+        "ncu could not start the program: {line}",
+        "Check the path against `cwd`. A script needs its interpreter first, as in python x.py.",
+    ),
+    _Known(
+        "report-not-written",
+        r"Failed to save the report|Unable to write to file|already exists",
+        "ncu could not write the report: {line}",
+        "Choose an `out_dir` that is writable and has space.",
+    ),
+    _NO_DRIVER,
+    _Known(
+        "bad-option",
+        r"\boption\b|regular expression|\bregex\b",
+        "ncu refused its command line: {line}",
+        "Correct that option; `ncu --help` lists what this version takes.",
+    ),
+)
+
+
+def classify(log: str) -> Failure | None:
+    """Explain the first real error in `log`; later ones are its consequences. None if clean."""
+    errors = [line.strip() for line in _ERROR.findall(log) if line.strip()]
+    specific = [line for line in errors if not _GENERIC.search(line)]
+    if specific:
+        return _explain(specific[0])
+    if errors and re.search(_NO_DRIVER.pattern, log):
+        return Failure(_NO_DRIVER.id, _NO_DRIVER.cause, _NO_DRIVER.remedy)
+    nothing_profiled = bool(_NOTHING_PROFILED.search(log))
+    if exit_code := _EXIT_CODE.search("\n".join(errors)):
+        return _program_failure(exit_code[1], log, nothing_profiled)
+    if nothing_profiled or errors == ["Failed to create report."]:
+        return no_kernels(_available_kernels(log))
+    return _explain(errors[0]) if errors else None
+
+
+def no_kernels(available: tuple[str, ...] = ()) -> Failure:
+    if available:
+        return Failure(
+            "no-kernels",
+            "No kernels were profiled: the filter matched none of those that ran.",
+            "A kernel name must equal the bare function name; use a regex for part of one, and "
+            "check that the skip is below the number of launches.",
+            available,
+        )
+    return Failure(
+        "no-kernels",
+        "No kernels were profiled.",
+        'If child processes launch them, use processes="children" (--target-processes all). '
+        'Otherwise lower the skip, check the NVTX range, or run goal="survey" with no filter.',
+    )
+
+
+def _explain(line: str) -> Failure:
+    quoted = _quote(line)
+    for known in _KNOWN:
+        if re.search(known.pattern, line[:2000], re.IGNORECASE):
+            return Failure(known.id, known.cause.format(line=quoted), known.remedy)
+    return Failure(
+        "ncu-error",
+        f"ncu reported: {quoted}",
+        'Check that the program runs without ncu, then try goal="survey", which replays nothing.',
+    )
+
+
+def _program_failure(exit_code: str, log: str, nothing_profiled: bool) -> Failure:
+    outcome = " No kernels were profiled." if nothing_profiled else ""
+    kernels = _available_kernels(log)
+    if _HELPER_FAULT.search(log):
+        return Failure(
+            "helper-process-failed",
+            f"One of the program's helper processes failed, not a kernel.{outcome}",
+            'If it works without ncu, keep ncu out of it: process_filter="exclude-tree:NAME" '
+            '(--target-processes-filter), or processes="single".',
+            kernels,
+        )
+    if exit_code in _KILLED:
+        return Failure(
+            "program-killed",
+            f"The program was killed (code {exit_code}).{outcome} A common cause is host memory "
+            "running out, since kernel replay backs the GPU's memory up there.",
+            'Use replay_mode="application", which keeps no copy, or profile a small reproducer.',
+            kernels,
+        )
+    return Failure(
+        "program-failed",
+        f"The program itself failed with error code {exit_code[:12]}.{outcome}",
+        "Read its output, and make it run cleanly without ncu first.",
+        kernels,
+    )
+
+
+def _available_kernels(log: str) -> tuple[str, ...]:
+    lines = (line for block in _KERNEL_LIST.findall(log) for line in block.splitlines())
+    names = dict.fromkeys(redact(line.partition(". ")[2].strip()[:_QUOTE_LIMIT]) for line in lines)
+    return tuple(filter(None, names))[:_KERNELS_KEPT]
+
+
+def _quote(line: str) -> str:
+    """Foreign text as one short code span."""
+    text = "".join(c if c.isprintable() and c != "`" else " " for c in redact(line[:2000]))
+    return f"`{text[:_QUOTE_LIMIT].strip()}`."

@@ -1,0 +1,49 @@
+"""The sections behind each goal, and what they cost."""
+
+from collections.abc import Collection
+from types import MappingProxyType
+from typing import Literal
+
+Goal = Literal["survey", "triage", "memory", "latency", "source", "timeline", "auto", "full"]
+
+DURATION = "gpu__time_duration.sum"
+TRIAGE = ("SpeedOfLight", "LaunchStats", "Occupancy")
+_MEMORY = ("MemoryWorkloadAnalysis", "MemoryWorkloadAnalysis_Tables")
+_LATENCY = ("SchedulerStats", "WarpStateStats", "SourceCounters")
+
+# `survey` asks for one metric and `full` for a set; `auto` is a series of the others.
+SECTIONS = MappingProxyType(
+    {
+        "triage": TRIAGE,
+        "timeline": (*TRIAGE, "PmSampling"),
+        "memory": TRIAGE + _MEMORY,
+        "latency": TRIAGE + _LATENCY,
+        "source": (*TRIAGE, *_MEMORY, *_LATENCY, "InstructionStats"),
+    }
+)
+
+# ncu gives no pass count before it runs. These are typical counts in real reports; see
+# docs/capturing.md for their range and for how the increments were found.
+FULL_PASSES = 40
+_TRIAGE_PASSES = 10
+_ADDED_PASSES = MappingProxyType(
+    {
+        "MemoryWorkloadAnalysis": 1,
+        "MemoryWorkloadAnalysis_Chart": 6,
+        "MemoryWorkloadAnalysis_Tables": 14,
+        "SchedulerStats": 1,
+        "WarpStateStats": 2,
+        "SourceCounters": 3,
+        "InstructionStats": 2,
+        "PmSampling": 4,
+    }
+)
+_OTHER_SECTION_PASSES = 2
+_METRICS_PER_PASS = 4
+
+
+def expected_passes(sections: Collection[str], metrics: Collection[str]) -> int:
+    """An estimate of how many times each launch is replayed."""
+    base = _TRIAGE_PASSES if "SpeedOfLight" in sections else 1
+    added = sum(_ADDED_PASSES.get(s, _OTHER_SECTION_PASSES) for s in sections if s not in TRIAGE)
+    return min(base + added, FULL_PASSES) + len(metrics) // _METRICS_PER_PASS

@@ -1,0 +1,127 @@
+"""What a caller asks of a capture. The fields are `collect_profile`'s arguments."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from ncu_mcp.capture import goals
+
+Processes = Literal["single", "children", "mpi"]
+Measure = Literal["stable", "realistic"]
+Clocks = Literal["base", "boost", "none"]
+NameBase = Literal["function", "demangled", "mangled"]
+NvtxKind = Literal["push_pop", "start_end", "expression"]
+NvtxScope = Literal["thread", "process"]
+ReplayMode = Literal["kernel", "application", "range", "app-range"]
+Communicator = Literal["shmem", "tcp"]
+
+DEFAULT_TIMEOUT_S = 600.0
+DEFAULT_MAX_RUNS = 4
+# Enough to get past a framework's initialisation, at one pass each.
+_SURVEY_LAUNCHES = 500
+_UNFILTERED_LAUNCHES = 10
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    command: Sequence[str]
+    goal: goals.Goal = "triage"
+    kernel: str | None = None
+    kernel_regex: str | None = None
+    name_base: NameBase | None = None
+    kernel_id: str | None = None
+    launch_count: int | None = None
+    launch_skip: int | None = None
+    skip_before_match: int | None = None
+    nvtx_range: str | None = None
+    nvtx_kind: NvtxKind | None = None
+    nvtx_exclude: str | None = None
+    nvtx_scope: NvtxScope | None = None
+    profiler_api: bool = False
+    sections: Sequence[str] = ()
+    metrics: Sequence[str] = ()
+    import_source: bool | None = None
+    source_folders: Sequence[str] = ()
+    measure: Measure = "stable"
+    clocks: Clocks | None = None
+    replay_mode: ReplayMode | None = None
+    whole_graphs: bool = False
+    pm_sampling_interval: int | None = None
+    pm_sampling_buffer: int | None = None
+    warp_sampling_interval: int | None = None
+    warp_sampling_passes: int | None = None
+    processes: Processes | None = None
+    process_filter: str | None = None
+    launcher: Sequence[str] = ()
+    rank_env: str | None = None
+    communicator: Communicator | None = None
+    communicator_host: str | None = None
+    mps_clients: int | None = None
+    kill: bool = False
+    reason: str | None = None
+    rerun: bool = False
+    cwd: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    out_dir: str | None = None
+    name: str | None = None
+    details: bool = False
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    max_runs: int = DEFAULT_MAX_RUNS
+    dry_run: bool = False
+
+    def arguments(self) -> dict[str, Any]:
+        """The call that makes this request, without defaults and without `env`."""
+        given = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "env"}
+        defaults = {f.name: f.default for f in fields(self)}
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in given.items()
+            if value != defaults[name] and value != []
+        }
+
+    @property
+    def all_sections(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*goals.SECTIONS.get(self.goal, ()), *self.sections)))
+
+    @property
+    def replay(self) -> ReplayMode:
+        return self.replay_mode or ("application" if self.measure == "realistic" else "kernel")
+
+    @property
+    def replays_ranges(self) -> bool:
+        return self.replay in ("range", "app-range")
+
+    @property
+    def reruns_program(self) -> bool:
+        return self.replay in ("application", "app-range")
+
+    @property
+    def imports_source(self) -> bool:
+        if self.import_source is not None:
+            return self.import_source
+        wanted = self.goal in ("source", "full") or bool(self.source_folders)
+        return wanted and not self.replays_ranges
+
+    @property
+    def clock_control(self) -> Clocks:
+        if os.environ.get("NCU_MCP_LOCK_CLOCKS", "").lower() in ("0", "false", "no", "off"):
+            return "none"
+        return self.clocks or ("none" if self.measure == "realistic" else "base")
+
+    @property
+    def names_kernel(self) -> bool:
+        return bool(self.kernel or self.kernel_regex or self.kernel_id)
+
+    @property
+    def is_filtered(self) -> bool:
+        is_slice = self.launch_count is not None and self.launch_skip is not None
+        return bool(self.names_kernel or self.nvtx_range or self.profiler_api or is_slice)
+
+    @property
+    def launch_limit(self) -> int:
+        if self.launch_count is not None:
+            return self.launch_count
+        if self.goal == "survey":
+            return _SURVEY_LAUNCHES
+        return 1 if self.names_kernel or self.goal != "triage" else _UNFILTERED_LAUNCHES

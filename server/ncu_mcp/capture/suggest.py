@@ -1,0 +1,117 @@
+"""The smallest capture that would tell more about one launch of a report. Pure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import JsonValue
+
+from ncu_mcp.capture import goals
+from ncu_mcp.capture.options import capture_options
+from ncu_mcp.capture.request import Request
+from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.results.base import NextCapture
+
+PLACEHOLDER = "./your_program"
+# The same in every version, so a command for people to read can leave them out.
+_DEFAULTS = (("--cache-control", "all"), ("--replay-mode", "kernel"))
+_OFF = ("0", "no", "off", "false")
+
+
+def suggest_capture(
+    report: Report,
+    launch: LaunchInfo,
+    sections: Sequence[str],
+    reason: str,
+    *,
+    realistic: bool = False,
+    import_source: bool = False,
+    launch_skip: int | None = None,
+    launch_count: int = 1,
+    extra: Mapping[str, JsonValue] | None = None,
+) -> NextCapture:
+    """`arguments` has no `command`: the one in a report is shown, and never offered to be run."""
+    arguments = cover(sections, import_source) | _aim(report, launch, launch_skip)
+    arguments |= {"launch_count": launch_count} | _conditions(report, realistic) | dict(extra or {})
+    request = Request(command=report.settings.program or (PLACEHOLDER,), **arguments)
+    if request.replays_ranges:
+        request = replace(request, kernel=None, kernel_regex=None, import_source=None)
+    options = [option for option in capture_options(request) if option not in _DEFAULTS]
+    argv = ["ncu", *(word for option in options for word in option), "-o", "next_%i.ncu-rep"]
+    call = {"goal": request.goal} | request.arguments()
+    del call["command"]
+    if launch.rank is not None:
+        reason += " Keep your `launcher`."
+    return NextCapture(reason=reason, argv=[*argv, *request.command], arguments=call)
+
+
+def cover(sections: Sequence[str], import_source: bool = False) -> dict[str, Any]:
+    """The largest goal within `sections` and triage's, and what it leaves over."""
+    wanted = dict.fromkeys((*goals.TRIAGE, *sections))
+    fitting = [goal for goal, its in goals.SECTIONS.items() if set(its) <= set(wanted)]
+    goal = max(fitting, key=lambda name: len(goals.SECTIONS[name]))
+    rest = [section for section in wanted if section not in goals.SECTIONS[goal]]
+    asks_source = import_source and goal != "source"
+    return {"goal": goal, "sections": rest, "import_source": asks_source or None}
+
+
+def _aim(report: Report, launch: LaunchInfo, launch_skip: int | None) -> dict[str, Any]:
+    """The filter and skip that reach `launch` again."""
+    options = report.settings.options
+    window = _window(options)
+    if launch_skip is not None or launch.invocations > 1:
+        # A summary's row stands for many launches: take the one after the warm-up.
+        skip = 1 if launch_skip is None else launch_skip
+        return window | {"kernel": launch.kernel, "launch_skip": skip or None}
+    earlier = [info for info in report.launches[: launch.index] if info.rank == launch.rank]
+    skipped = _count(options.get("launch-skip"))
+    kernel = options.get("kernel-name")
+    base = options.get("kernel-name-base", "function")
+    saw_every_launch_of_name = base == "function" and not skipped and "kernel-id" not in options
+    # Other filter modes count per group, so the report's own positions say nothing.
+    if saw_every_launch_of_name or options.get("filter-mode", "global") != "global":
+        skip = skipped + sum(info.invocations for info in earlier if info.kernel == launch.kernel)
+        return window | {"kernel": launch.kernel, "launch_skip": skip or None}
+    # The launches that the report left out are unknown, so only its own filter can count them.
+    return window | {
+        "kernel": kernel,
+        "kernel_id": options.get("kernel-id"),
+        "name_base": base if base in ("demangled", "mangled") else None,
+        "launch_skip": skipped + len(earlier),
+    }
+
+
+def _window(options: Mapping[str, str]) -> dict[str, Any]:
+    """The report's options that decide which part of the program is seen at all."""
+    include = options.get("nvtx-include")
+    is_plain = not include or (include.endswith("/") and include[:-1].isidentifier())
+    return {
+        "nvtx_range": include,
+        "nvtx_kind": None if is_plain else "expression",
+        "nvtx_exclude": options.get("nvtx-exclude"),
+        "nvtx_scope": options.get("nvtx-push-pop-scope") if include else None,
+        "profiler_api": options.get("profile-from-start") in _OFF,
+        "skip_before_match": _count(options.get("launch-skip-before-match")) or None,
+        "processes": "children" if options.get("target-processes") == "all" else None,
+        "process_filter": options.get("target-processes-filter"),
+    }
+
+
+def _conditions(report: Report, realistic: bool) -> dict[str, Any]:
+    """Keep the report's clocks and replay mode: they may be all that works there."""
+    settings = report.settings
+    kept: dict[str, Any] = {"kill": settings.options.get("kill", "no") not in _OFF}
+    if settings.replay_mode in ("range", "app-range"):
+        kept |= {"replay_mode": settings.replay_mode}
+        kept |= {"profiler_api": "nvtx-include" not in settings.options}
+    if realistic:
+        return kept | {"measure": "realistic"}
+    if settings.replay_mode == "application":
+        kept |= {"replay_mode": "application"}
+    if settings.clock_control in ("none", "boost"):
+        kept |= {"clocks": settings.clock_control}
+    return kept
+
+
+def _count(text: str | None) -> int:
+    return int(text) if text and text.isdecimal() and len(text) < 16 else 0
