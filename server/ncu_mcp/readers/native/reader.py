@@ -1,29 +1,38 @@
 """A binary report behind the `Reader` interface."""
 
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from ncu_mcp.model import KernelCode, Launch, Report, Timeline
-from ncu_mcp.readers.native import extract
+from ncu_mcp.readers.native import extract, unpack
 from ncu_mcp.readers.native.code import read_code
 from ncu_mcp.readers.native.framing import read_framing
 from ncu_mcp.readers.native.session_info import read_settings
 from ncu_mcp.readers.native.worker import Worker
+from ncu_mcp.readers.versions import FileVersion
 
 T = TypeVar("T")
 
 
 class NativeReader:
-    def __init__(self, path: Path, stamp: object, worker: Worker) -> None:
-        self.path = path  # always an uncompressed report
-        self.framing = read_framing(path)
-        self._stamp = stamp
+    def __init__(self, version: FileVersion, worker: Worker) -> None:
+        self.path = version.path  # always an uncompressed report
+        if unpack.needs_copy(version.path):
+            folder = tempfile.mkdtemp(prefix="ncu-mcp-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self.path = Path(folder, "report.ncu-rep")
+            unpack.write_plain_copy(version.path, self.path)
+        self.framing = read_framing(self.path)
+        self._stamp = version.content
         self._worker = worker
         self._code: dict[int, KernelCode] = {}
         self.report = Report(
             format="ncu-rep",
-            launches=tuple(worker.map(path, stamp, extract.launch_info, None)),
+            launches=tuple(worker.map(self.path, self._stamp, extract.launch_info, None)),
             settings=read_settings(self.framing.sessions),
         )
 

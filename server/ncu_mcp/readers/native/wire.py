@@ -29,14 +29,14 @@ class Message:
 def _fields(data: memoryview) -> Iterator[tuple[int, int | memoryview]]:
     position = 0
     while position < len(data):
-        key, position = _varint(data, position)
+        key, position = varint(data, position)
         number, wire_type = key >> 3, key & 7
         if wire_type == 0:
-            value, position = _varint(data, position)
+            value, position = varint(data, position)
             yield number, value
             continue
         if wire_type == 2:
-            size, position = _varint(data, position)
+            size, position = varint(data, position)
         elif wire_type in _FIXED_WIDTH:
             size = _FIXED_WIDTH[wire_type]
         else:
@@ -47,7 +47,7 @@ def _fields(data: memoryview) -> Iterator[tuple[int, int | memoryview]]:
         position += size
 
 
-def _varint(data: memoryview, position: int) -> tuple[int, int]:
+def varint(data: memoryview, position: int) -> tuple[int, int]:
     value = 0
     for count, byte in enumerate(data[position : position + 10]):
         value |= (byte & 0x7F) << (7 * count)

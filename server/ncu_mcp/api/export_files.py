@@ -1,0 +1,154 @@
+"""Write an export's files: never over another file, and all of them or none."""
+
+import csv
+import itertools
+import json
+import pickle
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO
+
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.model import Launch, LaunchInfo
+from ncu_mcp.render import tables
+
+_PARQUET_GROUP_ROWS = 100_000
+
+TidyRows = Iterable[tuple[tables.Cell, ...]]
+
+
+class Spool:
+    """Launches read once and kept on disk, since the columns are known only after the last."""
+
+    def __init__(self, launches: Iterable[Launch], file: IO[bytes]) -> None:
+        self.units: dict[str, str] = {}
+        self._offsets: dict[int, int] = {}
+        self._file = file
+        for launch in launches:
+            for metric in tables.measured(launch):
+                if not self.units.get(metric.name):
+                    self.units[metric.name] = metric.unit
+            self._offsets[launch.info.index] = file.tell()
+            pickle.dump(launch, file)
+
+    def launch(self, index: int) -> Launch:
+        self._file.seek(self._offsets[index])
+        launch: Launch = pickle.load(self._file)
+        return launch
+
+    def __iter__(self) -> Iterator[Launch]:
+        return map(self.launch, self._offsets)
+
+
+@contextmanager
+def spooled(launches: Iterable[Launch]) -> Iterator[Spool]:
+    with tempfile.TemporaryFile() as file:
+        yield Spool(launches, file)
+
+
+@contextmanager
+def new_files(folder: Path, stem: str, suffixes: Mapping[str, str]) -> Iterator[dict[str, Path]]:
+    """Claim an empty file for each suffix, under the first name for which all are free."""
+    claimed: dict[str, Path] = {}
+    try:
+        for number in itertools.count(1):
+            name = stem if number == 1 else f"{stem}-{number}"
+            if _claim(folder, name, suffixes, claimed):
+                break
+        yield claimed
+    except BaseException:
+        _release(claimed)
+        raise
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with _open(path) as file:
+        file.writelines(f"{line}\n" for line in lines)
+
+
+def write_raw_csv(path: Path, spool: Spool, infos: Sequence[LaunchInfo]) -> None:
+    heading = tables.heading_columns(infos)
+    names = sorted(spool.units.keys() - set(heading))
+    columns = heading + names
+    with _open(path) as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        writer.writerow(map(tables.csv_cell, columns))
+        writer.writerow([""] * len(heading) + [tables.csv_cell(spool.units[n]) for n in names])
+        for launch in spool:
+            cells = tables.raw_cells(launch)
+            writer.writerow([cells.get(column, "") for column in columns])
+
+
+def check_table_formats(formats: Collection[str]) -> None:
+    if "parquet" in formats and not find_spec("pyarrow"):
+        raise NcuMcpError(
+            "Writing Parquet needs pyarrow, which is not installed.",
+            "Install the extra with `pip install 'ncu-mcp[parquet]'`, or ask for csv or json.",
+        )
+
+
+def write_table(path: Path, format: str, spool: Spool, names: Collection[str] | None) -> int:
+    """Return the number of rows."""
+    counter = itertools.count()
+    rows = (row for launch in spool for row in tables.tidy_rows(launch, names))
+    write = {"csv": _write_csv, "json": _write_json, "parquet": _write_parquet}[format]
+    write(path, (row for row, _ in zip(rows, counter, strict=False)))
+    return next(counter)
+
+
+def _write_csv(path: Path, rows: TidyRows) -> None:
+    with _open(path) as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        writer.writerow(tables.TIDY_TYPES)
+        writer.writerows(map(tables.csv_cell, row) for row in rows)
+
+
+def _write_json(path: Path, rows: TidyRows) -> None:
+    with _open(path) as file:
+        file.write("[")
+        for number, row in enumerate(rows):
+            record = json.dumps(dict(zip(tables.TIDY_TYPES, row, strict=True)))
+            file.write(f",\n{record}" if number else record)
+        file.write("]\n")
+
+
+def _write_parquet(path: Path, rows: TidyRows) -> None:
+    import pyarrow  # type: ignore[import-untyped]
+    from pyarrow import parquet
+
+    schema = pyarrow.Schema.from_pandas(tables.tidy_frame([]), preserve_index=False)
+    remaining = iter(rows)
+    with path.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
+        while group := list(itertools.islice(remaining, _PARQUET_GROUP_ROWS)):
+            writer.write_table(pyarrow.Table.from_pandas(tables.tidy_frame(group), schema))
+
+
+def _open(path: Path) -> IO[str]:
+    return path.open("w", encoding="utf-8", errors="replace", newline="")
+
+
+def _claim(folder: Path, name: str, suffixes: Mapping[str, str], claimed: dict[str, Path]) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for kind, suffix in suffixes.items():
+            path = folder / f"{name}{suffix}"
+            try:
+                path.touch(exist_ok=False)
+            except FileExistsError:
+                _release(claimed)
+                return False
+            claimed[kind] = path
+    except OSError as error:
+        raise NcuMcpError(
+            f"The export can't be written to {str(folder)!r}: {error.strerror}.",
+            "Give an `out_dir` that you can write to.",
+        ) from error
+    return True
+
+
+def _release(claimed: dict[str, Path]) -> None:
+    while claimed:
+        claimed.popitem()[1].unlink(missing_ok=True)

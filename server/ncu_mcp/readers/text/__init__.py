@@ -1,0 +1,1 @@
+"""Text and CSV exports, and terminal logs that hold them."""

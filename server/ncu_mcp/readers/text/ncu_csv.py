@@ -1,0 +1,236 @@
+"""`ncu --csv`: the raw page (a column per metric), and the details and summary pages (a row)."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.model import NcuAdvice, NvtxRange
+from ncu_mcp.readers.limits import check_launch_count
+from ncu_mcp.readers.text import csv_rows
+from ncu_mcp.readers.text.csv_rows import Row, unguard
+from ncu_mcp.readers.text.numbers import COMMA, POINT, unreadable
+from ncu_mcp.readers.text.reader import TextReader
+from ncu_mcp.readers.text.sheet import (
+    DEFAULT_DOMAIN,
+    UNNAMED_KERNEL,
+    Sheet,
+    capability,
+    dimensions,
+    unmapped_name,
+)
+from ncu_mcp.readers.text.values import DURATION, read_sheets
+
+_RANGE_FIELDS = "PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg"
+PUSH_POP_COLUMN = f"thread Domain:Push/Pop_Range:{_RANGE_FIELDS}"
+START_END_COLUMN = f"Id:Domain:Start/Stop_Range:{_RANGE_FIELDS}"
+_SUMMARY_RANGE_COLUMN = f"Range:{_RANGE_FIELDS}"
+
+# The columns that say which launch a row belongs to, by `_key`.
+_IDENTITY = frozenset(
+    {"id", "process id", "process name", "host name", "kernel name", "kernel time", "context"}
+    | {"stream", "block size", "grid size", "device", "cc", "invocations", "rank", "domain"}
+    | {"function name", "demangled name", "mangled name", "device name"}
+)
+_KERNEL_COLUMN = "Kernel[ _]Name|Function[ _]Name"
+_NAME_AND_UNIT = re.compile(r"(.*) \[([^\[\]]*)\]")
+_NEEDS_SCALE = re.compile(r"time_|bytes|per_second|shared_mem|_size_bytes")
+_QUOTED = re.compile(r'"(.*?)"(?=\s|$)')
+_ATTRIBUTES = re.compile(r":(?:none|U?INT(?:32|64)|DOUBLE|FLOAT|JSON\w*):[^:]*:(?:none|RGB):", re.I)
+
+
+def read_csv(lines: Sequence[str]) -> TextReader | None:
+    """Each header starts a run, since runs get appended to one file."""
+    headers = [(i, *found) for i, line in enumerate(lines) if (found := _header(line))]
+    sheets: list[Sheet] = []
+    format = None
+    for number, (position, delimiter, cells) in enumerate(headers, 1):
+        end = headers[number][0] if number < len(headers) else len(lines)
+        table = Table(cells)
+        format = format or table.format
+        rows = csv_rows.rows(lines, range(position + 1, end), delimiter, table.start(delimiter))
+        sheets += table.sheets(rows)
+        check_launch_count(len(sheets))
+    return read_sheets(sheets, format) if sheets and format else None
+
+
+def _header(line: str) -> tuple[str, list[str]] | None:
+    if not re.search("(?i:name)", line[:600]) or line[:2].lstrip('"')[:1].isdigit():
+        return None
+    # Output that lacks a final line break runs into the header.
+    glued = re.match(r'[^"]+(?="(?:ID|Process ID)",)', line)
+    line = line[glued.end() :] if glued and glued[0][-1] not in csv_rows.DELIMITERS else line
+    delimiter = csv_rows.delimiter_beside(_KERNEL_COLUMN, line)
+    cells = csv_rows.split(line, delimiter) if delimiter else []
+    keys = set(map(_key, cells))
+    if delimiter and (keys & {"id", "metric name"} or any("__" in cell for cell in cells)):
+        return delimiter, cells
+    return None
+
+
+def _key(column: str) -> str:
+    return " ".join(column.partition(" [")[0].replace("_", " ").lower().split())
+
+
+class Table:
+    """One header and the rows under it. Columns are addressed by name, as their order varies."""
+
+    def __init__(self, header: Sequence[str]) -> None:
+        self._header = header
+        self._at: dict[str, int] = {}
+        for position, column in enumerate(header):
+            self._at.setdefault(_key(column), position)
+        self._identity = [
+            position
+            for key, position in self._at.items()
+            if key in _IDENTITY or header[position].endswith(_RANGE_FIELDS)
+        ]
+        self._value_column = "average" if "average" in self._at else "metric value"
+
+    @property
+    def format(self) -> str:
+        if "metric name" not in self._at:
+            return "raw-csv"
+        return "summary-csv" if "invocations" in self._at else "details-csv"
+
+    def start(self, delimiter: str) -> re.Pattern[str]:
+        """What the first line of a row looks like, unlike the program's own output."""
+        edge = re.escape(delimiter)
+        if _key(self._header[0]) in ("id", "process id"):
+            return re.compile(rf' *"?[0-9][0-9., \u00a0\u202f]{{0,14}}"? *{edge}|(?:"")?{edge}')
+        return re.compile(rf"(?!==)(?:[^{edge}]*{edge}){{2}}")
+
+    def sheets(self, rows: Iterator[Row]) -> list[Sheet]:
+        rows = (row for row in rows if len(row.cells) > 2 and any(row.cells))
+        found = list(self._wide(rows) if self.format == "raw-csv" else self._long(rows))
+        # A spreadsheet may have sorted the rows, and `launch` means the ID.
+        if len({number for number, _ in found}) == len(found):
+            found.sort(key=itemgetter(0))
+        return [sheet for _, sheet in found]
+
+    def _wide(self, rows: Iterator[Row]) -> Iterator[tuple[int, Sheet]]:
+        identity = set(self._identity)
+        columns = [i for i, name in enumerate(self._header) if name and i not in identity]
+        headings = [unguard(self._header[i]) for i in columns]
+        parts = [_NAME_AND_UNIT.fullmatch(heading) for heading in headings]
+        names = [part[1] if part else name for part, name in zip(parts, headings, strict=True)]
+        units = [part[2] if part else "" for part in parts]
+        for count, row in enumerate(rows):
+            cells = row.cells
+            if not any(cells[i] for i in self._identity if i < len(cells)):
+                if not any(units):
+                    units = [unguard(cells[i]) if i < len(cells) else "" for i in columns]
+            elif self._is_ours(row, max(columns, default=0)):
+                check_launch_count(count)
+                if not any(units):
+                    _refuse_unscaled(names)
+                sheet = self._sheet(row)
+                sheet.names, sheet.units = names, units
+                sheet.texts = [sys.intern(cells[i]) for i in columns]
+                yield self._whole(row, "id") or 0, sheet
+
+    def _long(self, rows: Iterator[Row]) -> Iterator[tuple[int, Sheet]]:
+        found: dict[object, tuple[int, Sheet]] = {}
+        identity = itemgetter(*self._identity)
+        if self._value_column not in self._at or "metric unit" not in self._at:
+            raise NcuMcpError(
+                "This CSV has a Metric Name column, but lacks Metric Unit or Metric Value.",
+                "Keep all the columns that ncu prints, or give the .ncu-rep.",
+            )
+        name_at, unit_at, value_at = (
+            self._at[key] for key in ("metric name", "metric unit", self._value_column)
+        )
+        last = max(name_at, unit_at, value_at, *self._identity)
+        for row in rows:
+            if not self._is_ours(row, last):
+                continue
+            cells = row.cells
+            key = identity(cells)
+            if key not in found:
+                found[key] = self._whole(row, "id") or 0, self._sheet(row)
+                check_launch_count(len(found))
+            sheet, label, unit = found[key][1], cells[name_at], cells[unit_at]
+            if not label:
+                self._add_rule(sheet, row)
+                continue
+            section, table = self._cell(row, "section name"), self._cell(row, "body item label")
+            name = sheet.metric_name(label, unit, section, table) or unmapped_name(section, label)
+            sheet.add(name, unit, cells[value_at])
+            if name == DURATION and self._value_column == "average" and not sheet.duration_range:
+                sheet.duration_range = self._cell(row, "minimum"), self._cell(row, "maximum")
+        return iter(found.values())
+
+    def _is_ours(self, row: Row, last_column: int) -> bool:
+        """False for the program's own output, such as a row of numbers."""
+        name = self._cell(row, "kernel name") or self._cell(row, "function name")
+        if not re.search("[A-Za-z_]", name) or POINT.fits(name):
+            return False
+        if len(row.cells) <= last_column:
+            raise csv_rows.cut_short(row.number)
+        return True
+
+    def _sheet(self, row: Row) -> Sheet:
+        function, demangled, printed, mangled = (
+            unguard(self._cell(row, f"{kind} name"))
+            for kind in ("function", "demangled", "kernel", "mangled")
+        )
+        return Sheet(
+            signature=sys.intern(demangled or printed or function or UNNAMED_KERNEL),
+            kernel=function or None,
+            mangled=mangled or None,
+            gpu=self._cell(row, "device name") or None,
+            host=self._cell(row, "host name"),
+            grid=dimensions(self._cell(row, "grid size")),
+            block=dimensions(self._cell(row, "block size")),
+            capability=capability(self._cell(row, "cc")),
+            invocations=self._whole(row, "invocations") or 1,
+            rank=self._whole(row, "rank"),
+            nvtx=tuple(self._ranges(row)),
+        )
+
+    def _ranges(self, row: Row) -> Iterator[NvtxRange]:
+        for column in (START_END_COLUMN, PUSH_POP_COLUMN, _SUMMARY_RANGE_COLUMN):
+            for entry in _QUOTED.findall(self._cell(row, _key(column))[:10_000]):
+                name = _ATTRIBUTES.split(entry, maxsplit=1)[0]
+                if column == START_END_COLUMN:
+                    name = re.sub(r"^[0-9]+:", "", name)
+                if column == _SUMMARY_RANGE_COLUMN:
+                    domain = self._cell(row, "domain")
+                else:
+                    domain, _, name = name.partition(":")
+                yield NvtxRange(
+                    name,
+                    "start_end" if column == START_END_COLUMN else "push_pop",
+                    "" if domain == DEFAULT_DOMAIN else domain,
+                )
+
+    def _add_rule(self, sheet: Sheet, row: Row) -> None:
+        sheet.add_message(self._cell(row, "rule description"))
+        # This is below 100, and ncu prints it with a point in every locale.
+        percent = POINT.parse(self._cell(row, "estimated speedup").replace(",", "."))
+        if percent is not None:
+            whole_kernel = self._cell(row, "estimated speedup type").lower() == "global"
+            sheet.advice += (NcuAdvice(self._cell(row, "rule name"), percent, whole_kernel),)
+
+    def _cell(self, row: Row, key: str) -> str:
+        position = self._at.get(key, len(row.cells))
+        return row.cells[position] if position < len(row.cells) else ""
+
+    def _whole(self, row: Row, key: str) -> int | None:
+        text = self._cell(row, key)
+        if not text:
+            return None
+        readings = [n for c in (POINT, COMMA) if isinstance(n := c.parse(text), int) and n >= 0]
+        if not readings:
+            raise unreadable(text, f"The {key} on line {row.number}")
+        return max(readings)  # "1.000" is a thousand: nothing prints a count to three decimals
+
+
+def _refuse_unscaled(names: Sequence[str]) -> None:
+    scaled = (n for n in names if _NEEDS_SCALE.search(n) and not n.startswith("device__"))
+    if name := next((n for n in scaled if "pct" not in n), None):
+        raise NcuMcpError(
+            f"This raw CSV has lost its row of units, so the scale of {name[:80]!r} is unknown.",
+            "Keep the row under the header, or give the .ncu-rep.",
+        )

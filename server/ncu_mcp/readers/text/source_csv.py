@@ -1,0 +1,163 @@
+"""`--page source --csv`: a row per instruction, alone or grouped under its source line."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ncu_mcp.model import Frame, Instruction, KernelCode, Launch, LaunchInfo, Metric, Report
+from ncu_mcp.readers.labels import metric_of
+from ncu_mcp.readers.limits import check_launch_count
+from ncu_mcp.readers.text import csv_rows
+from ncu_mcp.readers.text.numbers import Clue, Convention, settle, unreadable
+from ncu_mcp.readers.text.reader import TextReader
+from ncu_mcp.readers.text.sheet import UNNAMED_KERNEL
+from ncu_mcp.readers.text.signatures import function_name
+
+_ADDRESS = re.compile(r"(?:0x)?[0-9a-fA-F]{4,16}")
+_LINE_NUMBER = re.compile(r"[1-9][0-9]{0,5}")
+_ABSENT = ("", "-", "n/a")
+_NO_CHAIN = "A source-page CSV doesn't say which lines were inlined into which."
+# A report stores these as flags, and has no meaningful total of them.
+_FLAGS = {
+    "Address Space": ("memory_type", {"Generic": 2, "Global": 4, "Local": 8, "Shared": 16}),
+    "Access Operation": ("memory_access_type", {"Load": 2, "Store": 4}),
+}
+_UNITS = {"inst_executed": "inst", "thread_inst_": "inst", "smsp__pcsamp_warps": "warp"}
+
+
+@dataclass(slots=True)
+class _Printed:
+    sass: str
+    frame: Frame | None
+    cells: dict[str, str]
+
+
+@dataclass(slots=True)
+class _Listing:
+    signature: str
+    instructions: dict[int, _Printed] = field(default_factory=dict)
+    sources: dict[str, dict[int, str]] = field(default_factory=dict)
+    collected: set[str] = field(default_factory=set)
+
+
+def read_source_csv(lines: Sequence[str]) -> TextReader | None:
+    headers = (line for line in lines if "Address" in line[:40] and "Source" in line[:60])
+    delimiter = next(filter(None, (csv_rows.delimiter_beside("Address", h) for h in headers)), None)
+    listings = _listings(lines, delimiter) if delimiter else []
+    if not listings:
+        return None
+    printed = [p for listing in listings for p in listing.instructions.values()]
+    convention = settle(
+        {text: None for p in printed for text in p.cells.values()},
+        (Clue(t, is_whole="avg" not in name) for p in printed for name, t in p.cells.items()),
+    )
+    codes = [_code(listing, convention) for listing in listings]
+    infos = tuple(
+        LaunchInfo(index=i, kernel=function_name(listing.signature), signature=listing.signature)
+        for i, listing in enumerate(listings)
+    )
+    report = Report(format="source-csv", launches=infos)
+    return TextReader(report, lambda index: _launch(infos[index], codes[index]), codes)
+
+
+def _listings(lines: Sequence[str], delimiter: str) -> list[_Listing]:
+    listings: list[_Listing] = []
+    header: list[str] = []
+    names: dict[int, str] = {}
+    file, frame = "", None
+    for number, line in enumerate(lines, 1):
+        cells = csv_rows.split(line, delimiter)
+        if len(cells) < 2:
+            continue
+        if cells[0] in ("File Path", "File Name"):
+            file, frame = cells[1], None
+        elif cells[0] in ("Kernel Name", "Function Name"):
+            # The correlated view repeats the kernel's name for each file that it has code from.
+            same = listings and listings[-1].signature == cells[1]
+            if not (same and file and file not in listings[-1].sources):
+                listings.append(_Listing(cells[1]))
+                check_launch_count(len(listings))
+            listings[-1].sources.setdefault(file, {})
+        elif "Address" in cells[:4] and "Source" in cells[:4]:
+            header, names = cells, _counter_columns(cells)
+            listings = listings or [_Listing(UNNAMED_KERNEL)]
+            listings[-1].collected.update(names.values())
+        elif header and header[0] == "Line No" and _LINE_NUMBER.fullmatch(cells[0]):
+            frame = Frame(file, int(cells[0]))
+            listings[-1].sources.setdefault(file, {})[frame.line] = _source_text(line, cells)
+        elif header and len(cells) > (at := header.index("Address")):
+            if not _ADDRESS.fullmatch(cells[at]):
+                continue
+            if len(cells) <= max(at + 1, *names, 0) or line.count('"') % 2:
+                raise csv_rows.cut_short(number)
+            values = {
+                name: _flag(header[i], cells[i])
+                for i, name in names.items()
+                if cells[i] not in _ABSENT and cells[i] != "0"
+            }
+            printed = _Printed(cells[at + 1], frame, values)
+            # An instruction can be listed under two lines, and must count once.
+            listings[-1].instructions.setdefault(int(cells[at], 16), printed)
+    return [listing for listing in listings if listing.instructions]
+
+
+def _source_text(line: str, cells: list[str]) -> str:
+    # `ncu` doesn't escape the quotes in source text.
+    verbatim = re.match(r'"[0-9]+","(.*?)","-","-"', line)
+    return verbatim[1].replace('""', '"') if verbatim else cells[1]
+
+
+def _counter_columns(header: Sequence[str]) -> dict[int, str]:
+    found = {
+        position: _FLAGS[label][0] if label in _FLAGS else metric_of(label, "SourceCounters", "")
+        for position, label in enumerate(header)
+    }
+    return {position: name for position, name in found.items() if name}
+
+
+def _flag(label: str, text: str) -> str:
+    if label not in _FLAGS:
+        return text
+    return str(sum(bit for word, bit in _FLAGS[label][1].items() if word in text))
+
+
+def _code(listing: _Listing, convention: Convention) -> KernelCode:
+    instructions = []
+    for pc, printed in sorted(listing.instructions.items()):
+        counters: dict[str, float] = {}
+        for name, text in printed.cells.items():
+            value = convention.parse(text)
+            if value is None:
+                raise unreadable(text, f"{name[:120]!r} at {pc:#x}")
+            if value:
+                counters[name] = value
+        sass = None if printed.sass in ("", "N/A") else printed.sass
+        frames = (printed.frame,) if printed.frame else ()
+        instructions.append(Instruction(pc, counters, sass, frames))
+    # The page holds only the lines that have code. Blank lines keep the numbering.
+    sources = {
+        file: "\n".join(lines.get(number, "") for number in range(1, max(lines) + 1))
+        for file, lines in listing.sources.items()
+        if any(lines.values())
+    }
+    has_lines = any(instruction.frames for instruction in instructions)
+    return KernelCode(
+        tuple(instructions), frozenset(listing.collected), sources, _NO_CHAIN if has_lines else None
+    )
+
+
+def _launch(info: LaunchInfo, code: KernelCode) -> Launch:
+    totals: dict[str, float] = defaultdict(int)
+    opcodes: Counter[str] = Counter()
+    for instruction in code.instructions:
+        for name, value in instruction.counters.items():
+            totals[name] += value
+        if opcode := re.match(r"(?:@!?\w+ +)?([A-Z]\w*)", instruction.sass or ""):
+            opcodes[opcode[1]] += int(instruction.counters.get("inst_executed", 0))
+    flags = {name for name, _ in _FLAGS.values()}
+    metrics = {
+        name: Metric(name, totals[name], next((u for p, u in _UNITS.items() if p in name), ""))
+        for name in sorted(code.collected - flags)
+    }
+    return Launch(info, metrics, dict(+opcodes))

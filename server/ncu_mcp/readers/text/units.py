@@ -1,0 +1,38 @@
+"""From a printed unit to the base unit that a report stores. Prefixes are decimal."""
+
+import re
+from functools import lru_cache
+
+_PREFIXES = {"": 0, "k": 3, "K": 3, "M": 6, "G": 9, "T": 12, "P": 15}
+_TIME_PREFIXES = {"": 0, "m": -3, "u": -6, "\u00b5": -6, "\u03bc": -6, "n": -9}
+_SCALED = re.compile(r"([kKMGTP]?)(?:(bytes?|B)|[hH]z)")
+_TIME = re.compile(r"([mu\u00b5\u03bcn]?)s(?:ec|econds?)?")
+_COUNTED = re.compile(
+    r"%|1|(?:block|cluster|cycle|inst|register|request|sample|sector|thread|warp)s?|branches|pass"
+)
+
+
+@lru_cache(maxsize=1024)
+def to_base(unit: str) -> tuple[str, int]:
+    """The base unit, and the power of ten that converts a value to it."""
+    top, _, bottom = unit.partition("/")
+    top, up = _scale(top, "ns", 9)
+    bottom, down = _scale(bottom, "s", 0)
+    base = f"{top}/{bottom}" if bottom else top
+    return "hz" if base == "cycle/s" else base, up - down
+
+
+def is_unit(word: str) -> bool:
+    parts = word.split("/")
+    return word != "1" and all(
+        _COUNTED.fullmatch(part) or _SCALED.fullmatch(part) or _TIME.fullmatch(part)
+        for part in parts
+    )
+
+
+def _scale(part: str, time_unit: str, time_exponent: int) -> tuple[str, int]:
+    if time := _TIME.fullmatch(part):
+        return time_unit, _TIME_PREFIXES[time[1]] + time_exponent
+    if scaled := _SCALED.fullmatch(part):
+        return "byte" if scaled[2] else "hz", _PREFIXES[scaled[1]]
+    return part, 0

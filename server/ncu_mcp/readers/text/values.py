@@ -1,0 +1,160 @@
+"""From sheets of printed values to launches in base units."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.model import Launch, LaunchInfo, Metric, Report
+from ncu_mcp.privacy import redact
+from ncu_mcp.readers.labels import EITHER_BASIS, LABELS
+from ncu_mcp.readers.text.csv_rows import unguard
+from ncu_mcp.readers.text.numbers import Clue, Convention, looks_numeric, settle, unreadable
+from ncu_mcp.readers.text.reader import TextReader
+from ncu_mcp.readers.text.sheet import Sheet
+from ncu_mcp.readers.text.signatures import function_name, is_mangled
+from ncu_mcp.readers.text.units import to_base
+
+DURATION = "gpu__time_duration.sum"
+_GPU = "device__attribute_display_name"
+_OPCODES = "sass__inst_executed_per_opcode"
+_LISTS = frozenset({"launch__tpc_enabled"})  # "0,1" is no decimal
+
+_NOT_MEASURED = re.compile(
+    r"(?:\(!\) ?)?(?:#?n/a|[-+]?nan(?:\(ind\))?|[-+]?inf|no data|na|null|-|)", re.IGNORECASE
+)
+# Instances follow the total: "12 (5; 7)" in a terminal, "12 {2}" in the GUI.
+_TOTAL = re.compile(r"(?:([-+]?[0-9][^({]*|n/a )|)(?:\((?!!)|\{[0-9])")
+_OPCODE_COUNT = re.compile(r"[(;] ?([A-Z][\w.]{0,40}): ([^;)]+)")
+_WHOLE = re.compile(r"launch__(?!waves|occupancy_cluster)|device__|[^.]*\.(?:sum|max|min)$")
+_SCHEDULERS_PER_SM = 4
+_IPC_ROUNDING = 0.0053  # both figures are printed to two decimals
+
+
+def read_sheets(sheets: Sequence[Sheet], format: str) -> TextReader:
+    convention = settle(_distinct_values(sheets), _clues(sheets))
+    hosts = {sheet.host for sheet in sheets}
+    infos = tuple(_info(sheet, i, convention, hosts) for i, sheet in enumerate(sheets))
+    return TextReader(
+        Report(format=format, launches=infos),
+        lambda index: _launch(sheets[index], infos[index], convention, hosts),
+    )
+
+
+def _distinct_values(sheets: Sequence[Sheet]) -> Iterator[str]:
+    distinct: dict[str, None] = {}
+    for sheet in sheets:
+        texts = sheet.texts
+        if not _LISTS.isdisjoint(sheet.names):
+            texts = [t for name, t in zip(sheet.names, texts, strict=True) if name not in _LISTS]
+        distinct.update(dict.fromkeys(texts))
+    return map(_total, distinct)
+
+
+def _clues(sheets: Sequence[Sheet]) -> Iterator[Clue]:
+    for sheet in sheets:
+        for name, unit, text in zip(sheet.names, sheet.units, sheet.texts, strict=True):
+            is_count = sheet.invocations == 1 and not to_base(unit)[1] and _WHOLE.match(name)
+            if name not in _LISTS:
+                yield Clue(_total(text), is_whole=bool(is_count), is_below_1000=unit == "%")
+
+
+def _total(text: str) -> str:
+    found = _TOTAL.match(text)
+    return (found[1] or "").rstrip() if found else text
+
+
+def _metric(name: str, unit: str, text: str, convention: Convention, index: int) -> Metric:
+    base, exponent = to_base(unit)
+    total = _total(text)
+    if name in _LISTS:
+        return Metric(name, text, base)
+    value = convention.parse(total.removesuffix("%").rstrip() if base == "%" else total, exponent)
+    if value is not None or _NOT_MEASURED.fullmatch(total):
+        return Metric(name, value, base)
+    # Names with a suffix are hardware counters, which are always numbers.
+    if looks_numeric(total) or ("__" in name and "." in name):
+        raise unreadable(text, f"{name[:120]!r} of launch {index}")
+    return Metric(name, unguard(text), base)
+
+
+def _info(sheet: Sheet, index: int, convention: Convention, hosts: set[str]) -> LaunchInfo:
+    duration = duration_range = None
+    if DURATION in sheet.names:
+        position = sheet.names.index(DURATION)
+        duration, *ends = (
+            _nanoseconds(_metric(DURATION, sheet.units[position], text, convention, index))
+            for text in (sheet.texts[position], *(sheet.duration_range or ()))
+        )
+        if ends and ends[0] is not None and ends[1] is not None:
+            duration_range = (ends[0], ends[1])
+    gpu = sheet.texts[sheet.names.index(_GPU)] if _GPU in sheet.names else sheet.gpu
+    return LaunchInfo(
+        index=index,
+        kernel=sheet.kernel or function_name(sheet.signature),
+        signature=sheet.signature,
+        mangled=sheet.mangled or (sheet.signature if is_mangled(sheet.signature) else None),
+        gpu=unguard(gpu) if gpu and not _NOT_MEASURED.fullmatch(gpu) else None,
+        grid=sheet.grid,
+        block=sheet.block,
+        duration_ns=duration,
+        invocations=sheet.invocations,
+        duration_range_ns=duration_range,
+        nvtx=tuple(replace(r, name=redact(r.name, hosts)) for r in sheet.nvtx),
+        rank=sheet.rank,
+    )
+
+
+def _nanoseconds(duration: Metric) -> float | None:
+    if not isinstance(duration.value, int | float):
+        return None
+    if duration.unit != "ns":
+        raise NcuMcpError(
+            f"The duration has the unit {duration.unit[:20]!r}, so its scale is unknown.",
+            "Keep the units that ncu prints, or give the .ncu-rep.",
+        )
+    return duration.value
+
+
+def _launch(sheet: Sheet, info: LaunchInfo, convention: Convention, hosts: set[str]) -> Launch:
+    metrics: dict[str, Metric] = {}
+    opcodes: dict[str, int] = {}
+    for name, unit, text in zip(sheet.names, sheet.units, sheet.texts, strict=True):
+        if text and name not in metrics:
+            metric = _metric(name, unit, text, convention, info.index)
+            if isinstance(metric.value, str) and name != _GPU:
+                metric = replace(metric, value=redact(metric.value, hosts))
+            metrics[name] = metric
+        if name == _OPCODES:
+            counts = {op: convention.parse(n.strip()) for op, n in _OPCODE_COUNT.findall(text)}
+            opcodes = opcodes or {op: int(n) for op, n in counts.items() if n is not None}
+    for metric in _from_heading(sheet):
+        metrics.setdefault(metric.name, metric)
+    return Launch(info, _with_basis(Launch(info, metrics)), opcodes, sheet.advice)
+
+
+def _from_heading(sheet: Sheet) -> Iterator[Metric]:
+    for kind, size in (("grid", sheet.grid), ("block", sheet.block)):
+        if size:
+            yield Metric(f"launch__{kind}_size", math.prod(size))
+            for axis, extent in zip("xyz", size, strict=True):
+                unit = "block" if kind == "block" else ""
+                yield Metric(f"launch__{kind}_dim_{axis}", extent, unit)
+    for part, number in zip(("major", "minor"), sheet.capability or (), strict=False):
+        yield Metric(f"device__attribute_compute_capability_{part}", number)
+
+
+def _with_basis(launch: Launch) -> dict[str, Metric]:
+    """Issue slots are per active cycle exactly if they agree with the IPC per active cycle."""
+    labels = LABELS["ComputeWorkloadAnalysis"]
+    busy, ipc = launch.value(labels["Issue Slots Busy"]), launch.value(labels["Issued Ipc Active"])
+    basis = "active"
+    if busy is not None and ipc is not None:
+        agrees = abs(busy / 100 * _SCHEDULERS_PER_SM - ipc) <= _IPC_ROUNDING
+        basis = "active" if agrees else "elapsed"
+    renamed = (
+        replace(m, name=m.name.replace(EITHER_BASIS, basis)) if EITHER_BASIS in m.name else m
+        for m in launch.metrics.values()
+    )
+    return {metric.name: metric for metric in renamed}

@@ -1,0 +1,23 @@
+"""The reply of `export_raw`."""
+
+from ncu_mcp.render.text import bullets, code, paragraphs
+from ncu_mcp.results.export import ExportResult
+
+_CONTENTS = {
+    "raw_csv": "ncu's raw page, in base units",
+    "summary": "a summary of each kernel",
+    "details": "each launch's sections",
+}
+
+
+def render_export_raw(result: ExportResult) -> str:
+    launches = f"{result.launch_count:,} launch{'' if result.launch_count == 1 else 'es'}"
+    table = f"a tidy table of {result.table_rows or 0:,} rows"
+    lines = []
+    for kind, path in result.files.items():
+        contents = table if kind.startswith("table_") else _CONTENTS.get(kind, kind)
+        lines.append(f"{code(path, 1000)}: {contents}")
+    return paragraphs(
+        f"Exported {launches} with {result.metric_count:,} metrics from {code(result.report_id)}.",
+        bullets(lines),
+    )
