@@ -1,6 +1,7 @@
 """From `ncu`'s log to a cause and a remedy. Pure."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ncu_mcp.privacy import redact
@@ -13,7 +14,7 @@ _NOTHING_PROFILED = re.compile(r"==WARNING== No (?:kernels|ranges|workloads) wer
 _KERNEL_LIST = re.compile(r"^Available Kernels:[ \t\r]*\n((?:[ \t]*\d+\. .*\n?)+)", re.MULTILINE)
 _EXIT_CODE = re.compile(r"application returned an error code \((\d+)\)")
 _HELPER_FAULT = re.compile(
-    r"CalledProcessError|BrokenProcessPool|SubprocException|DataLoader worker.{0,40}(?:exited|killed)"
+    r"CalledProcessError|BrokenProcessPool|SubprocException|DataLoader worker.{0,40}exited"
 )
 # These follow a real error, or stand in for one that only the program printed.
 _GENERIC = re.compile(
@@ -67,7 +68,7 @@ _KNOWN = (
         r"driver resource was unavailable|ResourceUnavailable",
         "Another tool holds the GPU's counters: DCGM, a CUPTI client (such as Nsight Systems or "
         "torch.profiler) or another ncu.",
-        "Stop that tool. For DCGM, its owner can run `dcgmi profile --pause`, and `--resume` after.",
+        "Stop that tool. For DCGM, its owner can run `dcgmi profile --pause` (later `--resume`).",
     ),
     _Known(
         "clock-lock",
@@ -158,8 +159,8 @@ _KNOWN = (
     ),
     _Known(
         "replay-mismatch",
-        r"across replay passes|consistent (?:kernel order|set of kernels)|Unexpected (?:number of )?"
-        r"profiled kernel",
+        r"across replay passes|consistent (?:kernel order|set of kernels)"
+        r"|Unexpected (?:number of )?profiled kernel",
         "The program launched different kernels on each run, which application replay can't match.",
         "Fix its seeds and turn autotuning off, narrow the filter, or use kernel replay.",
     ),
@@ -185,20 +186,21 @@ _KNOWN = (
 )
 
 
-def classify(log: str) -> Failure | None:
+def classify(log: str, secrets: Sequence[str] = ()) -> Failure | None:
     """Explain the first real error in `log`; later ones are its consequences. None if clean."""
     errors = [line.strip() for line in _ERROR.findall(log) if line.strip()]
     specific = [line for line in errors if not _GENERIC.search(line)]
     if specific:
-        return _explain(specific[0])
+        return _explain(specific[0], secrets)
     if errors and re.search(_NO_DRIVER.pattern, log):
         return Failure(_NO_DRIVER.id, _NO_DRIVER.cause, _NO_DRIVER.remedy)
     nothing_profiled = bool(_NOTHING_PROFILED.search(log))
+    kernels = _available_kernels(log, secrets)
     if exit_code := _EXIT_CODE.search("\n".join(errors)):
-        return _program_failure(exit_code[1], log, nothing_profiled)
+        return _program_failure(exit_code[1], log, nothing_profiled, kernels)
     if nothing_profiled or errors == ["Failed to create report."]:
-        return no_kernels(_available_kernels(log))
-    return _explain(errors[0]) if errors else None
+        return no_kernels(kernels)
+    return _explain(errors[0], secrets) if errors else None
 
 
 def no_kernels(available: tuple[str, ...] = ()) -> Failure:
@@ -218,8 +220,8 @@ def no_kernels(available: tuple[str, ...] = ()) -> Failure:
     )
 
 
-def _explain(line: str) -> Failure:
-    quoted = _quote(line)
+def _explain(line: str, secrets: Sequence[str]) -> Failure:
+    quoted = _quote(redact(line, secrets))
     for known in _KNOWN:
         if re.search(known.pattern, line[:2000], re.IGNORECASE):
             return Failure(known.id, known.cause.format(line=quoted), known.remedy)
@@ -230,15 +232,16 @@ def _explain(line: str) -> Failure:
     )
 
 
-def _program_failure(exit_code: str, log: str, nothing_profiled: bool) -> Failure:
+def _program_failure(
+    exit_code: str, log: str, nothing_profiled: bool, kernels: tuple[str, ...]
+) -> Failure:
     outcome = " No kernels were profiled." if nothing_profiled else ""
-    kernels = _available_kernels(log)
     if _HELPER_FAULT.search(log):
         return Failure(
             "helper-process-failed",
             f"One of the program's helper processes failed, not a kernel.{outcome}",
             'If it works without ncu, keep ncu out of it: process_filter="exclude-tree:NAME" '
-            '(--target-processes-filter), or processes="single".',
+            "(--target-processes-filter).",
             kernels,
         )
     if exit_code in _KILLED:
@@ -257,13 +260,13 @@ def _program_failure(exit_code: str, log: str, nothing_profiled: bool) -> Failur
     )
 
 
-def _available_kernels(log: str) -> tuple[str, ...]:
+def _available_kernels(log: str, secrets: Sequence[str]) -> tuple[str, ...]:
     lines = (line for block in _KERNEL_LIST.findall(log) for line in block.splitlines())
-    names = dict.fromkeys(redact(line.partition(". ")[2].strip()[:_QUOTE_LIMIT]) for line in lines)
-    return tuple(filter(None, names))[:_KERNELS_KEPT]
+    names = (redact(line.partition(". ")[2].strip(), secrets)[:_QUOTE_LIMIT] for line in lines)
+    return tuple(dict.fromkeys(filter(None, names)))[:_KERNELS_KEPT]
 
 
 def _quote(line: str) -> str:
     """Foreign text as one short code span."""
-    text = "".join(c if c.isprintable() and c != "`" else " " for c in redact(line[:2000]))
-    return f"`{text[:_QUOTE_LIMIT].strip()}`."
+    text = "".join(c if c.isprintable() and c != "`" else " " for c in line[:_QUOTE_LIMIT])
+    return f"`{text.strip().rstrip('.')}`."

@@ -22,6 +22,17 @@ SECTIONS = MappingProxyType(
     }
 )
 
+# For planning where there is no ncu to ask.
+KNOWN_SECTIONS = frozenset(
+    {*SECTIONS["source"], "ComputeWorkloadAnalysis", "MemoryWorkloadAnalysis_Chart"}
+    | {"PmSampling", "PmSampling_WarpStates", "WorkloadDistribution", "NumaAffinity", "C2CLink"}
+    | {"Nvlink", "Nvlink_Tables", "Nvlink_Topology", "SpeedOfLight_RooflineChart", "Tile"}
+    | {
+        f"SpeedOfLight_Hierarchical{precision}RooflineChart"
+        for precision in ("Half", "Single", "Double", "Tensor")
+    }
+)
+
 # ncu gives no pass count before it runs. These are typical counts in real reports; see
 # docs/capturing.md for their range and for how the increments were found.
 FULL_PASSES = 40
@@ -39,11 +50,9 @@ _ADDED_PASSES = MappingProxyType(
     }
 )
 _OTHER_SECTION_PASSES = 2
-_METRICS_PER_PASS = 4
 
 
-def expected_passes(sections: Collection[str], metrics: Collection[str]) -> int:
-    """An estimate of how many times each launch is replayed."""
+def section_passes(sections: Collection[str]) -> int:
     base = _TRIAGE_PASSES if "SpeedOfLight" in sections else 1
     added = sum(_ADDED_PASSES.get(s, _OTHER_SECTION_PASSES) for s in sections if s not in TRIAGE)
-    return min(base + added, FULL_PASSES) + len(metrics) // _METRICS_PER_PASS
+    return min(base + added, FULL_PASSES)

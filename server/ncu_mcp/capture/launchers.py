@@ -54,8 +54,6 @@ def rank_count(launcher: Sequence[str]) -> int | None:
 def follows_children(request: Request) -> bool:
     if request.processes == "children" or request.process_filter:
         return True
-    if request.processes == "single":
-        return False
     # Under a launcher prefix each rank has its own ncu, whose application is the rank itself.
     wraps_ranks = request.processes == "mpi" and not request.launcher
     return wraps_ranks or request.communicator == "shmem" or bool(known_launcher(request.command))

@@ -21,6 +21,11 @@ def capture_options(request: Request) -> list[Option]:
     return [*_collection(request), *_filters(request), *_conditions(request)]
 
 
+def as_recorded(request: Request) -> dict[str, str]:
+    """The options in the form that a report's `CaptureSettings.options` has."""
+    return {flag.removeprefix("--"): "".join(value) for flag, *value in capture_options(request)}
+
+
 def kernel_filter(request: Request) -> tuple[str | None, NameBase]:
     """The value of `--kernel-name`, and the form of the name that it is compared with."""
     kernel, base = request.kernel, request.name_base
@@ -41,7 +46,7 @@ def kernel_filter(request: Request) -> tuple[str | None, NameBase]:
 
 
 def skips_collectives(request: Request) -> bool:
-    chosen = request.names_kernel or request.communicator or request.name_base
+    chosen = request.names_kernel or request.communicator or request.whole_graphs
     return launchers.has_ranks(request) and not chosen and not request.replays_ranges
 
 

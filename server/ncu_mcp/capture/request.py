@@ -21,6 +21,7 @@ DEFAULT_MAX_RUNS = 4
 # Enough to get past a framework's initialisation, at one pass each.
 _SURVEY_LAUNCHES = 500
 _UNFILTERED_LAUNCHES = 10
+_METRICS_PER_PASS = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,6 +86,13 @@ class Request:
         return tuple(dict.fromkeys((*goals.SECTIONS.get(self.goal, ()), *self.sections)))
 
     @property
+    def expected_passes(self) -> int:
+        """An estimate of how many times each launch is replayed."""
+        is_full = self.goal == "full"
+        passes = goals.FULL_PASSES if is_full else goals.section_passes(self.all_sections)
+        return passes + len(self.metrics) // _METRICS_PER_PASS
+
+    @property
     def replay(self) -> ReplayMode:
         return self.replay_mode or ("application" if self.measure == "realistic" else "kernel")
 
@@ -115,8 +123,11 @@ class Request:
 
     @property
     def is_filtered(self) -> bool:
-        is_slice = self.launch_count is not None and self.launch_skip is not None
-        return bool(self.names_kernel or self.nvtx_range or self.profiler_api or is_slice)
+        pattern = self.kernel_regex or (self.kernel or "").removeprefix("regex:")
+        picks_kernel = pattern.strip("^$()") not in ("", ".", ".*", ".+") or self.kernel_id
+        takes_few = self.launch_count is not None and self.launch_count <= _UNFILTERED_LAUNCHES
+        is_slice = takes_few or self.launch_skip is not None or self.skip_before_match is not None
+        return bool(picks_kernel or self.nvtx_range or self.profiler_api or is_slice)
 
     @property
     def launch_limit(self) -> int:
@@ -124,4 +135,10 @@ class Request:
             return self.launch_count
         if self.goal == "survey":
             return _SURVEY_LAUNCHES
-        return 1 if self.names_kernel or self.goal != "triage" else _UNFILTERED_LAUNCHES
+        return 1 if self.names_kernel or self.is_deep else _UNFILTERED_LAUNCHES
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether it collects more than a survey or a triage does."""
+        beyond_triage = set(self.all_sections) - set(goals.TRIAGE)
+        return bool(self.goal == "full" or beyond_triage or self.metrics)

@@ -63,7 +63,14 @@ def _aim(report: Report, launch: LaunchInfo, launch_skip: int | None) -> dict[st
         # A summary's row stands for many launches: take the one after the warm-up.
         skip = 1 if launch_skip is None else launch_skip
         return window | {"kernel": launch.kernel, "launch_skip": skip or None}
-    earlier = [info for info in report.launches[: launch.index] if info.rank == launch.rank]
+    return window | position(options, report.launches, launch)
+
+
+def position(
+    options: Mapping[str, str], launches: Sequence[LaunchInfo], launch: LaunchInfo
+) -> dict[str, Any]:
+    """The kernel filter and skip for `launch`, one of the `launches` that `options` gave."""
+    earlier = [info for info in launches[: launch.index] if info.rank == launch.rank]
     skipped = _count(options.get("launch-skip"))
     kernel = options.get("kernel-name")
     base = options.get("kernel-name-base", "function")
@@ -71,9 +78,9 @@ def _aim(report: Report, launch: LaunchInfo, launch_skip: int | None) -> dict[st
     # Other filter modes count per group, so the report's own positions say nothing.
     if saw_every_launch_of_name or options.get("filter-mode", "global") != "global":
         skip = skipped + sum(info.invocations for info in earlier if info.kernel == launch.kernel)
-        return window | {"kernel": launch.kernel, "launch_skip": skip or None}
+        return {"kernel": launch.kernel, "name_base": None, "launch_skip": skip or None}
     # The launches that the report left out are unknown, so only its own filter can count them.
-    return window | {
+    return {
         "kernel": kernel,
         "kernel_id": options.get("kernel-id"),
         "name_base": base if base in ("demangled", "mangled") else None,

@@ -1,0 +1,143 @@
+"""`collect_profile` and `capture_status`: run `ncu` under the working rules."""
+
+import time
+from typing import Annotated
+
+from pydantic import Field
+
+from ncu_mcp.api.capture_auto import first_step, run_auto
+from ncu_mcp.api.capture_run import Capturer
+from ncu_mcp.capture import request as kinds
+from ncu_mcp.capture.goals import Goal
+from ncu_mcp.capture.install import INSTALL_REMEDY, Installation
+from ncu_mcp.capture.jobs import Job, Jobs
+from ncu_mcp.capture.plan import validate
+from ncu_mcp.capture.refusals import enforce
+from ncu_mcp.capture.rules import unsplit_command
+from ncu_mcp.capture.workspace import open_workspace
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.results.capture import Capture
+from ncu_mcp.session import Session, Watcher
+
+_GOALS = (
+    "survey: which kernels take the time; triage: the limiter; memory, latency: its cause; "
+    "source: both, by line; timeline: PM sampling; auto: survey, triage, then what is missing; "
+    "full: needs reason"
+)
+
+
+def collect_profile(
+    session: Session,
+    command: Annotated[list[str], Field(description="Program and arguments; no shell, no ncu")],
+    goal: Annotated[Goal, Field(description=_GOALS)] = "triage",
+    kernel: Annotated[
+        str | None, Field(description="Exact function name, or template text")
+    ] = None,
+    kernel_regex: Annotated[str | None, Field(description="Matches part of a name")] = None,
+    name_base: Annotated[kinds.NameBase | None, Field(description="Name form to match")] = None,
+    kernel_id: Annotated[str | None, Field(description="context:stream:name:nth")] = None,
+    launch_count: Annotated[int | None, Field(description="Launches to profile")] = None,
+    launch_skip: Annotated[int | None, Field(description="Matching launches to skip")] = None,
+    skip_before_match: Annotated[int | None, Field(description="Any launches to skip")] = None,
+    nvtx_range: Annotated[str | None, Field(description="name or domain@name")] = None,
+    nvtx_kind: Annotated[kinds.NvtxKind | None, Field(description="Default: either kind")] = None,
+    nvtx_exclude: Annotated[str | None, Field(description="In ncu's syntax")] = None,
+    nvtx_scope: Annotated[kinds.NvtxScope | None, Field(description="Of push/pop ranges")] = None,
+    profiler_api: Annotated[bool, Field(description="Wait for cudaProfilerStart")] = False,
+    sections: Annotated[list[str] | None, Field(description="Beyond the goal's")] = None,
+    metrics: Annotated[list[str] | None, Field(description="Extra metrics")] = None,
+    import_source: Annotated[bool | None, Field(description="Embed source in the report")] = None,
+    source_folders: Annotated[list[str] | None, Field(description="Where to find it")] = None,
+    measure: Annotated[
+        kinds.Measure,
+        Field(description="stable: cold caches, fixed clocks; realistic: reruns the program"),
+    ] = "stable",
+    clocks: Annotated[kinds.Clocks | None, Field(description="Lock; default base")] = None,
+    replay_mode: Annotated[kinds.ReplayMode | None, Field(description="Default kernel")] = None,
+    whole_graphs: Annotated[bool, Field(description="One result per CUDA graph")] = False,
+    pm_sampling_interval: Annotated[
+        int | None, Field(description="ns; cycles on Turing, A100")
+    ] = None,
+    pm_sampling_buffer: Annotated[int | None, Field(description="Bytes")] = None,
+    warp_sampling_interval: Annotated[int | None, Field(description="2^(5+N) cycles")] = None,
+    warp_sampling_passes: Annotated[int | None, Field(description="For more PC samples")] = None,
+    processes: Annotated[kinds.Processes | None, Field(description="Who launches kernels")] = None,
+    process_filter: Annotated[str | None, Field(description="E.g. exclude-tree:NAME")] = None,
+    launcher: Annotated[
+        list[str] | None, Field(description="Prefix such as mpirun -n 4; one report per rank")
+    ] = None,
+    rank_env: Annotated[str | None, Field(description="The launcher's rank variable")] = None,
+    communicator: Annotated[
+        kinds.Communicator | None, Field(description="To profile NCCL kernels")
+    ] = None,
+    communicator_host: Annotated[str | None, Field(description="For tcp across nodes")] = None,
+    mps_clients: Annotated[int | None, Field(description="Run as this many MPS clients")] = None,
+    kill: Annotated[bool, Field(description="End the program once captured")] = False,
+    reason: Annotated[str | None, Field(description="Why full is needed")] = None,
+    rerun: Annotated[bool, Field(description="Even if a report already has this")] = False,
+    cwd: Annotated[str | None, Field(description="Working folder")] = None,
+    env: Annotated[dict[str, str] | None, Field(description="Added variables")] = None,
+    out_dir: Annotated[str | None, Field(description="Default: ncu_reports in cwd")] = None,
+    name: Annotated[str | None, Field(description="Report's file name")] = None,
+    details: Annotated[bool, Field(description="Also export section details")] = False,
+    timeout_s: Annotated[float, Field(description="Time budget")] = kinds.DEFAULT_TIMEOUT_S,
+    max_runs: Annotated[int, Field(description="Budget of auto")] = kinds.DEFAULT_MAX_RUNS,
+    dry_run: Annotated[bool, Field(description="Only show the plan")] = False,
+    *,
+    watcher: Watcher | None = None,
+) -> Capture:
+    """Run a program under Nsight Compute and save a report; call it when no report has the answer.
+    Start with survey, triage or auto; deeper goals need a kernel, NVTX range or launch slice.
+    A long run returns a job_id for capture_status."""
+    given = {key: value for key, value in locals().items() if value is not None}
+    request = kinds.Request(**{k: v for k, v in given.items() if k not in ("session", "watcher")})
+    watcher = watcher or Watcher()
+    until = _deadline(watcher)
+    workspace = open_workspace(request, session.service(Installation).ncu())
+    if len(command) == 1 and not workspace.finds(command[0]):
+        enforce(request, unsplit_command)
+    validate(request, workspace.setting)
+    capturer = Capturer(session, workspace, request)
+    planned = capturer.describe(first_step(request) if goal == "auto" else request)
+    if dry_run:
+        return capturer.with_reuse_note(planned)
+    if workspace.setting.ncu is None:
+        raise NcuMcpError(
+            "No ncu was found, so nothing can be captured here.",
+            f"{INSTALL_REMEDY} dry_run gives the command to run elsewhere.",
+        )
+
+    def work(job: Job) -> Capture:
+        return run_auto(capturer, job) if goal == "auto" else capturer.capture_once(job)
+
+    job = session.service(Jobs).start(planned.model_copy(update={"status": "queued"}), work)
+    try:
+        job.wait(watcher, until)
+    except BaseException:  # Ctrl-C
+        job.cancelled.set()
+        raise
+    if watcher.cancelled.is_set():
+        job.cancelled.set()
+    return job.state()
+
+
+def capture_status(
+    session: Session,
+    job_id: Annotated[str, Field(description="From collect_profile")],
+    cancel: Annotated[bool, Field(description="Stop it and its processes")] = False,
+    wait: Annotated[bool, Field(description="Wait up to 40 s for its end")] = True,
+    *,
+    watcher: Watcher | None = None,
+) -> Capture:
+    """Wait for, look at or cancel a capture that collect_profile left running."""
+    watcher = watcher or Watcher()
+    job = session.service(Jobs).find(job_id)
+    if cancel:
+        job.cancelled.set()
+    if wait:
+        job.wait(watcher, _deadline(watcher))
+    return job.state()
+
+
+def _deadline(watcher: Watcher) -> float | None:
+    return None if watcher.patience_s is None else time.monotonic() + watcher.patience_s

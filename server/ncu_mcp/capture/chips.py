@@ -1,0 +1,41 @@
+"""Which metrics a chip has, according to the real `ncu`. Needs no GPU."""
+
+import csv
+import re
+from collections.abc import Mapping
+
+from ncu_mcp.capture.install import INSTALL_REMEDY, locate, query
+from ncu_mcp.errors import NcuMcpError, nearest
+
+_METRIC_NAME = re.compile(r"\w[\w.]*")
+_ROLL_UP = re.compile(r"\.(?:avg|sum|min|max|pct|ratio|max_rate)(?:\.|$)")
+
+
+def chip_metrics(chip: str) -> Mapping[str, str]:
+    """Base metric names and their descriptions."""
+    return _query(chip, "--query-metrics")
+
+
+def has_metric(chip: str, full_name: str) -> bool:
+    """Whether the chip has this hardware metric with exactly this suffix."""
+    if not _METRIC_NAME.fullmatch(full_name):
+        return False
+    base = _ROLL_UP.split(full_name)[0]
+    return full_name in _query(chip, "--query-metrics-mode", "suffix", "--metrics", base)
+
+
+def _query(chip: str, *options: str) -> dict[str, str]:
+    found = locate()
+    if not found:
+        raise NcuMcpError("Listing a chip's metrics needs ncu, and none was found.", INSTALL_REMEDY)
+    ncu = (found[0], "--config-file", "off")
+    chips = re.findall(r"\b[a-z]{2}\d\w+", query(*ncu, "--list-chips"))
+    if chip.lower() not in chips:
+        guess = nearest(chip[:40], chips)
+        raise NcuMcpError(
+            f"ncu {found[1]} knows no chip {chip[:40]!r}.",
+            (f"Did you mean {guess!r}? " if guess else "") + f"It has: {', '.join(chips)}.",
+        )
+    lines = query(*ncu, *options, "--chips", chip.lower(), "--csv").splitlines()
+    rows = csv.DictReader(line for line in lines if line.startswith('"'))
+    return {row["Metric name"]: row["Metric description"] for row in rows}

@@ -1,0 +1,144 @@
+"""Options that can't go together, or that the installed `ncu` lacks. Pure."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ncu_mcp.capture import launchers
+from ncu_mcp.capture.install import Ncu
+from ncu_mcp.capture.refusals import Refusal
+from ncu_mcp.capture.request import Request
+
+_CONFLICT = "conflict"
+_COLLECTIVE = re.compile(r"^(?!.*\(\?!).*(?:nccl|nvshmem)", re.IGNORECASE)  # not as an exclusion
+_MOST_MPS_CLIENTS = 60  # what an MPS server takes
+
+
+def conflicts(request: Request, ncu: Ncu | None) -> Iterator[Refusal]:
+    if ncu:
+        yield from _unsupported(request, ncu)
+    yield from _ranges_and_graphs(request)
+    yield from _idle_options(request)
+    yield from _ranks(request)
+    yield from _concurrent_processes(request)
+
+
+def _without(request: Request, why: str, *names: str, rule: str = _CONFLICT) -> Iterator[Refusal]:
+    """Refuse those of the arguments `names` that were given. `why` has a `{}` for them."""
+    given = [name for name in names if name in request.arguments()]
+    if given:
+        blank = Request(command=())
+        changes: dict[str, Any] = {name: getattr(blank, name) for name in given}
+        yield Refusal(rule, why.format(" or ".join(f"`{name}`" for name in given)), **changes)
+
+
+def _unsupported(request: Request, ncu: Ncu) -> Iterator[Refusal]:
+    rule = "ncu-version"
+    lacks = f"ncu {ncu.version} does not support {{}}. NCU_MCP_NCU can name a newer one."
+    missing = [name for name in request.all_sections if name not in ncu.sections]
+    if missing:
+        kept = [name for name in request.sections if name in ncu.sections]
+        goal = "triage" if request.goal == "timeline" else request.goal
+        why = lacks.format(f"the section {', '.join(missing)}")
+        yield Refusal(rule, why, sections=kept, goal=goal)
+    needs = {
+        "--pm-sampling-interval": ("pm_sampling_interval", "pm_sampling_buffer"),
+        "--mps": ("mps_clients",),
+        "--communicator": ("communicator", "communicator_host"),
+        "--nvtx-push-pop-scope": ("nvtx_scope",) if request.nvtx_scope == "process" else (),
+    }
+    for option, names in needs.items():
+        if option not in ncu.options:
+            yield from _without(request, lacks, *names, rule=rule)
+    if request.clock_control == "boost" and not ncu.has_boost_clocks:
+        yield Refusal(rule, lacks.format("boost clocks"), clocks="base")
+
+
+def _ranges_and_graphs(request: Request) -> Iterator[Refusal]:
+    if request.replays_ranges:
+        if request.goal in ("auto", "source"):
+            why = f"`{request.goal}` studies one kernel, and range replay merges a range's kernels."
+            yield Refusal(_CONFLICT, why, replay_mode=None)
+        if not request.nvtx_range and not request.profiler_api:
+            why = "Range replay needs a range: `nvtx_range`, or `profiler_api`."
+            yield Refusal(_CONFLICT, why, nvtx_range="RANGE_NAME")
+        why = "Range replay gives one result for each range, and can't take {}."
+        names = ("kernel", "kernel_regex", "kernel_id", "name_base", "nvtx_exclude")
+        source = ("import_source", "source_folders") if request.imports_source else ()
+        yield from _without(request, why, *names, *source)
+    if request.replay != "kernel":
+        why = "{} needs kernel replay, and so a stable capture."
+        yield from _without(request, why, "whole_graphs")
+    if request.goal in ("auto", "source"):
+        why = f"{{}} loses the per-instruction metrics that `{request.goal}` needs."
+        yield from _without(request, why, "whole_graphs")
+
+
+def _idle_options(request: Request) -> Iterator[Refusal]:
+    """`ncu` would accept these and do nothing."""
+    if not request.nvtx_range:
+        yield from _without(request, "{} needs `nvtx_range`.", "nvtx_kind", "nvtx_scope")
+    if request.import_source is False:
+        yield from _without(request, "{} needs the source to be imported.", "source_folders")
+    if not request.launcher:
+        yield from _without(request, "{} needs `launcher`.", "rank_env")
+    if request.communicator != "tcp":
+        yield from _without(request, '{} needs communicator="tcp".', "communicator_host")
+    if request.goal in ("full", "auto"):
+        return
+    sampled = {
+        "PmSampling": request.pm_sampling_interval or request.pm_sampling_buffer,
+        "SourceCounters": request.warp_sampling_interval is not None
+        or request.warp_sampling_passes,
+    }
+    for section, is_tuned in sampled.items():
+        if is_tuned and section not in request.all_sections:
+            why = f"These sampling settings apply to the section {section}, which is not collected."
+            yield Refusal(_CONFLICT, why, sections=[*request.sections, section])
+
+
+def _ranks(request: Request) -> Iterator[Refusal]:
+    wrapped = {"command": [*request.launcher, *request.command], "launcher": (), "processes": "mpi"}
+    inner = launchers.rank_launcher(request.command) or ""
+    if request.launcher and inner.startswith(("mpi", "srun")):
+        why = "`command` is what each rank runs, so it can't hold the launcher too."
+        yield Refusal(_CONFLICT, why, launcher=())
+    if request.launcher and request.reruns_program:
+        why = (
+            "A rank can't restart by itself, so application replay (and a realistic capture) must "
+            "wrap the whole job, which works on one node."
+        )
+        yield Refusal(_CONFLICT, why, **wrapped)
+    if request.launcher and request.communicator == "shmem":
+        why = "The shmem communicator needs one ncu around all ranks."
+        yield Refusal(_CONFLICT, why, **wrapped)
+    if request.communicator == "tcp" and not request.launcher:
+        why = "The tcp communicator joins one ncu per rank (`launcher`); within one ncu, use shmem."
+        yield Refusal(_CONFLICT, why, communicator="shmem")
+    if request.communicator == "tcp" and not launchers.rank_count(request.launcher):
+        why = "The tcp communicator needs the number of ranks: give the launcher its `-n`."
+        yield Refusal(_CONFLICT, why, launcher=[*request.launcher, "-n", "2"])
+    named = request.kernel or request.kernel_regex or request.kernel_id or ""
+    if launchers.has_ranks(request) and _COLLECTIVE.search(named) and not request.communicator:
+        why = "A collective waits for its peers, so replaying it on one rank hangs."
+        yield Refusal("collectives-hang", why, communicator="tcp" if request.launcher else "shmem")
+
+
+def _concurrent_processes(request: Request) -> Iterator[Refusal]:
+    if request.mps_clients:
+        yield from _without(request, "MPS can't be combined with {}.", "communicator")
+        ranks = launchers.rank_count(request.launcher)
+        if ranks and ranks != request.mps_clients:
+            yield Refusal(_CONFLICT, "Under MPS, each rank is one client.", mps_clients=ranks)
+        if not request.launcher and request.mps_clients > _MOST_MPS_CLIENTS:
+            why = f"MPS takes at most {_MOST_MPS_CLIENTS} clients."
+            yield Refusal(_CONFLICT, why, mps_clients=1)
+    if not request.mps_clients and request.communicator != "shmem":
+        return
+    mode = "MPS" if request.mps_clients else "The shmem communicator"
+    if request.reruns_program:
+        why = f"{mode} works with kernel or range replay, and so only in a stable capture."
+        replay = "range" if request.replays_ranges else None
+        yield Refusal(_CONFLICT, why, measure="stable", replay_mode=replay)
+    names = ("kernel_id", "skip_before_match", "whole_graphs")
+    yield from _without(request, f"{mode} can't take {{}}.", *names)

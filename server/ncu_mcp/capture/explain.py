@@ -1,0 +1,179 @@
+"""Put a run's outcome into words: why it failed, and what its report lacks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ncu_mcp.analysis.kernels import group_kernels
+from ncu_mcp.capture import launchers, machine
+from ncu_mcp.capture.failures import Failure, classify, no_kernels
+from ncu_mcp.capture.options import kernel_filter
+from ncu_mcp.capture.plan import Plan, one_report_per_rank
+from ncu_mcp.capture.refusals import corrected_call
+from ncu_mcp.capture.request import Request
+from ncu_mcp.capture.run import Run
+from ncu_mcp.errors import NcuMcpError, nearest
+from ncu_mcp.model import Report
+from ncu_mcp.privacy import redact
+from ncu_mcp.readers.base import Reader
+from ncu_mcp.render.text import block, code
+
+_OUTPUT_BYTES = 1500
+_NAMES_LISTED = 20
+_WARNINGS_SHOWN = 3
+_ROUTINE_WARNING = re.compile(r"unmodified GPU clocks|uncontrolled GPU caches|were profiled")
+_GENERATED_NAME = re.compile(r"triton_?|triton_\w{3}_\d+")
+
+
+def failure(
+    plan: Plan, run: Run, asked: Request, secrets: Sequence[str], unusable: str | None = None
+) -> NcuMcpError:
+    """For a run that left no report, or one that is `unusable` for that reason."""
+    found = classify(run.output.log(), secrets) or _silent_failure(plan, run, unusable)
+    cause = found.cause
+    if found.id == "counters-busy" and (holders := machine.counter_holders()):
+        cause += f" Running now: {', '.join(holders)}."
+    if unusable:
+        cause += f" {code(plan.report, 300)} was kept, but is of no use: {unusable}"
+    parts = [found.remedy, *_about_kernels(asked, found), _program_output(run, secrets)]
+    if found.id == "clock-lock":
+        parts.insert(1, corrected_call(replace(asked, clocks="none")))
+    return NcuMcpError(f"The capture failed ({found.id}). {cause}", "\n".join(filter(None, parts)))
+
+
+def timeout(plan: Plan, run: Run, asked: Request, secrets: Sequence[str]) -> NcuMcpError:
+    request, started = plan.request, run.output.launches_started
+    problem = (
+        f"The capture timed out after {asked.timeout_s:g} s, with {started} of up to "
+        f"{request.launch_limit} launches begun. The program and its children were stopped."
+    )
+    remedies = ["Raise `timeout_s`, or ask for fewer launches or sections."]
+    if not request.kill:
+        remedies.append(
+            "For a long program such as a training job, kill=true ends it once its launches are "
+            "captured."
+        )
+    if not started:
+        remedies.append("If it should have got there by now, check the filter and the skip.")
+    elif launchers.has_ranks(request) and not request.communicator:
+        remedies.append("A kernel that waits for other ranks hangs without `communicator`.")
+    elif request.replay == "kernel":
+        remedies.append('A kernel that waits for the host or a peer needs replay_mode="range".')
+    found = classify(run.output.log(), secrets)
+    if found and not found.id.startswith(("program-", "no-kernels", "ncu-error")):
+        remedies.insert(0, f"Before that: {found.cause} {found.remedy}")
+    parts = [" ".join(remedies), _program_output(run, secrets)]
+    return NcuMcpError(" ".join([problem, *after_stop(plan, run)]), "\n".join(filter(None, parts)))
+
+
+def after_stop(plan: Plan, run: Run) -> list[str]:
+    kept = plan.report.exists()
+    said = [
+        f"What it had captured is kept in {code(plan.report, 300)}."
+        if kept
+        else "It left no report."
+    ]
+    if run.ncu_was_killed and plan.request.clock_control != "none":
+        said.append(
+            "ncu did not stop when asked and was killed, so the clocks may still be locked: "
+            "`ncu --clock-control reset` frees them."
+        )
+    return said
+
+
+def missing(names: Sequence[str]) -> Iterator[str]:
+    if names:
+        yield (
+            f"Asked for but not collected, for at least one launch: {_listed(names)}. Replay may "
+            'have run out of memory: try replay_mode="application" or a small reproducer. '
+            "query_metrics tells whether this chip has a metric."
+        )
+
+
+def absent_ranks(plan: Plan, report: Report) -> Iterator[str]:
+    expected = launchers.rank_count(plan.request.launcher) or 0
+    reported = len({info.rank for info in report.launches})
+    if one_report_per_rank(plan.request) and reported < expected:
+        yield f"Only {reported} of {expected} ranks wrote a report."
+
+
+def shortfalls(plan: Plan, reader: Reader) -> Iterator[str]:
+    """What makes a whole report less than it seems."""
+    request, report = plan.request, reader.report
+    if request.goal == "survey" and report.launch_count >= request.launch_limit:
+        yield (
+            f"The survey stopped at its limit of {request.launch_limit} launches, so later kernels "
+            "are unseen. Use `launch_skip` or `nvtx_range` to reach the steady state."
+        )
+    groups = group_kernels(report.launches)
+    if tuned := [group.name for group in groups if group.is_autotuned]:
+        yield (
+            f"{_listed(tuned[:3])} ran with several block shapes, as under an autotuner, whose "
+            "first launches are only candidates. Warm up, then use `nvtx_range` or `launch_skip`."
+        )
+    if any(_GENERATED_NAME.fullmatch(group.name) for group in groups):
+        yield (
+            "torch.compile gave its kernels generic names: tell them apart by launch, grid and "
+            "block, or set TORCHINDUCTOR_UNIQUE_KERNEL_NAMES=1 in `env`."
+        )
+    if request.imports_source and not any(reader.code(0).sources.values()):
+        yield (
+            "No source was imported. Build with -lineinfo, and give `source_folders` if the files "
+            "have moved since; a library's kernels have none."
+        )
+
+
+def logged(plan: Plan, run: Run, secrets: Sequence[str]) -> Iterator[str]:
+    """What `ncu` complained of, although it wrote a report."""
+    found = classify(run.output.log(), secrets)
+    # With `kill`, the program's sudden end is what was asked for.
+    if (
+        found
+        and found.id != "no-kernels"
+        and not (plan.request.kill and found.id == "program-killed")
+    ):
+        yield f"{found.cause} {found.remedy}"
+    warnings = [line for line in run.output.warnings() if not _ROUTINE_WARNING.search(line)]
+    for line in warnings[:_WARNINGS_SHOWN]:
+        yield f"ncu warned: {code(redact(line, secrets), 200)}"
+    if len(warnings) > _WARNINGS_SHOWN:
+        yield f"Run the command by hand to see {len(warnings) - _WARNINGS_SHOWN} more warnings."
+
+
+def _silent_failure(plan: Plan, run: Run, unusable: str | None) -> Failure:
+    if run.exited_cleanly and not unusable:
+        return no_kernels()
+    who = "The launcher or ncu" if plan.request.launcher else "ncu"
+    return Failure(
+        "ncu-error",
+        f"{who} ended without a usable report, and ncu logged no error.",
+        "Read the output, if any; dry_run gives the command to try by hand.",
+    )
+
+
+def _about_kernels(request: Request, found: Failure) -> Iterator[str]:
+    available = found.available_kernels
+    if not available:
+        return
+    yield f"Available kernels: {_listed(available)}."
+    wanted = (kernel_filter(request)[0] or "").removeprefix("regex:")
+    if wanted in available and request.launch_skip:
+        yield f"{code(wanted)} did run, but no more than {request.launch_skip} times."
+        yield corrected_call(replace(request, launch_skip=0))
+    elif wanted and wanted not in available:
+        typed = request.kernel or request.kernel_regex or ""
+        containing = (name for name in available if typed.casefold() in name.casefold())
+        if guess := next(containing, None) or nearest(typed[:200], available):
+            yield f"The nearest is {code(guess)}."
+            yield corrected_call(replace(request, kernel=guess, kernel_regex=None, name_base=None))
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_LISTED
+    listed = ", ".join(code(name, 80) for name in names[:_NAMES_LISTED])
+    return listed + (f" and {more} more" if more > 0 else "")
+
+
+def _program_output(run: Run, secrets: Sequence[str]) -> str | None:
+    tail = run.output.program_tail(_OUTPUT_BYTES, secrets)
+    return f"Program output:\n{block(tail)}" if tail else None

@@ -1,0 +1,123 @@
+"""Find `ncu`, and ask it what it can do."""
+
+import csv
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+
+from ncu_mcp.errors import NcuMcpError
+
+# Otherwise ncu copies its rule files to ~/Documents, and runs whatever Python it finds there.
+NCU_ENVIRONMENT = MappingProxyType({"NV_COMPUTE_PROFILER_DISABLE_STOCK_FILE_DEPLOYMENT": "1"})
+INSTALL_REMEDY = (
+    "Install Nsight Compute (it is in the CUDA Toolkit, and on conda-forge as nsight-compute), or "
+    "set NCU_MCP_NCU to its ncu."
+)
+
+_QUERY_TIMEOUT_S = 30
+_VERSION = re.compile(r"Nsight Compute.*?Version (\d{4}\.\d+(?:\.\d+)?)", re.DOTALL)
+_PREFIX_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")
+_USUAL_PLACES = (
+    "usr/local/cuda/bin/ncu",
+    "usr/local/cuda-*/bin/ncu",
+    "opt/nvidia/nsight-compute/*/ncu",
+    "usr/local/NVIDIA-Nsight-Compute*/ncu",
+    "opt/cuda/bin/ncu",
+    "opt/nvidia/hpc_sdk/*/*/compilers/bin/ncu",
+    "usr/lib/nsight-compute/ncu",
+    "Program Files/NVIDIA Corporation/Nsight Compute*/target/windows-*/ncu.exe",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Ncu:
+    """An installed `ncu`. Plans go by the options and sections it has, not by its version."""
+
+    path: str
+    version: str
+    options: frozenset[str]
+    sections: frozenset[str]
+    has_boost_clocks: bool
+
+
+def locate() -> tuple[str, str] | None:
+    """The path and version of the `ncu` to use."""
+    if named := os.environ.get("NCU_MCP_NCU"):
+        path = shutil.which(Path(named).expanduser())
+        if path and (version := _version(path)):
+            return str(Path(path).absolute()), version
+        raise NcuMcpError(
+            "NCU_MCP_NCU does not name a working Nsight Compute ncu.",
+            "Set it to the ncu executable itself, or unset it.",
+        )
+    # The version check also passes over npm-check-updates, whose command has the same name.
+    return next(((str(p), version) for p in _candidates() if (version := _version(str(p)))), None)
+
+
+def inspect(path: str, version: str) -> Ncu:
+    help_text = query(path, "--help")
+    rows = csv.reader(query(path, "--config-file", "off", "--list-sections", "--csv").splitlines())
+    return Ncu(
+        path=path,
+        version=version,
+        options=frozenset(re.findall(r"^  (?:-\w \[ )?(--[\w-]+)", help_text, re.MULTILINE)),
+        sections=frozenset(row[0] for row in rows if len(row) > 2) - {"Identifier"},
+        has_boost_clocks="force-boost" in help_text,
+    )
+
+
+class Installation:
+    """Remembers what each `ncu` can do, since asking takes half a second."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str], Ncu] = {}
+
+    def ncu(self) -> Ncu | None:
+        found = locate()
+        if found and found not in self._known:
+            self._known[found] = inspect(*found)
+        return self._known[found] if found else None
+
+    def close(self) -> None:
+        self._known.clear()
+
+
+def query(*argv: str, env: Mapping[str, str] = NCU_ENVIRONMENT) -> str:
+    """What a short informational command prints; nothing if it can't run."""
+    try:
+        return subprocess.run(
+            argv,
+            env={**os.environ, **env},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_QUERY_TIMEOUT_S,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def _version(path: str) -> str | None:
+    match = _VERSION.search(query(path, "--version"))
+    return match[1] if match else None
+
+
+def _candidates() -> Iterator[Path]:
+    prefixes = [Path(os.environ[name]) / "bin" for name in _PREFIX_VARIABLES if name in os.environ]
+    for folder in (*map(Path, os.get_exec_path()), *prefixes):
+        # A relative entry would run whatever `ncu` a checkout ships; a .bat would need a shell.
+        path = shutil.which("ncu", path=folder) if folder.is_absolute() else None
+        if path and Path(path).suffix.lower() not in (".bat", ".cmd"):
+            yield Path(path)
+    for pattern in _USUAL_PLACES:
+        yield from sorted(Path(os.sep).absolute().glob(pattern), key=_numbers, reverse=True)
+
+
+def _numbers(path: Path) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", str(path))]

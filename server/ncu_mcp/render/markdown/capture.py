@@ -1,0 +1,117 @@
+"""Markdown for `collect_profile` and `capture_status`."""
+
+import shlex
+
+from ncu_mcp.render import text
+from ncu_mcp.render.text import block, bullets, code, duration, paragraphs, table
+from ncu_mcp.results.capture import Capture
+
+_LONGEST_COMMAND = 2000
+_HEADINGS = {
+    "planned": "Plan for `{goal}` (nothing was run)",
+    "queued": "Capture queued",
+    "running": "Capture still running",
+    "done": "Captured `{goal}`",
+    "incomplete": "Captured `{goal}`, but not all of it",
+    "cancelled": "Capture cancelled",
+}
+
+
+def render_collect_profile(result: Capture) -> str:
+    return paragraphs(
+        "# " + _HEADINGS[result.status].format(goal=result.goal),
+        _job(result),
+        _outcome(result),
+        f"Limiter: {code(result.limiter)}. {result.hypothesis}" if result.hypothesis else None,
+        bullets(result.warnings),
+        _steps(result),
+        _kernels(result),
+        _next_step(result),
+        _plan(result),
+        f"Program output:\n{block(result.program_output)}" if result.program_output else None,
+    )
+
+
+def render_capture_status(result: Capture) -> str:
+    return render_collect_profile(result)
+
+
+def _job(result: Capture) -> str | None:
+    if not result.job_id:
+        return None
+    return (
+        f"{result.progress}, after {result.seconds:.0f} s. Call `capture_status` with job_id "
+        f"{code(result.job_id)} to wait for it, or with `cancel` to stop it."
+    )
+
+
+def _outcome(result: Capture) -> str | None:
+    if not result.report_id:
+        return None
+    ranks = f" on {_count(result.ranks, 'rank', 'ranks')}" if result.ranks else ""
+    passes = f", {_count(result.passes, 'pass', 'passes')} each" if result.passes else ""
+    files = [f"{name}: {code(path, 300)}" for name, path in result.files.items()]
+    return (
+        f"Report {code(result.report_id)}: {_count(result.launch_count, 'launch', 'launches')}"
+        f"{ranks}{passes}, in {result.seconds:.1f} s.\n"
+        + bullets([f"report: {code(result.report, 300)}", *files])
+    )
+
+
+def _steps(result: Capture) -> str | None:
+    rows = [
+        (
+            " + ".join([step.goal, *step.added_sections]),
+            step.passes or "not recorded",
+            code(step.report_id) + " (earlier capture, unchanged program)" * step.reused,
+        )
+        for step in result.steps
+    ]
+    return table(("Run", "Passes", "Report"), rows) if rows else None
+
+
+def _kernels(result: Capture) -> str | None:
+    if not result.kernels:
+        return None
+    rows = [(code(k.name, 80), k.launches, duration(k.total_ns)) for k in result.kernels]
+    rest = result.kernels_left_out
+    return paragraphs(
+        table(("Kernel", "Launches", "Total time"), rows),
+        f"`import_report` has the other {rest}." if rest else None,
+    )
+
+
+def _next_step(result: Capture) -> str | None:
+    if not result.report_id:
+        return None
+    if result.goal == "survey":
+        return "Next: `collect_profile` with the `kernel` that matters, skipping its first launch."
+    more = text.next_capture(result.next_capture) if result.next_capture else None
+    return paragraphs(f"Next: `diagnose` with report {code(result.report_id)}.", more)
+
+
+def _plan(result: Capture) -> str:
+    runs = "once" if result.program_runs == 1 else f"about {result.program_runs} times"
+    if result.goal == "auto":
+        runs = f"at most {result.program_runs} times"
+    cost = (
+        f"Up to {_count(result.launch_limit, 'launch', 'launches')}, at an estimated "
+        f"{_count(result.expected_passes, 'pass', 'passes')} each (`--set full`: about "
+        f"{result.full_passes}). The program runs {runs}."
+    )
+    commands = [shlex.join(argv) for argv in (*result.client_argvs[:1], result.argv)]
+    if result.client_argvs:
+        commands[0] += f" &  # started {_count(len(result.client_argvs), 'time', 'times')}"
+    shown = [text.shorten(command, _LONGEST_COMMAND) for command in commands]
+    return paragraphs(
+        "## Plan" if result.status != "planned" else None,
+        block("\n".join(shown), "sh"),
+        'The command is cut short here; format="json" has all of it.'
+        if shown != commands
+        else None,
+        bullets([cost, result.trade_off, *result.notes]),
+    )
+
+
+def _count(number: int | None, one: str, many: str) -> str:
+    return f"{number} {one if number == 1 else many}"
