@@ -1,7 +1,7 @@
 """What every file format becomes. Frozen, and in base units (ns, byte, hz, %)."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -106,6 +106,9 @@ class Instruction:
     counters: Mapping[str, float]  # per-instruction metrics by `ncu`'s names; zeros left out
     sass: str | None = None
     frames: tuple[Frame, ...] = ()  # the inlining chain, innermost first; empty with no line info
+    # The scoreboards that it holds until it is done, and those it waits for. None: not known.
+    holds: tuple[int, ...] = ()
+    awaits: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +119,11 @@ class KernelCode:
     collected: frozenset[str] = frozenset()  # the per-instruction metrics that were measured
     sources: Mapping[str, str] = field(default_factory=dict)
     chain_problem: str | None = None  # why `frames` holds the innermost line only
+    source_sizes: Mapping[str, int] = field(default_factory=dict)  # in bytes, when compiled
+    # Disassembly is slow, so a reader may put it off: this returns the code with its SASS,
+    # scoreboards and inlining chains.
+    disassemble: "Callable[[], KernelCode] | None" = field(default=None, compare=False)
+    has_callees: bool = True  # False: nothing is inlined or called, so `frames` is already final
 
 
 @dataclass(frozen=True, slots=True)

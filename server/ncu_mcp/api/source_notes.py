@@ -1,0 +1,105 @@
+"""What `map_to_source` must say about the limits of its answer, and how to lift them."""
+
+from math import sqrt
+
+from ncu_mcp.capture.suggest import suggest_capture
+from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.results.base import Caveat, NextCapture
+from ncu_mcp.results.source import MappedFile
+from ncu_mcp.source.checkout import MOST_FOLDERS, Checkout, path_parts
+from ncu_mcp.source.files import SourceFile
+from ncu_mcp.source.inlining import Owner, owner_of
+from ncu_mcp.source.measures import Blamed
+from ncu_mcp.source.ranking import Ranking
+
+# With fewer, a share is uncertain by over 5 points at 95% confidence.
+_ENOUGH_SAMPLES = 400
+_SAMPLING_PASSES = 20  # the most that ncu allows
+_MOST_CANDIDATES = 5
+_SECTIONS = ("SourceCounters",)
+
+LIBRARY_KERNEL = Caveat(
+    id="library-kernel",
+    message="This is a library's kernel, so change the call and not its code: shapes (multiples "
+    "of 8 or 16), types, layout and contiguity, batching, or fusion with its neighbours.",
+)
+
+
+def source_capture(report: Report, launch: LaunchInfo, reason: str) -> NextCapture:
+    return suggest_capture(report, launch, _SECTIONS, reason, import_source=True)
+
+
+def few_samples(
+    ranking: Ranking, report: Report, launch: LaunchInfo, *, by_time: bool
+) -> tuple[Caveat, NextCapture] | None:
+    samples = ranking.profile.samples
+    if samples >= _ENOUGH_SAMPLES or not by_time:
+        return None
+    if isinstance(ranking.measure, Blamed) and samples:
+        message = (
+            f"Only {samples:.0f} PC samples, too few to rank lines: a share can be "
+            f"{min(100 / sqrt(samples), 100):.0f} points off. Counted findings need no samples."
+        )
+    else:
+        message = "The report has no PC samples, so it can't say where the time goes."
+    capture = suggest_capture(
+        report,
+        launch,
+        _SECTIONS,
+        "For more samples, give the kernel a larger problem, or sample faster over more passes.",
+        import_source=True,
+        extra={"warp_sampling_interval": 0, "warp_sampling_passes": _SAMPLING_PASSES},
+    )
+    return Caveat(id="few-samples", message=message), capture
+
+
+def chain_caveat(ranking: Ranking, shown: int) -> Caveat | None:
+    code = ranking.profile.code
+    if any(len(instruction.frames) > 1 for instruction in code.instructions):
+        return None
+    problem = code.chain_problem
+    # With no chain anywhere, a second file or a header shows that something was inlined.
+    files = {instruction.frames[0].file for instruction in code.instructions if instruction.frames}
+    is_foreign = any(owner_of(line.frame.file) is not Owner.USER for line in ranking.lines[:shown])
+    if not problem and (len(files) > 1 or is_foreign):
+        is_listed = any(instruction.awaits is not None for instruction in code.instructions)
+        problem = "the compiler recorded none" if is_listed else "this format holds none"
+    if not problem:
+        return None
+    return Caveat(
+        id="no-inlining-chain",
+        message=f"There is no inlining chain ({problem}), so these are the innermost lines: "
+        "for a line in a helper, look at its callers.",
+    )
+
+
+def describe_file(file: SourceFile, checkout: Checkout | None) -> MappedFile:
+    fallback = "the text is the report's copy" if file.embedded else "there is no text"
+    match file.state:
+        case "same":
+            note = "matches the copy in the report."
+        case "differs":
+            note = "differs from the profiled copy; line numbers are translated to your file."
+        case "unverified":
+            size = ", though its size is that of the compiled file" * file.has_compiled_size
+            note = f"the text is unverified: the report has no copy to compare it with{size}."
+        case "mismatched":
+            note = (
+                "not the size of the compiled file, and the report has no copy to translate lines "
+                "from. The text is unverified and may be the wrong line: rebuild and capture again."
+            )
+        case "ambiguous":
+            note = f"{len(file.candidates)} files fit, so {fallback}. Narrow `source_root` to one."
+        case "not_found" if checkout is None:
+            note = f"no checkout was searched, so {fallback}. Pass `source_root`."
+        case "not_found":
+            limit = f"'s first {MOST_FOLDERS:,} folders" * checkout.is_partly_searched
+            note = f"not in `source_root`{limit}, so {fallback}."
+    return MappedFile(
+        file=file.name,
+        recorded="/" * file.recorded.startswith("/") + "/".join(path_parts(file.recorded)),
+        state=file.state,
+        embedded=file.embedded is not None,
+        note=note,
+        candidates=list(file.candidates[:_MOST_CANDIDATES]),
+    )

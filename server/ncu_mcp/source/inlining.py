@@ -1,0 +1,141 @@
+"""Choose the frame of an instruction's inlining chain that the user can edit and should."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from ncu_mcp.model import Frame
+from ncu_mcp.source.flow import Flow, Subroutine
+
+
+class Owner(IntEnum):
+    USER = 0
+    LIBRARY = 1
+    TOOLKIT = 2
+
+
+_TOOLKIT = re.compile(
+    r"/targets/[\w-]+/include/|/bin/\.\./+include/|^/usr/(?:include|lib\w*/gcc|lib/llvm[^/]*)/"
+    r"|^/(?:usr/local|usr/lib|opt)/cuda[^/]*/|/cuda[-/]?v?\d+\.\d[^/]*/include/|/hpc_sdk/"
+    r"|/NVIDIA GPU Computing Toolkit/|/Microsoft Visual Studio/|/include/(?:c\+\+|crt|cuda/std)/"
+    r"|/lib/clang/|/nvidia/cu\w+/include/|/cooperative_groups(?:/|\.h$)"
+    r"|(?:^|/)(?:sm_\d+_\w+|device_\w*functions|cuda_(?:fp\d+|bf16))\.h(?:pp)?$",
+    re.IGNORECASE,
+)
+_LIBRARY = re.compile(
+    r"/(?:site|dist)-packages/|/(?:third[_-]?party|3rdparty|_deps)/"
+    r"|/include/(?:cutlass|cute|cub|thrust|ATen|c10)/|/triton/language/|/Kokkos_\w+\.hpp$"
+)
+_MEMORY = ("load", "store", "atomic", "shared load", "shared store", "shared atomic")
+_DEEPEST_CALL = 8
+_MOST_CALLERS = 16
+
+
+def owner_of(file: str) -> Owner:
+    path = file.replace("\\", "/")
+    if _TOOLKIT.search(path):
+        return Owner.TOOLKIT
+    return Owner.LIBRARY if _LIBRARY.search(path) else Owner.USER
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """A chain, the frame in it to lead with, and the fraction of an instruction that it gets."""
+
+    chain: tuple[Frame, ...]
+    lead: int
+    fraction: float = 1.0
+
+    @property
+    def frame(self) -> Frame:
+        return self.chain[self.lead]
+
+    @property
+    def callers(self) -> tuple[Frame, ...]:
+        return self.chain[self.lead + 1 :]
+
+
+def place(flow: Flow) -> list[tuple[Placement, ...]]:
+    """For each instruction, where its cost goes. Nowhere if it has no line."""
+    files = {frame.file for instruction in flow.instructions for frame in instruction.frames}
+    owners = {file: owner_of(file) for file in files}
+    homes = {i: subroutine for subroutine in flow.subroutines for i in subroutine.body}
+    lineless = {subroutine for subroutine in flow.subroutines if _lacks_lines(flow, subroutine)}
+    entered: dict[Subroutine, list[tuple[tuple[Frame, ...], float]]] = {}
+
+    def chains(position: int, depth: int = 0) -> list[tuple[tuple[Frame, ...], float]]:
+        own = tuple(frame for frame in flow.instructions[position].frames if frame.line > 0)
+        subroutine = homes.get(position)
+        if subroutine is None or depth > _DEEPEST_CALL:
+            return [(own, 1.0)]
+        if subroutine not in entered:
+            ways: dict[tuple[Frame, ...], float] = defaultdict(float)
+            for call in subroutine.calls:
+                for chain, part in chains(call, depth + 1) if call not in subroutine.body else ():
+                    ways[chain] += part * flow.runs[call]
+            main = sorted(ways.items(), key=lambda way: -way[1])[:_MOST_CALLERS]
+            total = sum(count for _, count in main)
+            entered[subroutine] = [(chain, count / total) for chain, count in main if count]
+        own = () if subroutine in lineless else own
+        return [(own + chain, part) for chain, part in entered[subroutine]] or [(own, 1.0)]
+
+    placed = [
+        tuple(
+            Placement(chain, min(range(len(chain)), key=lambda i: owners[chain[i].file]), part)
+            for chain, part in chains(position)
+            if chain
+        )
+        for position in range(len(flow.instructions))
+    ]
+    for position in _callers_work(flow, placed):
+        (placement,) = placed[position]
+        if owners[placement.callers[0].file] <= owners[placement.frame.file]:
+            placed[position] = (replace(placement, lead=placement.lead + 1),)
+    return placed
+
+
+def _lacks_lines(flow: Flow, subroutine: Subroutine) -> bool:
+    """The compiler's own routines, such as division, inherit the line of the code before them."""
+    inherited = flow.instructions[subroutine.body.start - 1].frames
+    return all(flow.instructions[i].frames in ((), inherited) for i in subroutine.body)
+
+
+def _callers_work(flow: Flow, placed: list[tuple[Placement, ...]]) -> list[int]:
+    """The instructions in a user's inlined helper that only its caller can change."""
+    inlined = {i: its[0] for i, its in enumerate(placed) if len(its) == 1 and its[0].callers}
+    # What each inlined call consists of, and from where each helper line is called.
+    contents = defaultdict(set)
+    sites = defaultdict(set)
+    for position, placement in inlined.items():
+        operation = flow.operations[position]
+        if "MOV" not in (operation.opcode, *operation.modifiers):
+            contents[placement.callers].add((placement.frame, operation.kind))
+        sites[placement.frame].add(placement.callers[0])
+
+    def is_bare_access(position: int) -> bool:
+        """A wrapper that computes nothing is handed its address, by several callers."""
+        placement = inlined[position]
+        return (
+            flow.operations[position].kind in _MEMORY
+            and len(sites[placement.frame]) > 1
+            and len(contents[placement.callers]) == 1
+        )
+
+    def is_returned_conversion(position: int) -> bool:
+        """A conversion that the helper never uses makes the type that the caller asked for."""
+        operation = flow.operations[position]
+        if not operation.is_conversion:
+            return False
+        callers = inlined[position].callers
+
+        def reads(i: int) -> bool:
+            return not operation.writes.isdisjoint(flow.operations[i].reads)
+
+        def ends(i: int) -> bool:
+            return reads(i) or operation.writes <= flow.operations[i].writes
+
+        users = [placed[i][0].chain for i in flow.after(position, ends) if reads(i) and placed[i]]
+        return bool(users) and all(chain[1:][-len(callers) :] != callers for chain in users)
+
+    return [i for i in inlined if is_bare_access(i) or is_returned_conversion(i)]

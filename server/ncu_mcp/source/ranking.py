@@ -1,0 +1,181 @@
+"""Sum a measure by source line."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ncu_mcp.model import Frame, KernelCode
+from ncu_mcp.source import counters
+from ncu_mcp.source.blame import Transfer, blame
+from ncu_mcp.source.flow import Flow
+from ncu_mcp.source.inlining import Placement, place
+from ncu_mcp.source.measures import Blamed, Counted, Measure
+from ncu_mcp.source.sass import Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """What one instruction adds to a line."""
+
+    position: int
+    placement: Placement
+    amount: float
+
+
+@dataclass(frozen=True, slots=True)
+class RankedLine:
+    frame: Frame
+    amount: float
+    parts: tuple[Part, ...]  # largest first
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """The samples at `victim` that are blamed on an instruction of kind `cause` on some line."""
+
+    victim: Frame | None
+    reason: str
+    cause: Kind
+    samples: float
+    is_guess: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    profile: "Profile"
+    measure: Measure
+    formula: str
+    amounts: dict[int, float]  # by instruction
+    total: float
+    lines: tuple[RankedLine, ...]  # largest first
+
+
+class Profile:
+    """One launch's code, and what has been worked out about it so far."""
+
+    def __init__(self, code: KernelCode) -> None:
+        self.code = code
+        self.flow = Flow(code)
+        self._rankings: dict[Measure, Ranking] = {}
+
+    @cached_property
+    def has_lines(self) -> bool:
+        return any(instruction.frames for instruction in self.code.instructions)
+
+    @cached_property
+    def has_sass(self) -> bool:
+        return any(instruction.sass for instruction in self.code.instructions)
+
+    @cached_property
+    def disassembled(self) -> "Profile":
+        return Profile(self.code.disassemble()) if self.code.disassemble else self
+
+    @cached_property
+    def placements(self) -> list[tuple[Placement, ...]]:
+        return place(self.flow)
+
+    @cached_property
+    def transfers(self) -> list[Transfer]:
+        return blame(self.flow)
+
+    @cached_property
+    def samples(self) -> float:
+        return sum(sum(counters.stalls(i).values()) for i in self.code.instructions)
+
+    def rank(self, measures: Sequence[Measure]) -> Ranking | None:
+        """Use the first measure that counts anything. None if the report has none of them."""
+        ranking = None
+        for measure in measures:
+            if formula := measure.formula(self.code.collected):
+                ranking = self._for(measure)._rank(measure, formula) or ranking
+                if ranking and ranking.total:
+                    break
+        return ranking
+
+    def counters_of(self, frame: Frame) -> dict[str, int]:
+        """The line's own counters under `ncu`'s names, before any blame is moved."""
+        sums: dict[str, float] = defaultdict(float)
+        for position, fraction in self._members[frame].items():
+            instruction = self.code.instructions[position]
+            for counter in counters.SHOWN:
+                if name := counter.name_in(instruction.counters):
+                    sums[name] += instruction.counters[name] * fraction
+        return {name: round(value) for name, value in sums.items()}
+
+    def waits_on(self, frame: Frame) -> list[Wait]:
+        """Where the samples that are blamed on a line were taken, and why. Largest first."""
+        members = self._members[frame]
+        sums: dict[tuple[Frame | None, str], float] = defaultdict(float)
+        guessed: dict[tuple[Frame | None, str], float] = defaultdict(float)
+        kinds: dict[str, dict[Kind, float]] = defaultdict(lambda: defaultdict(float))
+        for transfer in self.transfers:
+            parts = {i: f * members[i] for i, f in transfer.causes.items() if i in members}
+            if not (fraction := sum(parts.values())):
+                continue
+            samples = transfer.samples
+            for cause, part in parts.items():
+                kinds[transfer.reason][self.flow.operations[cause].kind] += part * samples
+            for victim, taken in transfer.victims.items():
+                key = (self.frame_of(victim), transfer.reason)
+                sums[key] += taken * fraction
+                guessed[key] += taken * fraction * transfer.is_guess
+        return [
+            Wait(victim, reason, _largest(kinds[reason]), n, guessed[victim, reason] > n / 2)
+            for (victim, reason), n in sorted(sums.items(), key=lambda item: -item[1])
+        ]
+
+    def frame_of(self, position: int) -> Frame | None:
+        return self.placements[position][0].frame if self.placements[position] else None
+
+    @cached_property
+    def _members(self) -> dict[Frame, dict[int, float]]:
+        members: dict[Frame, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+        for position, placements in enumerate(self.placements):
+            for placement in placements:
+                members[placement.frame][position] += placement.fraction
+        return members
+
+    def _for(self, measure: Measure) -> "Profile":
+        """Skip the disassembly where it can't change the ranking."""
+        is_plain = isinstance(measure, Counted) and not measure.accepts
+        return self if is_plain and not self.code.has_callees else self.disassembled
+
+    def _rank(self, measure: Measure, formula: str) -> Ranking | None:
+        if isinstance(measure, Counted) and measure.accepts and not self.has_sass:
+            return None
+        if measure not in self._rankings:
+            amounts = self._amounts(measure)
+            lines = _by_line(
+                Part(position, placement, amount * placement.fraction)
+                for position, amount in amounts.items()
+                for placement in self.placements[position]
+            )
+            total = sum(amounts.values())
+            self._rankings[measure] = Ranking(self, measure, formula, amounts, total, lines)
+        return self._rankings[measure]
+
+    def _amounts(self, measure: Measure) -> dict[int, float]:
+        amounts: dict[int, float] = defaultdict(float)
+        if isinstance(measure, Blamed):
+            for transfer in self.transfers:
+                if measure.reason in (None, transfer.reason):
+                    samples = transfer.samples
+                    for cause, fraction in transfer.causes.items():
+                        amounts[cause] += samples * fraction
+        else:
+            for position, instruction in enumerate(self.code.instructions):
+                amounts[position] = measure.of(instruction, self.flow.operations[position])
+        return {position: amount for position, amount in amounts.items() if amount}
+
+
+def _by_line(parts: Iterable[Part]) -> tuple[RankedLine, ...]:
+    by_frame = defaultdict(list)
+    for part in sorted(parts, key=lambda part: (-part.amount, part.position)):
+        by_frame[part.placement.frame].append(part)
+    lines = [RankedLine(f, sum(p.amount for p in its), tuple(its)) for f, its in by_frame.items()]
+    return tuple(sorted(lines, key=lambda line: (-line.amount, line.frame.file, line.frame.line)))
+
+
+def _largest(kinds: dict[Kind, float]) -> Kind:
+    return max(kinds, key=kinds.__getitem__)
