@@ -3,7 +3,7 @@
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -122,6 +122,11 @@ def group_kernels(launches: Iterable[LaunchInfo]) -> list[KernelGroup]:
         by_signature[info.signature].append(info)
     groups = [KernelGroup(tuple(infos)) for infos in by_signature.values()]
     return sorted(groups, key=lambda group: -(group.total_ns or 0))
+
+
+def main_kernel(groups: Sequence[KernelGroup]) -> KernelGroup:
+    """Set-up kernels can outweigh the subject in a short capture, but are never the question."""
+    return next((group for group in groups if not group.is_setup), groups[0])
 
 
 def group_of(launches: Iterable[LaunchInfo], launch: LaunchInfo) -> KernelGroup:

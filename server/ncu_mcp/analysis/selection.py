@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ncu_mcp.analysis.kernels import group_kernels
+from ncu_mcp.analysis.kernels import group_kernels, main_kernel
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.model import LaunchInfo, Report
 
@@ -27,8 +27,7 @@ def select_launch(
     if launch is not None:
         return Selection(_named_launch(report, launch, candidates), None)
     groups = group_kernels(candidates)
-    # Set-up kernels can outweigh the subject in a short capture, but are never the question.
-    chosen = next((group for group in groups if not group.is_setup), groups[0])
+    chosen = main_kernel(groups)
     if len(report.launches) == 1:
         return Selection(chosen.typical, None)
     why = "The only launch" if chosen.launch_count == 1 else "A typical launch"

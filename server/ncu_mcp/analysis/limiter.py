@@ -1,0 +1,59 @@
+"""Name what limits a launch."""
+
+from dataclasses import dataclass
+
+from ncu_mcp import metrics as m
+from ncu_mcp.analysis.loads import LIMITING, Load, Loads, active_share, blocks_per_sm
+from ncu_mcp.model import Launch
+from ncu_mcp.results.diagnosis import Limiter
+
+# With only some units measured, one must be this busy before no other is likely to be busier.
+_LIMITING_ALONE = 80.0
+# Starting, filling and draining the GPU takes about 3 us, which is most of a launch this short.
+_LAUNCH_BOUND_NS = 5_000
+# Up to this length, SMs that idle for 40% of the time are waiting on the launch, not on a tail.
+_MOSTLY_LAUNCH_NS, _MOSTLY_IDLE = 10_000, 0.6
+# Half a wave that fills at most a quarter of the warp slots can't hide any latency.
+_SPARSE_WAVES, _SPARSE_OCCUPANCY = 0.5, 25.0
+# Even a chain of dependent loads on a few SMs moves more than this; a spin-wait doesn't.
+_IDLE_PERCENT, _IDLE_NS = 2.0, 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    limiter: Limiter
+    load: Load | None = None  # the limiting counter, when a unit limits
+    waits_for_peers: bool = False
+
+
+def find_limit(launch: Launch, loads: Loads, *, has_peers: bool) -> Limit:
+    top, untraced = loads.top, loads.untraced
+    if untraced and untraced.value >= LIMITING:
+        return Limit("unknown")
+    if top and top.percent >= (LIMITING if loads.complete else _LIMITING_ALONE):
+        return Limit(top.unit, top)
+    if not loads.complete:
+        # A grid that leaves most SMs empty limits whatever the other counters would say.
+        timed = launch.value(m.DURATION) is not None
+        return Limit("launch" if timed and (blocks_per_sm(launch) or 1) <= 0.5 else "unknown")
+    if has_peers and loads.peak < _IDLE_PERCENT and (launch.value(m.DURATION) or 0) > _IDLE_NS:
+        return Limit("unknown", waits_for_peers=True)
+    return Limit("launch" if is_grid_small(launch) or is_mostly_launch_cost(launch) else "latency")
+
+
+def is_grid_small(launch: Launch) -> bool:
+    per_sm, waves = blocks_per_sm(launch), launch.value(m.WAVES)
+    if per_sm is not None and per_sm < 1:
+        return True
+    theoretical = launch.value(m.THEORETICAL_OCCUPANCY)
+    if waves is None or theoretical is None:
+        return False
+    return waves <= _SPARSE_WAVES and waves * theoretical <= _SPARSE_OCCUPANCY
+
+
+def is_mostly_launch_cost(launch: Launch) -> bool:
+    duration = launch.value(m.DURATION)
+    if duration is None:
+        return False
+    idle = (active_share(launch) or 1.0) < _MOSTLY_IDLE
+    return duration <= _LAUNCH_BOUND_NS or (duration <= _MOSTLY_LAUNCH_NS and idle)

@@ -1,0 +1,167 @@
+"""How busy each unit is, from the counters behind Memory % and Compute %."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ncu_mcp import metrics as m
+from ncu_mcp.metrics import Counter, Path, Unit
+from ncu_mcp.model import Launch, Reading
+
+# From here queues form, so the unit shapes the run time.
+LIMITING = 60.0
+# No kernel holds a unit at 100%; the best reach about 90%, so from here little is left.
+SATURATED = 85.0
+# Healthy A100 and H100 runs load their busiest L2 slice up to 1.8 times the mean.
+_HOT_SLICE_RATIO = 3.0
+# Exports round to two decimals, and passes differ a little.
+_SAME_PERCENT = 1.5
+# Where FP32 accumulation is half rate, a saturated tensor pipe reads just under 50%.
+_HALF_RATE_BAND = (42.0, 51.0)
+_PARTS_OF_A_BREAKDOWN = 4
+_TOTALS = ("lts__throughput", "l1tex__throughput")
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    unit: Unit
+    path: Path
+    meaning: str
+    percent: float  # of the peak, over the whole duration
+    reading: Reading
+    half_rate: bool = False  # `percent` is twice the reading
+
+
+@dataclass(frozen=True, slots=True)
+class Loads:
+    counters: tuple[Load, ...]  # busiest first
+    totals: tuple[Reading, ...]  # those of Memory % and Compute % that were measured
+
+    @property
+    def top(self) -> Load | None:
+        return self.counters[0] if self.counters else None
+
+    @property
+    def peak(self) -> float:
+        """The highest load known, whether or not its unit is."""
+        known = [load.percent for load in self.counters[:1]] + [t.value for t in self.totals]
+        return max(known, default=0.0)
+
+    @property
+    def complete(self) -> bool:
+        """Whether the two totals bound every unit."""
+        return len(self.totals) == 2
+
+    @property
+    def untraced(self) -> Reading | None:
+        """A total that is higher than every counter: its unit is not in this file."""
+        highest = max(self.totals, key=lambda total: total.value, default=None)
+        measured = (load.percent / (2 if load.half_rate else 1) for load in self._averages())
+        if highest and highest.value > max(measured, default=0.0) + _SAME_PERCENT:
+            return highest
+        return None
+
+    def of_unit(self, unit: Unit) -> Load | None:
+        return next((load for load in self.counters if load.unit == unit), None)
+
+    def of_path(self, path: Path) -> Load | None:
+        return next((load for load in self.counters if load.path is path), None)
+
+    def percent(self, path: Path) -> float | None:
+        load = self.of_path(path)
+        return load.percent if load else None
+
+    def by_unit(self) -> list[Load]:
+        busiest: dict[Unit, Load] = {}
+        for load in self.counters:
+            busiest.setdefault(load.unit, load)
+        return list(busiest.values())
+
+    def _averages(self) -> Iterator[Load]:
+        return (load for load in self.counters if load.path is not Path.HOT_SLICE)
+
+
+def active_share(launch: Launch) -> float | None:
+    """The fraction of the duration for which the average SM had work."""
+    active, elapsed = launch.value(m.ACTIVE_CYCLES), launch.value(m.ELAPSED_CYCLES)
+    return min(1.0, active / elapsed) if active is not None and elapsed else None
+
+
+def blocks_per_sm(launch: Launch) -> float | None:
+    blocks, sms = launch.value(m.GRID_SIZE), launch.value(m.SM_COUNT)
+    return blocks / sms if blocks and sms else None
+
+
+def read_loads(launch: Launch) -> Loads:
+    loads: list[Load] = []
+    for counter in m.COUNTERS:
+        load = _load(launch, counter)
+        if load and counter.stem in _TOTALS:
+            loads += _total_in_place_of_parts(launch, loads, load)
+        elif load:
+            loads.append(load)
+    loads += _shared_pipe(launch, loads)
+    if (blocks_per_sm(launch) or 0) >= 1:
+        loads += _hot_slices(launch)
+    totals = tuple(filter(None, map(launch.read, (m.MEMORY_TOTAL, m.COMPUTE_TOTAL))))
+    return Loads(tuple(sorted(_with_half_rate(launch, loads), key=lambda x: -x.percent)), totals)
+
+
+def _load(launch: Launch, counter: Counter) -> Load | None:
+    if reading := launch.read(counter.stem + m.ELAPSED):
+        percent = float(reading.value)
+    elif reading := launch.read(counter.stem + m.ACTIVE):
+        percent = reading.value * (active_share(launch) or 1.0)
+    else:
+        return None
+    return Load(counter.unit, counter.path, counter.meaning, percent, reading)
+
+
+def _total_in_place_of_parts(launch: Launch, loads: list[Load], total: Load) -> list[Load]:
+    """A total hides which path a fix relieves, so it serves only where the parts are missing."""
+    if sum(load.unit == total.unit for load in loads) >= _PARTS_OF_A_BREAKDOWN:
+        return []
+    # L2's total also counts the link between its partitions, which Memory % leaves out.
+    memory = launch.value(m.MEMORY_TOTAL)
+    return [total if memory is None else replace(total, percent=min(total.percent, memory))]
+
+
+def _shared_pipe(launch: Launch, loads: list[Load]) -> list[Load]:
+    users = [load for load in loads if load.unit in ("tensor", "fp64")]
+    busier = max(users, key=lambda load: load.percent, default=None)
+    reading = launch.read(m.SHARED_PIPE + m.ELAPSED)
+    if not (busier and reading and busier.percent + _SAME_PERCENT < reading.value):
+        return []
+    if busier.percent < reading.value / 3:  # Volta and A100 also run FP16 arithmetic there
+        return [
+            Load(
+                "math",
+                Path.FMA,
+                "the pipe shared by FP16, FP64 and tensor work",
+                reading.value,
+                reading,
+            )
+        ]
+    return [replace(busier, percent=reading.value, reading=reading)]
+
+
+def _hot_slices(launch: Launch) -> Iterator[Load]:
+    for counter in m.COUNTERS:
+        if not counter.stem.startswith("lts__") or counter.stem in _TOTALS:
+            continue
+        busiest = launch.read(counter.stem + m.BUSIEST)
+        mean = launch.value(counter.stem + m.ELAPSED)
+        if busiest and mean is not None and busiest.value >= max(LIMITING, _HOT_SLICE_RATIO * mean):
+            yield Load("l2", Path.HOT_SLICE, "one hot L2 slice", busiest.value, busiest)
+
+
+def _with_half_rate(launch: Launch, loads: list[Load]) -> list[Load]:
+    """No counter says that the pipe is capped, so this goes by the product line and the band."""
+    tensor = max((load.percent for load in loads if load.unit == "tensor"), default=0.0)
+    low, high = _HALF_RATE_BAND
+    while_active = tensor / (active_share(launch) or 1.0)
+    if "GeForce" not in (launch.info.gpu or "") or not low <= while_active <= high:
+        return loads
+    return [
+        replace(load, percent=2 * load.percent, half_rate=True) if load.unit == "tensor" else load
+        for load in loads
+    ]

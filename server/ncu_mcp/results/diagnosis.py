@@ -1,0 +1,113 @@
+"""The answer of `diagnose`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ncu_mcp.metrics import Unit
+from ncu_mcp.results.base import Caveat, Confidence, Derived, Evidence, LineRef, NextCapture, Result
+
+Limiter = Literal[Unit, "latency", "launch", "unknown"]
+Kind = Literal["defect", "rewrite", "symptom"]
+
+
+class Speedup(Result):
+    """Factors. Both are null only where the unit loads were not measured."""
+
+    expected: float | None
+    ceiling: float | None
+    capped_by: str
+    per_unit_of_work: bool = False
+
+
+class Finding(Result):
+    id: str
+    kind: Kind
+    summary: str
+    evidence: Annotated[list[Evidence], Field(min_length=1)]
+    derived: list[Derived]  # the first is the finding's severity, which a fix should lower
+    confidence: Confidence
+    speedup: Speedup
+    fix: str
+    lines: list[LineRef] = []
+
+
+class RuledOut(Result):
+    id: str
+    reason: str
+    evidence: list[Evidence] = []
+
+
+class RejectedEstimate(Result):
+    """A large speedup that `ncu` predicts and the counters don't support."""
+
+    rule: str
+    speedup: float
+    reason: str
+
+
+class UnitLoad(Result):
+    unit: Unit
+    meaning: str
+    percent: float
+    evidence: Evidence
+
+
+class Roofline(Result):
+    precision: str
+    intensity: float  # operations per DRAM byte
+    achieved_per_s: float
+    peak_per_s: float
+    dram_peak_bytes_per_s: float
+    ridge: float  # the intensity at which the two roofs meet
+    evidence: list[Evidence]
+
+
+class Occupancy(Result):
+    achieved_pct: float | None
+    theoretical_pct: float
+    limited_by: list[str]
+    next_pct: float | None
+    next_step: str | None
+    evidence: list[Evidence]
+
+
+class DurationGap(Result):
+    """Why a duration measured elsewhere differs from `ncu`'s."""
+
+    other_ns: float
+    gap_ns: float  # `ncu`'s minus the other
+    causes: list[str]
+    unexplained_ns: float
+    evidence: list[Evidence]
+
+
+class Diagnosis(Result):
+    report_id: str
+    gpu: str | None
+    launch: int
+    kernel: str
+    signature: str
+    grid: tuple[int, int, int] | None
+    block: tuple[int, int, int] | None
+    selection: str | None
+    duration_ns: float | None
+    limiter: Limiter
+    hypothesis: str
+    evidence: list[Evidence]
+    confidence: Confidence
+    uncertainty: list[str]
+    loads: list[UnitLoad]
+    findings: list[Finding]
+    wont_pay: list[Finding]
+    ruled_out: list[RuledOut]
+    rejected_estimates: list[RejectedEstimate]
+    not_measured: list[str]
+    stalls: dict[str, float]  # shares of warp time, largest first
+    roofline: Roofline | None
+    occupancy: Occupancy | None
+    duration_gap: DurationGap | None
+    caveats: list[Caveat]
+    next_steps: list[str]
+    missing_sections: list[str]
+    next_capture: NextCapture | None
