@@ -1,0 +1,56 @@
+"""How evenly a launch keeps the SMs busy."""
+
+import math
+from dataclasses import dataclass
+
+from ncu_mcp import metrics as m
+from ncu_mcp.analysis.loads import blocks_per_sm
+from ncu_mcp.analysis.profile import Profile
+from ncu_mcp.analysis.speedup import LAUNCH_NS, Relief
+from ncu_mcp.model import Reading
+from ncu_mcp.results.base import Confidence
+
+# A last wave that wastes less than this is within the scatter of block run times.
+_WHOLE_WAVES = 0.9
+
+
+@dataclass(frozen=True, slots=True)
+class Balance:
+    busy: float  # the average SM's active time over the busiest SM's
+    waves: float  # rounds of blocks, counted per SM when all are resident at once
+    evidence: tuple[Reading, ...]
+    confidence: Confidence
+
+    @property
+    def has_partial_wave(self) -> bool:
+        return self.waves / math.ceil(self.waves) < _WHOLE_WAVES
+
+    @property
+    def relief(self) -> Relief:
+        # Rebalancing also refills SMs that are active with few warps, hence the lower bound.
+        return Relief(time_left=self.busy, time_left_at_best=self.busy / 2)
+
+
+def read_balance(profile: Profile) -> Balance | None:
+    mean, waves = profile.read(m.ACTIVE_CYCLES), profile.read(m.WAVES)
+    per_sm, duration = blocks_per_sm(profile.launch), profile.duration_ns
+    busiest = profile.read(m.BUSIEST_SM_CYCLES)
+    longest = busiest or profile.read(m.ELAPSED_CYCLES)
+    if not (mean and waves and per_sm and duration and longest and longest.value > 0):
+        return None
+    # Elapsed cycles include the launch, during which no SM works.
+    working = longest.value if busiest else longest.value * max(1 - LAUNCH_NS / duration, 0.1)
+    return Balance(
+        busy=min(1.0, max(mean.value / working, 0.01)),
+        waves=waves.value if waves.value > 1 else per_sm,
+        evidence=(mean, longest, waves),
+        confidence="high" if busiest else "medium",
+    )
+
+
+def why_balance_is_moot(profile: Profile) -> str | None:
+    if profile.is_short:
+        return "ramp-up hides any tail in a kernel this short"
+    if (blocks_per_sm(profile.launch) or 1) < 1:
+        return "some SMs get no block at all"
+    return None

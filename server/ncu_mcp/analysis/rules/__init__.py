@@ -1,0 +1,41 @@
+"""The rules, one to a file. To add one, write its file and list it here."""
+
+from ncu_mcp.analysis.rules.atomic_contention import atomic_contention
+from ncu_mcp.analysis.rules.barrier_stall import barrier_stall
+from ncu_mcp.analysis.rules.cache_thrashing import cache_thrashing
+from ncu_mcp.analysis.rules.divergence import divergence
+from ncu_mcp.analysis.rules.fp64_arithmetic import fp64_arithmetic
+from ncu_mcp.analysis.rules.instruction_cache import instruction_cache
+from ncu_mcp.analysis.rules.load_imbalance import load_imbalance
+from ncu_mcp.analysis.rules.load_latency import load_latency
+from ncu_mcp.analysis.rules.local_memory import local_memory
+from ncu_mcp.analysis.rules.low_occupancy import low_occupancy
+from ncu_mcp.analysis.rules.low_reuse import low_reuse
+from ncu_mcp.analysis.rules.narrow_loads import narrow_loads
+from ncu_mcp.analysis.rules.shared_bank_conflicts import shared_bank_conflicts
+from ncu_mcp.analysis.rules.slow_math import slow_math
+from ncu_mcp.analysis.rules.small_grid import small_grid
+from ncu_mcp.analysis.rules.tail_wave import tail_wave
+from ncu_mcp.analysis.rules.tensor_cores_unused import tensor_cores_unused
+from ncu_mcp.analysis.rules.uncoalesced_global import uncoalesced_global
+
+RULES = (
+    uncoalesced_global,
+    shared_bank_conflicts,
+    local_memory,
+    fp64_arithmetic,
+    slow_math,
+    divergence,
+    atomic_contention,
+    small_grid,
+    tail_wave,
+    load_imbalance,
+    low_reuse,
+    tensor_cores_unused,
+    cache_thrashing,
+    low_occupancy,
+    load_latency,
+    narrow_loads,
+    barrier_stall,
+    instruction_cache,
+)
