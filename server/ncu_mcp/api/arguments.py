@@ -10,3 +10,4 @@ LaunchArg = Annotated[int | None, Field(ge=0, description="0-based launch (ncu's
 SourceRootArg = Annotated[
     str | None, Field(description="Checkout to read source from; default: the project folder")
 ]
+NvtxRangeArg = Annotated[str | None, Field(description="Only launches in this NVTX range")]

@@ -3,12 +3,14 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ncu_mcp.results.base import Evidence, NextCapture
+from ncu_mcp.results.base import Caveat, Evidence, NextCapture
 
 REPLY_BUDGET = 8000  # bytes; editors move a longer reply to a file
 
+# `ncu` labels some of these sector counts "byte", and wavefront counts "sectors".
+_MISLABELLED = ("memory_l", "derived__memory_l")
 # Control characters, and those that reorder or hide text.
 _INVISIBLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -53,6 +55,27 @@ def paragraphs(*parts: str | None) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
+def first_that_fits(versions: Iterable[str], budget: int = REPLY_BUDGET) -> str:
+    """Take the first of ever shorter versions that is within `budget` bytes, or the last."""
+    markdown = ""
+    for markdown in versions:
+        if len(markdown.encode()) <= budget:
+            break
+    return markdown
+
+
+def fewer(rows: int) -> Iterator[int]:
+    """Row counts to try, from all of them down to none."""
+    yield rows
+    while rows:
+        rows = rows * 3 // 4
+        yield rows
+
+
+def count(amount: int, singular: str, plural: str | None = None) -> str:
+    return f"{amount:,} {singular if amount == 1 else plural or singular + 's'}"
+
+
 def number(value: float) -> str:
     """Whole numbers in full, others to four significant digits."""
     if value == int(value) or abs(value) >= 1000:
@@ -69,15 +92,37 @@ def duration(nanoseconds: float | None) -> str:
     return f"{number(nanoseconds)} ns"
 
 
+def factor(value: float) -> str:
+    return f"{value:.{0 if value >= 50 else 1 if value >= 2 else 2}f}x"
+
+
+def shape(dimensions: Sequence[int]) -> str:
+    """Such as 16x16, without trailing ones."""
+    return "x".join(map(str, dimensions)).removesuffix("x1").removesuffix("x1")
+
+
+def launch_shape(grid: Sequence[int] | None, block: Sequence[int] | None) -> str:
+    return f"{shape(grid)} / {shape(block)}" if grid and block else "-"
+
+
 def quantity(value: float, unit: str) -> str:
     if unit == "ns":
         return duration(value)
     plain_unit = re.sub(r"[^\w/%]", "", unit)
-    return number(value) + (plain_unit if plain_unit in ("", "%") else f" {plain_unit}")
+    return number(value) + (plain_unit if plain_unit in ("", "%", "x") else f" {plain_unit}")
+
+
+def metric_value(metric: str, value: float, unit: str) -> str:
+    return quantity(value, "" if metric.startswith(_MISLABELLED) else unit)
 
 
 def cite(evidence: Evidence) -> str:
-    return f"{code(evidence.metric)} = {quantity(evidence.value, evidence.unit)}"
+    value = metric_value(evidence.metric, evidence.value, evidence.unit)
+    return f"{code(evidence.metric, 160)} = {value}"
+
+
+def caveat(note: Caveat) -> str:
+    return f"`{note.id}`: {note.message}"
 
 
 def next_capture(capture: NextCapture) -> str:

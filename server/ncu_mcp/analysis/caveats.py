@@ -1,0 +1,180 @@
+"""What about the build or the capture could make a launch's figures misleading."""
+
+import re
+from collections.abc import Iterator
+
+from ncu_mcp import metrics as m
+from ncu_mcp.analysis.kernels import group_of
+from ncu_mcp.analysis.profile import Profile
+from ncu_mcp.metrics import Path
+from ncu_mcp.model import CaptureSettings, Launch, Reading, Report
+from ncu_mcp.results.base import Caveat, Evidence
+
+# With -G, nvcc makes over 40% of the instructions moves on every chip; optimised code, under 20%.
+_DEBUG_MOVES = 0.3
+_TYPED_ACCESSES = ("LDG", "STG", "LDS", "STS")
+# A line's share is known to about 3 points from this many samples.
+_ENOUGH_SAMPLES = 1000
+# With less DRAM load than this, the first touch of the data is a small part of the run.
+_DRAM_MATTERS = 15.0
+# Passes disagree by a little even on long kernels.
+_IMPOSSIBLE_PERCENT = 101.0
+_LAUNCHER = re.compile(r"mpirun|mpiexec|torchrun|deepspeed|torch\.distributed")
+_COLLECTIVE = re.compile(r"nccl|nvshmem", re.IGNORECASE)
+
+
+def caveat(id: str, message: str, *readings: Reading) -> Caveat:
+    return Caveat(id=id, message=message, evidence=[Evidence.of(r) for r in readings])
+
+
+def has_peers(report: Report, launch: Launch) -> bool:
+    settings = report.settings
+    launched = any(_LAUNCHER.search(word) for word in settings.program[:3])
+    return launch.info.rank is not None or "communicator" in settings.options or launched
+
+
+def is_debug_build(launch: Launch) -> bool:
+    """Unoptimised code copies every value and reaches memory through generic addresses."""
+    opcodes = launch.opcodes
+    generic = opcodes.get("LD", 0) + opcodes.get("ST", 0)
+    typed = sum(opcodes.get(name, 0) for name in _TYPED_ACCESSES)
+    return generic > typed and opcodes.get("MOV", 0) >= _DEBUG_MOVES * sum(opcodes.values())
+
+
+def has_failed(launch: Launch) -> bool:
+    """`ncu` stores a launch whose replay failed with its counters listed but empty."""
+    names = (*m.DURATION.names, *m.COMPUTE_TOTAL.names, *m.MEMORY_TOTAL.names)
+    listed = [launch.metrics[name] for name in names if name in launch.metrics]
+    return bool(listed) and all(metric.value is None for metric in listed)
+
+
+def find_caveats(
+    report: Report, profile: Profile, *, against_other_timer: bool = False
+) -> list[Caveat]:
+    """Most important first."""
+    return [
+        *failure_caveats(report, profile.launch),
+        *_build(profile),
+        *_position(report, profile),
+        *_length(profile),
+        *_cold_cache(profile, report.settings, against_other_timer),
+        *_hardware(profile),
+        *_sampling(profile),
+    ]
+
+
+def failure_caveats(report: Report, launch: Launch) -> Iterator[Caveat]:
+    if report.failure:
+        yield caveat("failed-capture", f"The run logged an error. {report.failure}")
+    elif has_failed(launch):
+        yield caveat(
+            "failed-capture",
+            "Every counter is empty: replay failed for this launch. Check the kernel with "
+            "`compute-sanitizer`, then capture fewer sections or use application replay.",
+        )
+
+
+def _build(profile: Profile) -> Iterator[Caveat]:
+    if is_debug_build(profile.launch):
+        opcodes = profile.launch.opcodes
+        yield caveat(
+            "debug-build",
+            f"{opcodes['MOV'] / sum(opcodes.values()):.0%} of the instructions are moves "
+            "and memory is reached by generic addresses, as with `-G`. Such builds run "
+            "several times slower, and the findings may vanish with optimisation.",
+            *profile.readings(m.OPCODES),
+        )
+
+
+def _position(report: Report, profile: Profile) -> Iterator[Caveat]:
+    info = profile.launch.info
+    group = group_of(report.launches, info)
+    configuration = group.configuration_of(info)
+    if configuration.warm_up == info:
+        typical = configuration.typical.index
+        yield caveat(
+            "warm-up", f"This first launch is slower than the rest; launch {typical} is typical."
+        )
+    if group.is_autotuned:
+        yield caveat(
+            "autotuning",
+            f"This kernel ran in {len(group.configurations)} configurations, as under an autotuner "
+            "or a sweep. This one may not be what production uses.",
+        )
+    if group.is_setup:
+        yield caveat("initialisation", "This looks like a library's fill or random-number kernel.")
+    if _COLLECTIVE.search(info.kernel) or profile.limit.waits_for_peers:
+        yield caveat(
+            "waits-for-peers",
+            "A kernel that waits for other ranks shows idle units and few blocks by design, and "
+            "its duration includes the wait. Use Nsight Systems for communication.",
+        )
+
+
+def _length(profile: Profile) -> Iterator[Caveat]:
+    if profile.is_short:
+        yield caveat(
+            "short-kernel",
+            "Launch cost is a large part of a kernel this short; confirm any gain with a timer.",
+            *profile.readings(m.DURATION),
+        )
+
+
+def _cold_cache(profile: Profile, settings: CaptureSettings, asked: bool) -> Iterator[Caveat]:
+    if settings.cache_control == "none":
+        return
+    moved, cache = profile.dram_bytes, profile.value(m.device("l2_cache_size"))
+    fits = bool(moved and cache and moved <= cache)
+    matters = profile.is_short or (profile.loads.percent(Path.DRAM) or 0) >= _DRAM_MATTERS
+    if asked or (fits and matters):
+        when = (
+            "Caches were flushed" if settings.cache_control else "`ncu` flushes caches by default"
+        )
+        traffic = f", and the {(moved or 0) / 1e6:.3g} MB of DRAM traffic fits in L2" * fits
+        yield caveat(
+            "cold-cache",
+            f'{when}{traffic}, so it may be faster in the program. `measure="realistic"` keeps '
+            "them warm.",
+            *profile.readings(m.DRAM_RATE),
+        )
+
+
+def _hardware(profile: Profile) -> Iterator[Caveat]:
+    rates = profile.readings(m.L1_HIT_RATE, m.L2_HIT_RATE, m.L2_READ_HIT_RATE, m.ACHIEVED_OCCUPANCY)
+    if impossible := [r for r in (*rates, *profile.loads.totals) if r.value > _IMPOSSIBLE_PERCENT]:
+        yield caveat(
+            "unreliable-ratio",
+            "A ratio is above 100% because its passes disagreed. Don't rely on it.",
+            *impossible,
+        )
+    if (mps := profile.read(m.USES_MPS)) and mps.value:
+        yield caveat(
+            "mps", "Under MPS the counters cover every client, not this kernel alone.", mps
+        )
+    if (tensor := profile.loads.of_path(Path.TENSOR)) and tensor.half_rate:
+        yield caveat(
+            "tensor-half-rate",
+            "On GeForce chips the tensor counter can peak at 50% (with FP32 accumulation, it "
+            "seems), so this reading is taken as twice as close to the roof.",
+            tensor.reading,
+        )
+    if profile.loads.complete and profile.loads.of_path(Path.DRAM) is None:
+        integrated = profile.value(m.device("integrated"))
+        yield caveat(
+            "no-dram-counters",
+            "An integrated GPU has no DRAM counters, so a DRAM limit would look like latency. "
+            "Check the EMC load in `tegrastats`."
+            if integrated
+            else "DRAM's load is not in this file.",
+            *profile.readings(m.SYSTEM_MEMORY_FILLS),
+        )
+
+
+def _sampling(profile: Profile) -> Iterator[Caveat]:
+    samples = profile.read(m.PC_SAMPLES)
+    if samples and samples.value < _ENOUGH_SAMPLES:
+        yield caveat(
+            "few-samples",
+            "Too few PC samples to rank lines by time; `map_to_source` gives the capture for more.",
+            samples,
+        )

@@ -1,0 +1,132 @@
+"""Why one launch is slow."""
+
+from typing import Annotated
+
+from pydantic import Field, JsonValue
+
+from ncu_mcp.analysis import narrative
+from ncu_mcp.analysis.assessment import Assessment, assess
+from ncu_mcp.analysis.caveats import find_caveats, has_failed, has_peers
+from ncu_mcp.analysis.duration_gap import explain_gap
+from ncu_mcp.analysis.ncu_estimates import reject_estimates
+from ncu_mcp.analysis.occupancy import describe_occupancy
+from ncu_mcp.analysis.pm_sampling import activity_metric, sampling_caveats
+from ncu_mcp.analysis.profile import Profile
+from ncu_mcp.analysis.roofline import describe_roofline
+from ncu_mcp.analysis.selection import select_launch
+from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg, SourceRootArg
+from ncu_mcp.api.source import finding_lines
+from ncu_mcp.capture.suggest import suggest_capture
+from ncu_mcp.model import Report
+from ncu_mcp.results.base import Evidence, LineRef, NextCapture
+from ncu_mcp.results.diagnosis import Diagnosis, Finding, UnitLoad
+from ncu_mcp.session import Session
+from ncu_mcp.store import OpenReport
+
+
+def diagnose(
+    session: Session,
+    report: ReportArg,
+    kernel: KernelArg = None,
+    launch: LaunchArg = None,
+    nvtx_range: NvtxRangeArg = None,
+    source_root: SourceRootArg = None,
+    measured_ns: Annotated[
+        float | None,
+        Field(
+            gt=0,
+            allow_inf_nan=False,
+            description="Its duration from nsys or a timer, to explain a gap",
+        ),
+    ] = None,
+) -> Diagnosis:
+    """Say why a kernel is slow: the limiting unit, the causes with their metrics, source lines and
+    expected gains, what won't pay, and the next capture if data is missing.
+
+    Call it first on any report. By default it takes a typical launch of the kernel with the most
+    time.
+    """
+    opened = session.reports.open(report)
+    whole = opened.reader.report
+    selection = select_launch(whole, kernel, launch, nvtx_range)
+    info = selection.launch
+    profile = load_profile(opened, info.index)
+    assessment = assess(profile)
+    lines = finding_lines(session, opened, info.index, list(assessment.detected), source_root)
+    sampled = activity_metric(profile.launch)
+    timelines = opened.reader.timelines(info.index, sampled) if sampled else ()
+    gap = explain_gap(profile, whole.settings, measured_ns) if measured_ns else None
+    return Diagnosis(
+        report_id=opened.id,
+        gpu=info.gpu,
+        launch=info.index,
+        kernel=info.kernel,
+        signature=info.signature,
+        grid=info.grid,
+        block=info.block,
+        selection=selection.why,
+        duration_ns=info.duration_ns,
+        limiter=profile.limit.limiter,
+        hypothesis=narrative.hypothesis(profile, assessment),
+        evidence=[Evidence.of(reading) for reading in narrative.limiter_evidence(profile)],
+        confidence=assessment.confidence,
+        uncertainty=assessment.uncertainty,
+        loads=unit_loads(profile),
+        findings=_with_lines(assessment.findings, lines),
+        wont_pay=_with_lines(assessment.wont_pay, lines),
+        ruled_out=assessment.ruled_out,
+        rejected_estimates=reject_estimates(profile, assessment),
+        not_measured=assessment.not_measured,
+        stalls=narrative.stall_shares(profile),
+        roofline=describe_roofline(profile),
+        occupancy=describe_occupancy(profile.launch),
+        duration_gap=gap,
+        caveats=[
+            *find_caveats(whole, profile, against_other_timer=gap is not None),
+            *sampling_caveats(profile.launch, whole.settings, timelines),
+        ],
+        next_steps=narrative.next_steps(profile, assessment),
+        missing_sections=assessment.missing_sections,
+        next_capture=_next_capture(whole, profile, assessment, realistic=gap is not None),
+    )
+
+
+def load_profile(opened: OpenReport, index: int) -> Profile:
+    launch = opened.reader.launch(index)
+    return Profile(launch, has_peers(opened.reader.report, launch))
+
+
+def unit_loads(profile: Profile) -> list[UnitLoad]:
+    return [
+        UnitLoad(
+            unit=load.unit,
+            meaning=load.meaning,
+            percent=round(load.percent, 2),
+            evidence=Evidence.of(load.reading),
+        )
+        for load in profile.loads.by_unit()
+    ]
+
+
+def _with_lines(findings: list[Finding], lines: dict[str, list[LineRef]]) -> list[Finding]:
+    return [f.model_copy(update={"lines": lines.get(f.id, [])}) for f in findings]
+
+
+def _next_capture(
+    report: Report, profile: Profile, assessment: Assessment, *, realistic: bool
+) -> NextCapture | None:
+    info, sections = profile.launch.info, assessment.missing_sections
+    if realistic and report.settings.cache_control != "none":
+        reason = "To time it as the program runs it, with warm caches and free clocks."
+        return suggest_capture(report, info, sections, reason, realistic=True)
+    if not sections:
+        return None
+    extra: dict[str, JsonValue] = {}
+    if has_failed(profile.launch):
+        reason, extra = "To get counters without kernel replay.", {"replay_mode": "application"}
+    elif profile.limit.limiter == "unknown":
+        reason = "To name the limiter."
+    else:
+        reason = "To confirm the cause." if assessment.findings else "To find the cause."
+    with_source = "SourceCounters" in sections
+    return suggest_capture(report, info, sections, reason, import_source=with_source, extra=extra)
