@@ -1,0 +1,37 @@
+"""Which questions a report's metrics can answer, and what would answer the rest."""
+
+from ncu_mcp import metrics as m
+from ncu_mcp.analysis.pm_sampling import sampled_metrics
+from ncu_mcp.model import Launch
+
+_QUESTIONS = (
+    ("how long each kernel takes", m.DURATION, "goal survey"),
+    ("which unit limits", m.COMPUTE_TOTAL, "goal triage"),
+    ("what limits occupancy", m.THEORETICAL_OCCUPANCY, "goal triage"),
+    ("how much data moves", m.DRAM_READ_BYTES, "goal memory"),
+    ("whether accesses coalesce or conflict", m.IDEAL_SECTORS, "goal latency or source"),
+    ("why warps stall", m.CYCLES_PER_ISSUE, "goal latency"),
+    ("where it is on the roofline", m.peak_per_cycle("ffma"), f"section {m.ROOFLINE}"),
+)
+_LINES = "which source line is to blame"
+_TIMELINE = "how load varies during the kernel"
+_BEYOND_NCU = {
+    "CPU time, copies, start-up and stream overlap": "`nsys profile --stats=true PROGRAM`"
+}
+
+
+def coverage(
+    launch: Launch, *, has_lines: bool, has_instructions: bool
+) -> tuple[list[str], dict[str, str]]:
+    answers = [
+        (question, bool(launch.read(concept)), remedy) for question, concept, remedy in _QUESTIONS
+    ]
+    for_lines = (
+        "a build with `-lineinfo`" if has_instructions else "goal source, on a `-lineinfo` build"
+    )
+    answers += [
+        (_LINES, has_lines and has_instructions, for_lines),
+        (_TIMELINE, bool(sampled_metrics(launch)), "goal timeline"),
+    ]
+    can = [question for question, known, _ in answers if known]
+    return can, {question: remedy for question, known, remedy in answers if not known} | _BEYOND_NCU

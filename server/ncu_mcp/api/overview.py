@@ -1,0 +1,149 @@
+"""What a report holds, and where its time could be saved."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from ncu_mcp import metrics as m
+from ncu_mcp.analysis import whole_run
+from ncu_mcp.analysis.assessment import assess
+from ncu_mcp.analysis.caveats import failure_caveats
+from ncu_mcp.analysis.coverage import coverage
+from ncu_mcp.analysis.kernels import KernelGroup, group_kernels, main_kernel
+from ncu_mcp.analysis.profile import Profile
+from ncu_mcp.analysis.selection import filter_launches
+from ncu_mcp.api.arguments import KernelArg, NvtxRangeArg, ReportArg
+from ncu_mcp.api.diagnosis import load_profile
+from ncu_mcp.capture.suggest import suggest_capture
+from ncu_mcp.model import Launch, Report
+from ncu_mcp.results.base import NextCapture
+from ncu_mcp.results.overview import Opportunity, Outside, Overview, RankSummary, Settings
+from ncu_mcp.session import Session
+
+# Kernels further down hold too little time to matter, and each costs a read of its counters.
+_KERNELS_ANALYSED = 12
+_RANGES_LISTED = 50
+
+
+def import_report(
+    session: Session,
+    report: ReportArg,
+    kernel: KernelArg = None,
+    nvtx_range: NvtxRangeArg = None,
+    top: Annotated[int, Field(ge=1, description="Most kernels to list")] = 200,
+) -> Overview:
+    """List a report's kernels by time and by time that could be saved, its capture settings, and
+    which questions it can answer.
+
+    Takes .ncu-rep(z), any ncu CSV or text export, a folder of MPI rank reports, or `nsys --stats`
+    output. Call it to choose among many kernels; other tools also take a path directly.
+    """
+    opened = session.reports.open(report)
+    whole = opened.reader.report
+    launches = filter_launches(whole, kernel, nvtx_range)
+    groups = group_kernels(launches)
+    all_ns = sum(group.total_ns or 0 for group in groups)
+    kernels = [whole_run.summarise_kernel(group, all_ns) for group in groups[:top]]
+    opportunities = []
+    for position, group in enumerate(groups[: min(top, _KERNELS_ANALYSED)]):
+        profile = load_profile(opened, group.typical.index)
+        kernels[position] = kernels[position].model_copy(update={"limiter": profile.limit.limiter})
+        opportunities += _opportunity(group, profile)
+    opportunities.sort(key=lambda opportunity: -opportunity.saveable_ns)
+
+    main = main_kernel(groups)
+    launch = opened.reader.launch(main.typical.index)
+    instructions = opened.reader.code(main.typical.index).instructions
+    can, cannot = coverage(
+        launch,
+        has_lines=any(instruction.frames for instruction in instructions),
+        has_instructions=any(instruction.counters for instruction in instructions),
+    )
+    ranks, outside = whole_run.summarise_ranks(launches), whole_run.summarise_outside(whole)
+    capture = _first_capture(whole, main, launch)
+    return Overview(
+        report_id=opened.id,
+        format=whole.format,
+        gpu=whole.gpu,
+        launch_count=sum(group.launch_count for group in groups),
+        kernel_count=len(groups),
+        kernels=kernels,
+        opportunities=opportunities,
+        settings=_settings(whole, launch),
+        can_answer=can,
+        cannot_answer=cannot,
+        nvtx_ranges=whole_run.summarise_nvtx(launches)[:_RANGES_LISTED],
+        ranks=ranks,
+        outside_kernels=outside,
+        caveats=list(failure_caveats(whole, launch)),
+        next_steps=_next_steps(whole, main, opportunities, ranks, outside),
+        next_capture=capture,
+    )
+
+
+def _opportunity(group: KernelGroup, profile: Profile) -> list[Opportunity]:
+    findings = assess(profile).findings
+    expected = findings[0].speedup.expected if findings else None
+    total = group.configuration_of(group.typical).total_ns
+    if not (expected and total) or group.is_setup:
+        return []
+    saveable = total * (1 - 1 / expected)
+    return [
+        Opportunity(
+            kernel=group.name,
+            launch=group.typical.index,
+            finding=findings[0].id,
+            saveable_ns=saveable,
+        )
+    ]
+
+
+def _settings(report: Report, launch: Launch) -> Settings:
+    settings, passes = report.settings, launch.value(m.REPLAY_PASSES)
+    asked = (
+        f"--{o} {settings.options[o]}"
+        for o in ("set", "section", "metrics")
+        if o in settings.options
+    )
+    return Settings(
+        ncu_version=settings.ncu_version,
+        cache_control=settings.cache_control,
+        clock_control=settings.clock_control,
+        replay_mode=settings.replay_mode,
+        replay_passes=int(passes) if passes else None,
+        collected=" ".join(asked) or None,
+        program=list(settings.program),
+    )
+
+
+def _first_capture(report: Report, main: KernelGroup, launch: Launch) -> NextCapture | None:
+    if report.from_nsight_systems:
+        skip = min(1, main.launch_count - 1)
+        reason = "To triage the top kernel" + (
+            ", skipping its first launch as a warm-up." if skip else "."
+        )
+        return suggest_capture(report, main.typical, (), reason, launch_skip=skip)
+    if launch.read(m.COMPUTE_TOTAL) or launch.read(m.IDEAL_SECTORS):
+        return None
+    return suggest_capture(report, main.typical, (), "To triage the top kernel.")
+
+
+def _next_steps(
+    report: Report,
+    main: KernelGroup,
+    opportunities: list[Opportunity],
+    ranks: RankSummary | None,
+    outside: Outside | None,
+) -> list[str]:
+    steps = []
+    if outside and outside.outweighs_kernels:
+        steps.append(
+            "Copies and start-up outweigh the kernels. They are not `ncu`'s subject: study them in "
+            "Nsight Systems (`nsys profile --stats=true PROGRAM`)."
+        )
+    if report.from_nsight_systems:
+        return [*steps, "Run the next capture, then `diagnose` its report."]
+    if ranks:
+        return [f"Call `diagnose` with `launch={ranks.launch}`, on the slowest rank."]
+    launch = opportunities[0].launch if opportunities else main.typical.index
+    return [f"Call `diagnose` with `launch={launch}`."]
