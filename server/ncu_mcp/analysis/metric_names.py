@@ -3,10 +3,11 @@
 import difflib
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 from ncu_mcp import metrics as m
 from ncu_mcp.model import Launch
-from ncu_mcp.results.query import Missing
+from ncu_mcp.results.query import Absence, Missing
 
 # `device__attribute_chip` is the family in its high bits, and the chip's last digit below.
 _FAMILIES = {
@@ -51,53 +52,49 @@ def typos_of(name: str, names: Iterable[str]) -> list[str]:
     return difflib.get_close_matches(name[:200], list(names), n=3, cutoff=_TYPO_LIKENESS)
 
 
-def explain_absence(
-    name: str,
-    collected: Collection[str],
-    chip: str | None,
-    on_chip: Collection[str] | None,
-    suffix_is_valid: bool,
-) -> Missing:
-    """`on_chip` holds the chip's base names, or is None if they couldn't be listed."""
-    base = base_name(name)
+@dataclass(frozen=True, slots=True)
+class ChipFacts:
+    """What `ncu --query-metrics` says about one name."""
+
+    chip: str
+    base_names: Collection[str]
+    has_name: bool  # with its suffix, if it was given one
+    other_chip: str | None  # one that has the counter, if this one doesn't
+
+
+def explain_absence(name: str, collected: Collection[str], facts: ChipFacts | None) -> Missing:
     if renamed := [other for other in other_spellings(name) if other in collected]:
-        return Missing(
-            status="renamed", message="It goes by another name here.", use_instead=renamed
-        )
-    if on_chip is not None and is_hardware_metric(name):
-        if base in on_chip and suffix_is_valid:
-            return _supported(name, chip, was_asked_for=name in collected)
-        if base in on_chip:
-            siblings = [other for other in collected if base_name(other) == base]
-            message = f"{chip} has this counter, but not with that suffix."
-            return Missing(status="misspelt", message=message, use_instead=siblings[:3] or [base])
-        if renamed := [other for other in other_spellings(name) if base_name(other) in on_chip]:
-            return Missing(
-                status="renamed", message=f"{chip} names it differently.", use_instead=renamed
-            )
-        if name not in collected and (typos := typos_of(base, on_chip)):
-            message = (
-                f"{chip} has no such metric, but has similar ones; it may also be another chip's."
-            )
-            return Missing(status="misspelt", message=message, use_instead=typos)
-        return Missing(status="unsupported", message=f"{chip} has no such metric.")
-    unchecked = "Give `chip`, with `ncu` installed, to check the name." * is_hardware_metric(name)
+        return Missing(status="renamed", message="It has another name here.", use_instead=renamed)
+    if facts:
+        return _on_chip(name, collected, facts)
+    unchecked = " Give `chip`, with `ncu` installed, to check the name." * is_hardware_metric(name)
     if name in collected:
-        return Missing(
-            status="no_value", message=f"It was asked for, but has no value. {unchecked}"
-        )
+        return Missing(status="no_value", message=f"It was asked for, but is empty.{unchecked}")
     return Missing(
         status="unverified",
-        message=f"It is not in the report: misspelt, or not collected. {unchecked}".strip(),
+        message=f"It is not in the report: misspelt, or not collected.{unchecked}",
         use_instead=typos_of(name, collected),
     )
 
 
-def _supported(name: str, chip: str | None, *, was_asked_for: bool) -> Missing:
-    if was_asked_for:
+def _on_chip(name: str, collected: Collection[str], facts: ChipFacts) -> Missing:
+    chip, base = facts.chip, base_name(name)
+    if facts.has_name and name in collected:
         message = f"{chip} supports it and it was asked for, so the capture failed to measure it."
         return Missing(status="no_value", message=message)
-    message = (
-        f"{chip} supports it, but it was not collected. Add it to `collect_profile`'s `metrics`."
-    )
-    return Missing(status="not_collected", message=message)
+    if facts.has_name:
+        message = f"{chip} supports it: add it to `collect_profile`'s `metrics`."
+        return Missing(status="not_collected", message=message)
+    if base in facts.base_names:
+        siblings = [other for other in collected if base_name(other) == base]
+        message = f"{chip} has this counter, but not with that suffix."
+        return Missing(status="misspelt", message=message, use_instead=siblings[:3] or [base])
+    if renamed := [
+        other for other in other_spellings(name) if base_name(other) in facts.base_names
+    ]:
+        return Missing(status="renamed", message=f"{chip} has another name.", use_instead=renamed)
+    if facts.other_chip:
+        return Missing(status="unsupported", message=f"{facts.other_chip} has it, but not {chip}.")
+    typos = typos_of(base, facts.base_names)
+    status: Absence = "misspelt" if typos else "unsupported"
+    return Missing(status=status, message=f"{chip} has no such metric.", use_instead=typos)

@@ -7,7 +7,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ncu_mcp.analysis.metric_names import base_name, chip_of, explain_absence, is_hardware_metric
+from ncu_mcp.analysis.metric_names import (
+    ChipFacts,
+    base_name,
+    chip_of,
+    explain_absence,
+    is_hardware_metric,
+)
 from ncu_mcp.analysis.selection import select_launch
 from ncu_mcp.api.arguments import KernelArg, LaunchArg
 from ncu_mcp.capture.chips import chip_metrics, has_metric
@@ -18,6 +24,8 @@ from ncu_mcp.readers.labels import label_of
 from ncu_mcp.results.query import MetricList, MetricRow, Missing
 from ncu_mcp.session import Session
 
+# Between them these have nearly every counter, so a name that none has is a misspelling.
+_CHIP_FAMILIES = ("gb100", "gh100", "gb202", "ga100")
 _FULL_NAME = re.compile(r"[a-z0-9]+_\w+(?:\.\w+)*")
 
 
@@ -94,18 +102,28 @@ def _on_chip(pattern: str, chip: str) -> tuple[list[MetricRow], Missing | None]:
         MetricRow(metric=name, value=None, unit="", label=text)
         for name, text in descriptions.items()
     ]
-    return rows, explain_absence(pattern, (), chip, known, False) if is_name and not rows else None
+    if rows or not (is_name and is_hardware_metric(pattern)):
+        return rows, None
+    return rows, explain_absence(pattern, (), _facts(pattern, chip, known))
 
 
 def _why_missing(name: str, launch: Launch, asked_chip: str | None) -> Missing:
-    chip = asked_chip or chip_of(launch)
-    known: Mapping[str, str] | None = None
-    if asked_chip:
-        known = chip_metrics(asked_chip)
-    elif chip and is_hardware_metric(name):
-        with suppress(NcuMcpError):  # no `ncu` here, or none that knows this chip
-            known = chip_metrics(chip)
-    valid = bool(
-        known and chip and base_name(name) in known and (name in known or has_metric(chip, name))
-    )
-    return explain_absence(name, launch.metrics, chip and chip.lower(), known, valid)
+    chip, facts = asked_chip or chip_of(launch), None
+    if chip and is_hardware_metric(name):
+        try:
+            facts = _facts(name, chip.lower(), chip_metrics(chip))
+        except NcuMcpError:  # no `ncu` here, or none that knows this chip
+            if asked_chip:
+                raise
+    return explain_absence(name, launch.metrics, facts)
+
+
+def _facts(name: str, chip: str, known: Mapping[str, str]) -> ChipFacts:
+    base = base_name(name)
+    if base in known:
+        return ChipFacts(chip, known, name == base or has_metric(chip, name), None)
+    for other in _CHIP_FAMILIES:
+        with suppress(NcuMcpError):  # an older `ncu` lacks the newer chips
+            if other != chip and base in chip_metrics(other):
+                return ChipFacts(chip, known, False, other)
+    return ChipFacts(chip, known, False, None)
