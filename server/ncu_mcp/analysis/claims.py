@@ -93,6 +93,8 @@ def _agrees(cited: Cited, metric: Metric) -> bool:
         return False
     for scale in _possible_scales(cited, metric):
         value, slack = cited.value * scale, cited.step * scale / 2 * (1 + 1e-9)
+        if value == 0:
+            slack = min(slack, 0.5)  # "0 ms" is no rounding of 90 us
         if cited.relation == "about":
             slack = max(slack, _ROUGHLY * abs(metric.value))
         too_low, too_high = value < metric.value - slack, value > metric.value + slack

@@ -96,7 +96,7 @@ def _time_left(profile: Profile, relief: Relief) -> float:
     """The fraction of the time that would remain if no unit's throughput got in the way."""
     if relief.time_left is not None:
         return relief.time_left
-    if not profile.has_stalls:
+    if not all(map(profile.stall, relief.stalls_removed)):
         limiting = profile.limit.load
         if limiting and relief.left.get(limiting.path, 1.0) < 1:
             return relief.left[limiting.path]

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from ncu_mcp import metrics as m
+from ncu_mcp.analysis.loads import SATURATED
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules.base import MEMORY_OR_LATENCY, Absent, Found, Outcome, percent, rule
 from ncu_mcp.analysis.speedup import Relief, queueing_removed
@@ -108,11 +109,16 @@ def _relief(profile: Profile, traffic: _Traffic, waste: float) -> Relief:
     share = traffic.excess / (traffic.sectors + (profile.value(m.LOCAL_SECTORS) or 0))
     l1 = 1 - share * (1 - (profile.shared_share_of_l1 or 0))
     queued = queueing_removed(share)
+    paths = {Path.L1_DATA: l1, Path.L1_TO_L2: l2, Path.L2: l2, Path.DRAM: dram}
+    load_waits = share * _LATENCY_SAVED
+    if (limiting := profile.limit.load) and limiting.percent >= SATURATED:
+        # Behind a saturated unit a load's latency is mostly queueing, which goes with the excess.
+        load_waits = max(load_waits, 1 - paths.get(limiting.path, 1.0))
     return Relief(
-        left={Path.L1_DATA: l1, Path.L1_TO_L2: l2, Path.L2: l2, Path.DRAM: dram},
+        left=paths,
         left_at_best={Path.L1_TO_L2: min(l2, 1 - waste), Path.L2: min(l2, 1 - waste)},
         stalls_removed={
-            "long_scoreboard": share * _LATENCY_SAVED,
+            "long_scoreboard": load_waits,
             "lg_throttle": queued,
             "drain": queued,
             "mio_throttle": 1 - l1,

@@ -1,0 +1,134 @@
+import pytest
+
+from ncu_mcp import api
+from ncu_mcp import metrics as m
+from ncu_mcp.errors import NcuMcpError
+from tests.support import real
+from tests.support.launches import launch, write_raw_csv
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(*launches):
+        return write_raw_csv(tmp_path / f"{len(list(tmp_path.iterdir()))}.csv", launches)
+
+    return save
+
+
+def timed(*microseconds, values=None, **options):
+    return [launch({m.DURATION: us * 1000} | (values or {}), **options) for us in microseconds]
+
+
+def statuses(comparison):
+    return {change.id: change.status for change in comparison.findings}
+
+
+def samples(session, before, after):
+    return api.compare_reports(
+        session, *(real.report(f"nvidia:{n}.ncu-rep") for n in (before, after))
+    )
+
+
+def test_a_fixed_counter_is_not_a_faster_kernel(session):
+    result = samples(session, "addConstDouble3", "addConstDouble")
+    assert (result.verdict, statuses(result)) == ("no_change", {"uncoalesced-global": "fixed"})
+    assert "no faster" in result.summary
+    assert result.differences == []  # three times the threads, but the same bytes
+
+
+def test_names_the_new_limiter_and_the_metrics_that_moved(session):
+    result = samples(session, "transposeCoalesced", "transposeNoBankConflicts")
+    assert (result.before.limiter, result.after.limiter) == ("l1", "dram")
+    moved = {change.metric: change.after for change in result.metrics}
+    assert moved["derived__memory_l1_wavefronts_shared_excessive"] == 0
+
+
+def test_a_regression_shows_its_new_finding(session):
+    result = samples(session, "transposeNoBankConflicts", "transposeCoalesced")
+    assert (result.verdict, statuses(result)) == ("slower", {"shared-bank-conflicts": "new"})
+
+
+def test_differing_clocks_are_stated(session):
+    (difference,) = samples(session, "sobelDouble", "sobelFloat").differences[:1]
+    assert "1.05 to 0.94 GHz" in difference
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ((1000,), (980,), "no_change"),
+        ((1000,), (950,), "faster"),
+        ((1000, 1001, 1002), (980, 981, 982), "faster"),
+        ((900, 1000, 1100), (850, 950, 1050), "no_change"),
+        ((5000, 1000, 1001, 1002), (1000, 1001, 1002), "no_change"),
+        ((3.0,), (2.8,), "no_change"),
+    ],
+    ids=["floor", "past-floor", "tight-spread", "wide-spread", "warm-up", "timer-jitter"],
+)
+def test_noise(session, save, before, after, verdict):
+    assert (
+        api.compare_reports(session, save(*timed(*before)), save(*timed(*after))).verdict == verdict
+    )
+
+
+def test_another_gpu_is_not_comparable_and_fails_a_gate(session, save):
+    paths = save(*timed(1000)), save(*timed(500, gpu="NVIDIA H100"))
+    result = api.compare_reports(session, *paths, fail_over_pct=5)
+    assert (result.verdict, result.speedup, result.regression) == ("not_comparable", None, True)
+
+
+@pytest.mark.parametrize(("after", "fails"), [(1080, False), (1120, True), (500, False)])
+def test_regression_threshold(session, save, after, fails):
+    result = api.compare_reports(session, save(*timed(1000)), save(*timed(after)), fail_over_pct=10)
+    assert result.regression is fails
+
+
+def test_less_work_is_stated(session, save):
+    smaller = timed(500, values={m.IDEAL_SECTORS: 3e6, m.GLOBAL_SECTORS: 3e6})
+    (difference,) = api.compare_reports(session, save(*timed(1000)), save(*smaller)).differences
+    assert "problem size" in difference
+
+
+def test_a_counter_that_was_not_recaptured_is_not_fixed(session, save):
+    before = timed(1000, values={m.GLOBAL_SECTORS: 48e6}, l1=90)
+    after = timed(500, values={m.GLOBAL_SECTORS: None, m.IDEAL_SECTORS: None})
+    result = api.compare_reports(session, save(*before), save(*after))
+    assert statuses(result) == {"uncoalesced-global": "not_measured"}
+
+
+def test_pairs_a_renamed_kernel_among_others(session, save):
+    before = save(
+        *timed(900, kernel="softmax"), *timed(100, kernel="scale"), *timed(50, kernel="fill")
+    )
+    after = save(
+        *timed(100, kernel="scale_v2"), *timed(450, kernel="softmax_v2"), *timed(50, kernel="fill")
+    )
+    result = api.compare_reports(session, before, after)
+    assert (result.after.kernel, result.speedup) == ("softmax_v2", 2.0)
+
+
+def test_asks_rather_than_guesses_a_pair(session, save):
+    after = save(*timed(100, kernel="first"), *timed(450, kernel="other"))
+    with pytest.raises(NcuMcpError, match="after_launch"):
+        api.compare_reports(session, save(*timed(900, kernel="softmax")), after)
+
+
+def test_a_kernel_missing_from_the_second_report_is_not_paired_with_a_bystander(session, save):
+    before = save(*timed(900, kernel="softmax"), *timed(100, kernel="scale"))
+    with pytest.raises(NcuMcpError, match="after_launch"):
+        api.compare_reports(session, before, save(*timed(100, kernel="scale")))
+
+
+@pytest.mark.parametrize("in_one_report", [True, False])
+def test_tabulates_three_block_sizes(session, save, in_one_report):
+    runs = [
+        timed(us, values={m.BLOCK_SIZE: threads, m.GRID_SIZE: 2**20 // threads})[0]
+        for threads, us in ((64, 200), (128, 125), (256, 100))
+    ]
+    if in_one_report:
+        path = save(*runs)
+        result = api.compare_reports(session, path, path)
+    else:
+        first, second, third = map(save, runs)
+        result = api.compare_reports(session, first, second, series=[third])
+    assert [(run.block[0], run.speedup) for run in result.series] == [(64, 1), (128, 1.6), (256, 2)]

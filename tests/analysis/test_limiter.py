@@ -1,0 +1,119 @@
+import pytest
+
+from ncu_mcp import metrics as m
+from ncu_mcp.analysis.assessment import assess
+from ncu_mcp.analysis.occupancy import describe_occupancy
+from ncu_mcp.analysis.profile import Profile
+from ncu_mcp.analysis.roofline import describe_roofline
+from tests.support import real
+from tests.support.launches import launch, profile, without
+
+SHARED_PIPE = {m.SHARED_PIPE + m.ELAPSED: 90.0, m.COMPUTE_TOTAL: 90.0}
+HOT = {"lts__t_sectors" + m.BUSIEST: 92.0}
+
+
+@pytest.mark.parametrize(
+    ("values", "loads", "limiter"),
+    [
+        ({}, {"dram": 70}, "dram"),
+        ({}, {"l2": 70}, "l2"),
+        ({}, {"lsu": 70}, "l1"),
+        ({}, {"xu": 70}, "math"),
+        ({}, {"issue": 70}, "issue"),
+        ({}, {"dram": 55}, "latency"),
+        (SHARED_PIPE, {"tensor": 70, "fp64": 20}, "tensor"),
+        (SHARED_PIPE, {"tensor": 20, "fp64": 70}, "fp64"),
+        (SHARED_PIPE, {}, "math"),
+        (HOT, {"l2": 4}, "l2"),
+        (HOT, {"l2": 50}, "latency"),
+        (HOT | {m.GRID_SIZE: 2}, {"l2": 4}, "launch"),
+        ({m.DURATION: 3000}, {}, "launch"),
+        ({m.COMPUTE_TOTAL: 85.0}, {}, "unknown"),
+        ({m.COMPUTE_TOTAL: None}, {}, "unknown"),
+        ({m.COMPUTE_TOTAL: None}, {"dram": 92}, "dram"),
+        ({m.MEMORY_TOTAL: float("nan"), m.COMPUTE_TOTAL: float("nan")}, {}, "unknown"),
+    ],
+)
+def test_limiter(values, loads, limiter):
+    assert profile(values, **loads).limit.limiter == limiter
+
+
+def test_no_tensor_headroom_is_promised_where_the_counter_may_peak_at_half():
+    assert profile(tensor=48, gpu="NVIDIA GeForce RTX 4090").limit.limiter == "tensor"
+    assert profile(tensor=48, gpu="NVIDIA A100").limit.limiter == "latency"
+
+
+def test_an_idle_kernel_among_ranks_is_not_called_latency_bound():
+    idle = launch({m.GRID_SIZE: 4}, dram=1, l2=1, l1=1, lsu=1, fma=0, issue=1)
+    waiting = Profile(idle, has_peers=True)
+    assert (waiting.limit.limiter, assess(waiting).findings) == ("unknown", [])
+
+
+def test_a_high_load_without_access_patterns_asks_for_them():
+    full = launch(dram=92)
+    triage = Profile(without(full, {name for name in full.metrics if name.startswith("memory_")}))
+    assert (assess(Profile(full)).confidence, assess(Profile(full)).missing_sections) == (
+        "high",
+        [],
+    )
+    assert assess(triage).confidence == "medium"
+    assert "SourceCounters" in assess(triage).missing_sections
+
+
+@pytest.mark.parametrize(
+    ("values", "limited_by", "step", "reaches"),
+    [
+        (
+            {m.BLOCK_LIMITS["registers"]: 4, m.REGISTERS: 64, m.THEORETICAL_OCCUPANCY: 50.0},
+            "registers",
+            "at most 48 registers per thread",
+            62.5,
+        ),
+        (
+            {
+                m.BLOCK_LIMITS["shared memory"]: 3,
+                m.THEORETICAL_OCCUPANCY: 37.5,
+                m.SHARED_STATIC: 49_152,
+                m.SHARED_DRIVER: 1024,
+                m.device("max_shared_memory_per_multiprocessor"): 167_936,
+            },
+            "shared memory",
+            "at most 40,960 bytes of shared memory per block",
+            50.0,
+        ),
+        (
+            {
+                m.BLOCK_SIZE: 32,
+                m.THEORETICAL_OCCUPANCY: 50.0,
+                m.BLOCK_LIMITS["warp slots"]: 64,
+                m.BLOCK_LIMITS["registers"]: 64,
+                m.BLOCK_LIMITS["shared memory"]: 164,
+            },
+            "block slots",
+            "blocks of 128 threads",
+            100.0,
+        ),
+    ],
+)
+def test_next_occupancy_step(values, limited_by, step, reaches):
+    occupancy = describe_occupancy(launch(values))
+    assert (occupancy.limited_by, occupancy.next_step, occupancy.next_pct) == (
+        [limited_by],
+        step,
+        reaches,
+    )
+
+
+def test_roofline_of_a_kernel_whose_intensity_is_known(session):
+    """It adds a constant to each double: one operation for 16 bytes."""
+    reader = session.reports.open(real.report("nvidia:addConstDouble.ncu-rep")).reader
+    roofline = describe_roofline(Profile(reader.launch(0)))
+    assert roofline.precision == "FP64"
+    assert roofline.intensity == pytest.approx(1 / 16, rel=0.06)
+    assert roofline.achieved_per_s < roofline.peak_per_s
+
+
+def test_no_scalar_roofline_stands_in_for_uncounted_tensor_work():
+    values = {m.peak_per_cycle("ffma"): 6400.0, m.DRAM_RATE: 2e11}
+    assert describe_roofline(profile(values)).precision == "FP32"
+    assert describe_roofline(profile(values, tensor=80)) is None

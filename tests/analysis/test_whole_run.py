@@ -1,0 +1,101 @@
+import pytest
+
+from ncu_mcp import api
+from ncu_mcp import metrics as m
+from ncu_mcp.analysis.whole_run import summarise_ranks
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.model import LaunchInfo
+from tests.support import real
+from tests.support.launches import launch, write_raw_csv
+
+NVTX = "reports/rtx3070-nvtx-daxpy.ncu-rep"
+
+
+def test_ranks_kernels_by_time_and_by_what_could_be_saved(session, tmp_path):
+    at_roof = launch({m.DURATION: 5e6}, kernel="copy", dram=92)
+    wasteful = launch({m.GLOBAL_SECTORS: 48e6}, kernel="gather", l1=90)
+    overview = api.import_report(
+        session, write_raw_csv(tmp_path / "r.csv", [wasteful, at_roof, wasteful])
+    )
+    assert [(k.name, k.launches, k.total_ns) for k in overview.kernels] == [
+        ("copy", 1, 5e6),
+        ("gather", 2, 2e6),
+    ]
+    (opportunity,) = overview.opportunities
+    assert (opportunity.kernel, opportunity.finding) == ("gather", "uncoalesced-global")
+    assert 1e6 < opportunity.saveable_ns < 2e6
+
+
+def test_a_warm_up_is_recognised_and_not_taken_as_typical(session, tmp_path):
+    path = write_raw_csv(
+        tmp_path / "r.csv", [launch({m.DURATION: ns}) for ns in (3e6, 1.1e6, 1e6, 1.2e6)]
+    )
+    (configuration,) = api.import_report(session, path).kernels[0].configurations
+    assert (configuration.warm_up_launch, configuration.range_ns) == (0, (1e6, 1.2e6))
+    assert api.diagnose(session, path).launch == 1
+    assert "warm-up" in [caveat.id for caveat in api.diagnose(session, path, launch=0).caveats]
+
+
+def test_after_autotuning_the_last_configuration_is_typical(session, tmp_path):
+    tried = ((64, 9e6), (128, 1e6), (256, 2e6), (128, 1e6))
+    path = write_raw_csv(
+        tmp_path / "r.csv", [launch({m.BLOCK_SIZE: n, m.DURATION: ns}) for n, ns in tried]
+    )
+    assert api.import_report(session, path).kernels[0].tags == ["autotuning"]
+    assert api.diagnose(session, path).block == (128, 1, 1)
+
+
+def test_initialisation_is_tagged(session):
+    overview = api.import_report(session, real.report("reports/gh200-triton-silu.ncu-rep"))
+    assert ["initialisation" in kernel.tags for kernel in overview.kernels] == [False, True]
+
+
+def test_nvtx_ranges_are_shown_and_selectable(session):
+    ranges = api.import_report(session, real.report(NVTX)).nvtx_ranges
+    assert [(r.name, r.launches) for r in ranges[:2]] == [("run_test", 3), ("daxpy", 1)]
+    assert (
+        api.diagnose(session, real.report(NVTX), nvtx_range="init_data/").kernel
+        == "init_data_kernel"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"kernel": "daxpi_kernel"}, "Did you mean 'daxpy_kernel'"),
+        ({"nvtx_range": "daxpi"}, "Did you mean 'daxpy'"),
+        ({"launch": 3}, "0 to 2"),
+        ({"launch": 0, "kernel": "daxpy"}, "first match is 1"),
+    ],
+)
+def test_a_selection_that_misses_says_what_there_is(session, arguments, message):
+    with pytest.raises(NcuMcpError, match=message):
+        api.diagnose(session, real.report(NVTX), **arguments)
+
+
+def test_says_what_a_report_can_and_cannot_answer(session):
+    full = api.import_report(session, real.report("nvidia:sobelDouble.ncu-rep"))
+    assert list(full.cannot_answer) == ["CPU time, copies, start-up and stream overlap"]
+    assert (
+        full.settings.cache_control,
+        full.settings.clock_control,
+        full.settings.replay_passes,
+    ) == ("all", "base", 42)
+    basic = api.import_report(session, real.report("reports/a10-linear-105-launches.ncu-rep"))
+    assert "which unit limits" in basic.can_answer
+    assert "why warps stall" in basic.cannot_answer
+
+
+def test_names_the_slowest_rank_and_where_it_loses():
+    times = [(0, "halo", 10), (0, "solve", 90), (1, "halo", 110), (1, "solve", 90)]
+    launches = [
+        LaunchInfo(index=i, kernel=name, signature=name, duration_ns=ns, rank=rank)
+        for i, (rank, name, ns) in enumerate(times)
+    ]
+    ranks = summarise_ranks(launches)
+    assert (ranks.slowest_rank, ranks.imbalance, ranks.kernel, ranks.launch) == (
+        1,
+        1.333,
+        "halo",
+        2,
+    )
