@@ -9,8 +9,7 @@ from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.readers.base import Reader
 from ncu_mcp.readers.formats import open_file, open_text
 from ncu_mcp.readers.limits import check_launch_count
-from ncu_mcp.readers.native.reader import NativeReader
-from ncu_mcp.readers.native.worker import Worker
+from ncu_mcp.readers.native.reader import Library, NativeReader
 from ncu_mcp.readers.ranks import RankReader, rank_reports
 from ncu_mcp.readers.recent import Recent
 from ncu_mcp.readers.versions import FileVersion, version_of
@@ -33,7 +32,7 @@ class OpenReport:
 
 class ReportStore:
     def __init__(self) -> None:
-        self._worker = Worker()
+        self._library = Library()
         self._open: Recent[str, OpenReport] = Recent(_BUDGET_BYTES, _weigh)
         self._paths: Recent[str, Path] = Recent(_PATHS_KEPT)
 
@@ -50,7 +49,7 @@ class ReportStore:
         return self._open_path(_locate(reference))
 
     def close(self) -> None:
-        self._worker.close()
+        self._library.close()
         self._open.clear()
 
     def _open_id(self, report_id: str) -> OpenReport:
@@ -87,7 +86,9 @@ class ReportStore:
             )
 
         def load() -> OpenReport:
-            reader = self._read_ranks(versions) if is_folder else open_file(*versions, self._worker)
+            reader = (
+                self._read_ranks(versions) if is_folder else open_file(versions[0], self._library)
+            )
             report_ids.remember(report_id, path)
             in_memory = not is_folder and not isinstance(reader, NativeReader)
             return OpenReport(report_id, path, reader, versions[0].size if in_memory else 0)
@@ -101,7 +102,7 @@ class ReportStore:
         launches = 0
         for version in versions:
             try:
-                readers.append(open_file(version, self._worker))
+                readers.append(open_file(version, self._library))
             except NcuMcpError as error:
                 problem = f"{version.path.name!r}: {error.problem}"
                 raise NcuMcpError(problem, error.remedy) from error

@@ -4,9 +4,8 @@ from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.readers.base import Reader
 from ncu_mcp.readers.limits import MAX_TEXT_BYTES, check_size
 from ncu_mcp.readers.native.framing import MAGIC
-from ncu_mcp.readers.native.reader import NativeReader
+from ncu_mcp.readers.native.reader import Library, NativeReader
 from ncu_mcp.readers.native.unpack import ZSTD_MAGIC
-from ncu_mcp.readers.native.worker import Worker
 from ncu_mcp.readers.versions import FileVersion
 
 _HEAD_BYTES = 4096
@@ -31,11 +30,11 @@ _OTHER_FILES = (
 )
 
 
-def open_file(version: FileVersion, worker: Worker) -> Reader:
+def open_file(version: FileVersion, library: Library) -> Reader:
     with version.path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     if head.startswith((MAGIC, ZSTD_MAGIC)):
-        return NativeReader(version, worker)
+        return NativeReader(version, library)
     _refuse_other_files(head, version)
     check_size(version.size, MAX_TEXT_BYTES, "This file is not a binary report, and as text it")
     from ncu_mcp.readers.text.recognise import decode, read_text

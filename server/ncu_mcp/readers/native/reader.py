@@ -3,53 +3,136 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
-from ncu_mcp.model import KernelCode, Launch, Report, Timeline
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.model import KernelCode, Launch, LaunchInfo, Metric, Report, Timeline
+from ncu_mcp.privacy import redact
 from ncu_mcp.readers.native import extract, unpack
-from ncu_mcp.readers.native.code import read_code
-from ncu_mcp.readers.native.framing import read_framing
-from ncu_mcp.readers.native.session_info import read_settings
+from ncu_mcp.readers.native.framing import damaged, read_framing
+from ncu_mcp.readers.native.index import file_positions, list_launches
+from ncu_mcp.readers.native.session_info import host_names, read_settings
 from ncu_mcp.readers.native.worker import Worker
+from ncu_mcp.readers.recent import Recent
 from ncu_mcp.readers.versions import FileVersion
 
 T = TypeVar("T")
+Part = Launch | KernelCode | tuple[Timeline, ...]
+PartT = TypeVar("PartT", bound=Part)
+
+# A call takes well under a second; these leave room for a huge kernel on a slow network drive.
+_TIMEOUT_S = 30.0
+_SLOWEST_BYTES_PER_S = 10 * 2**20
+_LAUNCHES_PER_CALL = 16
+_CACHE_BYTES = 64 * 2**20
+
+
+class Library:
+    """What all binary reports share: the worker, and the parts that it read lately."""
+
+    def __init__(self, worker: Worker | None = None, timeout_s: float = _TIMEOUT_S) -> None:
+        self.worker = worker or Worker()
+        self.timeout_s = timeout_s
+        self.parts: Recent[Hashable, Part] = Recent(_CACHE_BYTES, _weigh)
+
+    def close(self) -> None:
+        self.worker.close()
+        self.parts.clear()
 
 
 class NativeReader:
-    def __init__(self, version: FileVersion, worker: Worker) -> None:
+    def __init__(self, version: FileVersion, library: Library) -> None:
+        self._version = version
+        self._library = library
+        library.worker.start()
         self.path = version.path  # always an uncompressed report
         if unpack.needs_copy(version.path):
             folder = tempfile.mkdtemp(prefix="ncu-mcp-")
-            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            remove_copy = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
             self.path = Path(folder, "report.ncu-rep")
-            unpack.write_plain_copy(version.path, self.path)
+            try:
+                unpack.write_plain_copy(version.path, self.path)
+            except BaseException:
+                remove_copy()
+                raise
         self.framing = read_framing(self.path)
-        self._stamp = version.content
-        self._worker = worker
-        self._code: dict[int, KernelCode] = {}
-        self.report = Report(
-            format="ncu-rep",
-            launches=tuple(worker.map(self.path, self._stamp, extract.launch_info, None)),
-            settings=read_settings(self.framing.sessions),
-        )
+        self._positions = file_positions(self.framing)
+        self._timeout_s = library.timeout_s + self.path.stat().st_size / _SLOWEST_BYTES_PER_S
+        try:
+            self._hosts = host_names(self.framing)
+            launches = list_launches(self.path, self.framing, self._hosts)
+            settings = read_settings(self.framing)
+        except ValueError as error:
+            raise damaged(error) from error
+        if not launches:
+            raise NcuMcpError(
+                "This report holds no launches: it was cut short, or no kernel was profiled.",
+                "Capture again, and check that the kernel filter matches.",
+            )
+        version.check_unchanged()
+        self.report = Report(format="ncu-rep", launches=launches, settings=settings)
 
-    def run(self, function: Callable[..., T], index: int, *arguments: object) -> T:
-        """Return `function(action, index, *arguments)`, evaluated in the worker."""
-        return self._worker.map(self.path, self._stamp, function, [index], *arguments)[0]
+    def run(self, function: Callable[..., T], position: int, *arguments: object) -> T:
+        """Return `function(action, position, *arguments)` for that result, from the worker."""
+        return self._map(function, [position], *arguments)[0]
 
     def launch(self, index: int) -> Launch:
-        return self.run(extract.launch, index)
+        return self._cached(index, lambda: self._read_launches(slice(index, index + 1))[0])
 
     def launches(self) -> Iterator[Launch]:
-        return map(self.launch, range(len(self.report.launches)))
+        for start in range(0, len(self._positions), _LAUNCHES_PER_CALL):
+            yield from self._read_launches(slice(start, start + _LAUNCHES_PER_CALL))
 
     def code(self, index: int) -> KernelCode:
-        if index not in self._code:
-            self._code[index] = read_code(self.run, self.path, self.framing, index)
-        return self._code[index]
+        from ncu_mcp.readers.native.code import read_code
+
+        def read() -> KernelCode:
+            code = read_code(self.run, self.path, self.framing, self._positions[index])
+            self._version.check_unchanged()
+            return code
+
+        return self._cached(("code", index), read)
 
     def timelines(self, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
-        return self.run(extract.timelines, index, names)
+        read = partial(self.run, extract.timelines, self._positions[index], names)
+        return self._cached(("timelines", index, *names), read)
+
+    def _read_launches(self, span: slice) -> list[Launch]:
+        found = self._map(extract.counters, self._positions[span])
+        return list(map(self._launch, self.report.launches[span], found))
+
+    def _cached(self, key: Hashable, read: Callable[[], PartT]) -> PartT:
+        return cast(PartT, self._library.parts.get((self._version, key), read))
+
+    def _map(self, function: Callable[..., T], positions: list[int], *arguments: object) -> list[T]:
+        worker, source = self._library.worker, (self.path, self._version.content)
+        try:
+            return worker.map(source, self._timeout_s, function, positions, *arguments)
+        finally:
+            # The native reader reopens the file as it goes, and misreads one that was replaced.
+            try:
+                self._version.check_unchanged()
+            except NcuMcpError:
+                worker.forget()
+                raise
+
+    def _launch(self, info: LaunchInfo, counters: extract.Counters) -> Launch:
+        if not counters.name:
+            raise damaged(f"NVIDIA's reader finds launch {info.index} empty")
+        metrics = {name: Metric(name, value, unit) for name, value, unit in counters.metrics}
+        for name, value, unit in counters.metrics:
+            if isinstance(value, str) and not name.startswith(("breakdown:", "group:", "device__")):
+                metrics[name] = Metric(name, redact(value, self._hosts), unit)
+        return Launch(info, metrics, counters.opcodes, counters.advice)
+
+
+def _weigh(part: Part) -> int:
+    """Roughly, in bytes."""
+    if isinstance(part, Launch):
+        return 1000 + 300 * len(part.metrics)
+    if isinstance(part, KernelCode):
+        return 2**20 + 1500 * len(part.instructions) + sum(map(len, part.sources.values()))
+    return 1000 + sum(80 * len(timeline.values) for timeline in part)

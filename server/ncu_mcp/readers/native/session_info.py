@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ncu_mcp.model import CaptureSettings
 from ncu_mcp.privacy import redact, redact_command
+from ncu_mcp.readers.native.framing import Framing
 from ncu_mcp.readers.native.wire import Message
 
 # Field numbers in the session message and its parts.
@@ -23,14 +24,19 @@ _NCU_PATH = re.compile(r'.*?(?:ncu|nv-nsight-cu-cli)(?:\.exe)?"?(?=\s|$)', re.IG
 _BOOST_BY_DEFAULT_SINCE = "2026.1"
 
 
-def read_settings(sessions: Sequence[Message]) -> CaptureSettings:
+def host_names(framing: Framing) -> set[str]:
+    systems = (s for part in framing.sessions for n in _SYSTEMS for s in part.messages(n))
+    names = {system.text(_COMPUTER_NAME) for system in systems}
+    return names | {block.process[0] for block in framing.blocks if block.process}
+
+
+def read_settings(framing: Framing) -> CaptureSettings:
     """Each block's header holds a part of the session."""
+    sessions, hosts = framing.sessions, host_names(framing)
     version = _ncu_version(sessions)
     command_line = next((text for part in sessions if (text := part.text(_COMMAND_LINE))), None)
     if not command_line:
         return CaptureSettings(ncu_version=version)
-    systems = [system for part in sessions for n in _SYSTEMS for system in part.messages(n)]
-    hosts = [system.text(_COMPUTER_NAME) for system in systems]
     options, program = _split_command(command_line)
     default_clock = version and ("boost" if version >= _BOOST_BY_DEFAULT_SINCE else "base")
     return CaptureSettings(

@@ -1,36 +1,45 @@
 """The worker process: answers pickled requests, so that a native crash costs one call."""
 
+import faulthandler
 import os
 import pickle
+import signal
 import sys
 from typing import Any
 
-import ncu_report
-
 
 def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends us
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the native code prints must stay off the pipe
     loaded: object = None
     actions: list[tuple[Any, int]] = []
     while True:
         try:
-            path, stamp, function, indexes, arguments = pickle.load(sys.stdin.buffer)
+            source, function, indexes, arguments, timeout_s = pickle.load(sys.stdin.buffer)
         except EOFError:
-            return
+            os._exit(0)
+        # Ends a hang even if the parent has been killed, since it doesn't need the GIL.
+        faulthandler.dump_traceback_later(timeout_s, exit=True)
         try:
-            if loaded != (path, stamp):
-                context = ncu_report.load_report(path)
-                actions = [(part, i) for part in context for i in range(part.num_actions())]
-                loaded = (path, stamp)
+            if loaded != source:
+                actions, loaded = _load(source[0]), source
             reply: object = [
                 function(actions[index][0].action_by_idx(actions[index][1]), index, *arguments)
-                for index in (range(len(actions)) if indexes is None else indexes)
+                for index in indexes
             ]
         except Exception as error:
-            reply = f"{type(error).__name__}: {error}"
+            reply = type(error).__name__  # the message could quote a host name from the file
+        faulthandler.cancel_dump_traceback_later()
         pickle.dump(reply, replies)
         replies.flush()
+
+
+def _load(path: str) -> list[tuple[Any, int]]:
+    import ncu_report
+
+    context = ncu_report.load_report(path)
+    return [(part, i) for part in context for i in range(part.num_actions())]
 
 
 if __name__ == "__main__":

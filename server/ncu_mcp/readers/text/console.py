@@ -36,7 +36,7 @@ _PROCESS = re.compile(r"\[[0-9]+\] [^@]*@(\S*)")
 _DEVICE = re.compile(r"Device [0-9]+(?:, CC \S+)?")
 _MESSAGE = re.compile(r"(?:OPT|WRN|INF|ERR|OK)(?: |$)")
 _ESTIMATE = re.compile(r"Est\. (Local )?Speedup: ([0-9]{1,3}(?:\.[0-9]+)?)%")
-_RANGE = re.compile(r"<(?:[0-9]+,)?(.*)>")
+_RANGE = re.compile(r"<(?:[0-9]+,( ?))?(.*)>")
 _RANGE_ATTRIBUTE = re.compile(r"\w+: .*")
 _SUMMARY_COLUMNS = ("Minimum", "Maximum", "Average")
 # The terminal doesn't print a rule's id, so those that a diagnosis quotes are told by their text.
@@ -246,7 +246,8 @@ class _Page:
     def _range(self, words: str) -> None:
         found = _RANGE.fullmatch(words)
         if found and words != DEFAULT_DOMAIN:
-            entry = NvtxRange(found[1], self._range_kind, self._domain)
+            # A summary lists both kinds together, and puts a space after a start/end range's id.
+            entry = NvtxRange(found[2], "start_end" if found[1] else self._range_kind, self._domain)
             if self._sheet:
                 self._sheet.nvtx += (entry,)
             else:

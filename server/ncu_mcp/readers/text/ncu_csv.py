@@ -123,6 +123,8 @@ class Table:
                     units = [unguard(cells[i]) if i < len(cells) else "" for i in columns]
             elif self._is_ours(row, max(columns, default=0)):
                 check_launch_count(count)
+                if any(cells[len(self._header) :]):
+                    raise csv_rows.cut_short(row.number)
                 if not any(units):
                     _refuse_unscaled(names)
                 sheet = self._sheet(row)

@@ -88,7 +88,7 @@ def read_text(text: str) -> TextReader:
         failure = replace(failure, cause=redact(failure.cause, _HOST.findall(text)))
     for read in _READERS:
         if reader := read(lines):
-            problem = failure and f"{failure.cause} {failure.remedy}"
+            problem = f"{failure.cause} {failure.remedy}" if failure else None
             return replace(reader, report=replace(reader.report, failure=problem))
     raise _as_error(failure) if failure else _not_results(text)
 
