@@ -9,6 +9,11 @@ from tests.support import real
 from tests.support.launches import launch, profile, without
 
 SHARED_PIPE = {m.SHARED_PIPE + m.ELAPSED: 90.0, m.COMPUTE_TOTAL: 90.0}
+NO_DRAM_LOAD = {
+    m.MEMORY_TOTAL: 75.0,
+    "gpu__dram_throughput" + m.ELAPSED: None,
+    "lts__throughput" + m.ELAPSED: 30.0,
+}
 HOT = {"lts__t_sectors" + m.BUSIEST: 92.0}
 
 
@@ -29,6 +34,8 @@ HOT = {"lts__t_sectors" + m.BUSIEST: 92.0}
         (HOT | {m.GRID_SIZE: 2}, {"l2": 4}, "launch"),
         ({m.DURATION: 3000}, {}, "launch"),
         ({m.COMPUTE_TOTAL: 85.0}, {}, "unknown"),
+        (NO_DRAM_LOAD, {}, "dram"),
+        (NO_DRAM_LOAD | {m.device("integrated"): 1}, {}, "unknown"),
         ({m.COMPUTE_TOTAL: None}, {}, "unknown"),
         ({m.COMPUTE_TOTAL: None}, {"dram": 92}, "dram"),
         ({m.MEMORY_TOTAL: float("nan"), m.COMPUTE_TOTAL: float("nan")}, {}, "unknown"),

@@ -5,7 +5,6 @@ from ncu_mcp.analysis.pm_sampling import sampled_metrics
 from ncu_mcp.model import Launch
 
 _QUESTIONS = (
-    ("how long each kernel takes", m.DURATION, "goal survey"),
     ("which unit limits", m.COMPUTE_TOTAL, "goal triage"),
     ("what limits occupancy", m.THEORETICAL_OCCUPANCY, "goal triage"),
     ("how much data moves", m.DRAM_READ_BYTES, "goal memory"),
@@ -13,6 +12,7 @@ _QUESTIONS = (
     ("why warps stall", m.CYCLES_PER_ISSUE, "goal latency"),
     ("where it is on the roofline", m.peak_per_cycle("ffma"), f"section {m.ROOFLINE}"),
 )
+_TIMES = "how long each kernel takes"
 _LINES = "which source line is to blame"
 _TIMELINE = "how load varies during the kernel"
 _BEYOND_NCU = {
@@ -23,7 +23,8 @@ _BEYOND_NCU = {
 def coverage(
     launch: Launch, *, has_lines: bool, has_instructions: bool
 ) -> tuple[list[str], dict[str, str]]:
-    answers = [
+    answers = [(_TIMES, launch.info.duration_ns is not None, "goal survey")]
+    answers += [
         (question, bool(launch.read(concept)), remedy) for question, concept, remedy in _QUESTIONS
     ]
     for_lines = (

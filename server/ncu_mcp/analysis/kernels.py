@@ -46,7 +46,8 @@ class Configuration:
         first, *rest = self.launches
         later = [info.duration_ns for info in rest if info.duration_ns]
         slow = later and (first.duration_ns or 0) > _WARM_UP_EXCESS * max(later)
-        return first if slow and all(info.rank == first.rank for info in rest) else None
+        alike = all(info.rank == first.rank and info.invocations == 1 for info in self.launches)
+        return first if slow and alike else None
 
     @cached_property
     def steady(self) -> tuple[LaunchInfo, ...]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.loads import LIMITING, Load, Loads, active_share, blocks_per_sm
-from ncu_mcp.model import Launch
+from ncu_mcp.model import Launch, Reading
 from ncu_mcp.results.diagnosis import Limiter
 
 # With only some units measured, one must be this busy before no other is likely to be busier.
@@ -29,7 +29,7 @@ class Limit:
 def find_limit(launch: Launch, loads: Loads, *, has_peers: bool) -> Limit:
     top, untraced = loads.top, loads.untraced
     if untraced and untraced.value >= LIMITING:
-        return Limit("unknown")
+        return _by_elimination(launch, loads, untraced)
     if top and top.percent >= (LIMITING if loads.complete else _LIMITING_ALONE):
         return Limit(top.unit, top)
     if not loads.complete:
@@ -39,6 +39,16 @@ def find_limit(launch: Launch, loads: Loads, *, has_peers: bool) -> Limit:
     if has_peers and loads.peak < _IDLE_PERCENT and (launch.value(m.DURATION) or 0) > _IDLE_NS:
         return Limit("unknown", waits_for_peers=True)
     return Limit("launch" if is_grid_small(launch) or is_mostly_launch_cost(launch) else "latency")
+
+
+def _by_elimination(launch: Launch, loads: Loads, total: Reading) -> Limit:
+    """Reports from 2019 give no load for DRAM, but Memory % is the highest of L1, L2 and DRAM."""
+    caches = launch.read("lts__throughput" + m.ELAPSED) and loads.of_unit("l1")
+    has_own_dram = not launch.value(m.device("integrated"))
+    if total.name in m.MEMORY_TOTAL.names and caches and has_own_dram and not loads.of_unit("dram"):
+        meaning = "DRAM bandwidth (by elimination)"
+        return Limit("dram", Load("dram", m.Path.DRAM, meaning, total.value, total))
+    return Limit("unknown")
 
 
 def is_grid_small(launch: Launch) -> bool:

@@ -30,6 +30,9 @@ _STALL_REASONS = {
     "selected": "nothing",
 }
 _LEAST_STALL = 0.01
+# One saturated slice among dozens averages out to less than this.
+_NEARLY_IDLE = 10.0
+_BUSIEST_SLICE = "lts__throughput" + m.BUSIEST
 _LESS_WORK = {
     "dram": "moving fewer bytes: fuse it with its producer or consumer, store a narrower type, or "
     "reuse data on the chip",
@@ -109,6 +112,8 @@ def _limit(profile: Profile, assessment: Assessment) -> str:
         reason, share = next(iter(_waits(profile).items()), (None, 0))
         if reason and not assessment.findings:
             text += f" Warps wait most ({share:.0%}) for {_STALL_REASONS[reason]}."
+        if loads.peak < _NEARLY_IDLE and not profile.read(_BUSIEST_SLICE):
+            text += " These are averages, which would hide one L2 slice saturated by atomics."
         return text
     if has_failed(profile.launch):
         return "Unknown: the capture failed for this launch."

@@ -45,7 +45,8 @@ def import_report(
     all_ns = sum(group.total_ns or 0 for group in groups)
     kernels = [whole_run.summarise_kernel(group, all_ns) for group in groups[:top]]
     opportunities = []
-    for position, group in enumerate(groups[: min(top, _KERNELS_ANALYSED)]):
+    analysed = 0 if whole.from_nsight_systems else min(top, _KERNELS_ANALYSED)
+    for position, group in enumerate(groups[:analysed]):
         profile = load_profile(opened, group.typical.index)
         kernels[position] = kernels[position].model_copy(update={"limiter": profile.limit.limiter})
         opportunities += _opportunity(group, profile)
@@ -59,6 +60,8 @@ def import_report(
         has_lines=any(instruction.frames for instruction in instructions),
         has_instructions=any(instruction.counters for instruction in instructions),
     )
+    if whole.from_nsight_systems:
+        cannot = {"why a kernel takes its time": "the next capture"}
     ranks, outside = whole_run.summarise_ranks(launches), whole_run.summarise_outside(whole)
     capture = _first_capture(whole, main, launch)
     return Overview(

@@ -97,7 +97,9 @@ def _ranks(ranks: RankSummary) -> str:
 
 
 def _outside(outside: Outside) -> str:
-    parts = [f"kernels {duration(outside.kernels_ns)}", f"copies {duration(outside.copies_ns)}"]
+    parts = [f"kernels {duration(outside.kernels_ns)}"]
+    if outside.copies_ns:
+        parts.append(f"copies {duration(outside.copies_ns)}")
     if outside.start_up_call:
         call = code(outside.start_up_call, 40)
         parts.append(f"start-up {duration(outside.start_up_ns)} (the longest {call})")
