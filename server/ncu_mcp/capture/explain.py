@@ -21,7 +21,7 @@ from ncu_mcp.render.text import block, code
 _OUTPUT_BYTES = 1500
 _NAMES_LISTED = 20
 _WARNINGS_SHOWN = 3
-_ROUTINE_WARNING = re.compile(r"unmodified GPU clocks|uncontrolled GPU caches|were profiled")
+_ROUTINE_WARNING = re.compile(r"uncontrolled GPU caches|were profiled|by child processes")
 _GENERATED_NAME = re.compile(r"triton_?|triton_\w{3}_\d+")
 
 
@@ -134,6 +134,8 @@ def logged(plan: Plan, run: Run, secrets: Sequence[str]) -> Iterator[str]:
     ):
         yield f"{found.cause} {found.remedy}"
     warnings = [line for line in run.output.warnings() if not _ROUTINE_WARNING.search(line)]
+    if plan.request.clock_control == "none":  # otherwise it means that the lock failed
+        warnings = [line for line in warnings if "unmodified GPU clocks" not in line]
     for line in warnings[:_WARNINGS_SHOWN]:
         yield f"ncu warned: {code(redact(line, secrets), 200)}"
     if len(warnings) > _WARNINGS_SHOWN:

@@ -56,6 +56,13 @@ _NO_DRIVER = _Known(
     "check_environment shows what is missing. Existing reports can be analysed anywhere.",
 )
 
+_OUT_OF_MEMORY = _Known(
+    "out-of-memory",
+    r"out of memory|OutOfMemory|bad_alloc",
+    "Memory ran out. Kernel replay keeps a copy of the GPU's memory, on the host if need be.",
+    'Use replay_mode="application", which keeps no copy, or profile a small reproducer.',
+)
+
 _KNOWN = (
     _Known(
         "counter-permission",
@@ -92,12 +99,7 @@ _KNOWN = (
         "Check it with compute-sanitizer. If it is clean, shorten it or turn the watchdog off, "
         'and try fewer sections or replay_mode="application".',
     ),
-    _Known(
-        "out-of-memory",
-        r"out of memory|OutOfMemory|bad_alloc",
-        "Memory ran out. Kernel replay keeps a copy of the GPU's memory, on the host if need be.",
-        'Use replay_mode="application", which keeps no copy, or profile a small reproducer.',
-    ),
+    _OUT_OF_MEMORY,
     _Known(
         "library-not-loaded",
         r"LibraryNotLoaded",
@@ -236,11 +238,13 @@ def _program_failure(
     exit_code: str, log: str, nothing_profiled: bool, kernels: tuple[str, ...]
 ) -> Failure:
     outcome = " No kernels were profiled." if nothing_profiled else ""
+    if re.search(_OUT_OF_MEMORY.pattern, log):
+        return Failure(_OUT_OF_MEMORY.id, _OUT_OF_MEMORY.cause + outcome, _OUT_OF_MEMORY.remedy)
     if _HELPER_FAULT.search(log):
         return Failure(
             "helper-process-failed",
-            f"One of the program's helper processes failed, not a kernel.{outcome}",
-            'If it works without ncu, keep ncu out of it: process_filter="exclude-tree:NAME" '
+            f"A child process of the program failed, and ncu logged no kernel fault.{outcome}",
+            'If it is a helper that works without ncu, keep ncu out of it: process_filter="exclude-tree:NAME" '
             "(--target-processes-filter).",
             kernels,
         )
@@ -249,7 +253,7 @@ def _program_failure(
             "program-killed",
             f"The program was killed (code {exit_code}).{outcome} A common cause is host memory "
             "running out, since kernel replay backs the GPU's memory up there.",
-            'Use replay_mode="application", which keeps no copy, or profile a small reproducer.',
+            _OUT_OF_MEMORY.remedy,
             kernels,
         )
     return Failure(

@@ -33,15 +33,15 @@ KNOWN_SECTIONS = frozenset(
     }
 )
 
-# ncu gives no pass count before it runs. These are typical counts in real reports; see
-# docs/capturing.md for their range and for how the increments were found.
+# ncu gives no pass count before it runs. The totals are typical of real reports, and the
+# increments are guesses that add up to them (docs/capturing.md).
 FULL_PASSES = 40
 _TRIAGE_PASSES = 10
 _ADDED_PASSES = MappingProxyType(
     {
         "MemoryWorkloadAnalysis": 1,
-        "MemoryWorkloadAnalysis_Chart": 6,
-        "MemoryWorkloadAnalysis_Tables": 14,
+        "MemoryWorkloadAnalysis_Chart": 4,
+        "MemoryWorkloadAnalysis_Tables": 10,
         "SchedulerStats": 1,
         "WarpStateStats": 2,
         "SourceCounters": 3,

@@ -15,8 +15,6 @@ from ncu_mcp.capture.rules import working_rules
 
 REPORT_SUFFIX = ".ncu-rep"
 
-# Files in the working directory would otherwise add options and rename kernels.
-_NO_HIDDEN_INPUTS = (("--config-file", "off"), ("--rename-kernels", "off"))
 # With MPS these belong to the ncu that starts a client, not to the one that measures.
 _CLIENT_FLAGS = (
     "--nvtx",
@@ -71,6 +69,8 @@ def make_plan(asked: Request, setting: Setting, stem: Path) -> Plan:
     if per_rank:
         export += f"/rank_%q{{{request.rank_env or setting.rank_env}}}"
     options = [*capture_options(request), *_coordination(request)]
+    if _has(setting.ncu, "--rename-kernels"):  # else a file found by ncu can rename them
+        options.append(("--rename-kernels", "off"))
     options.append(("--export", export + REPORT_SUFFIX))
     argv, companions = _commands(request, setting.ncu, options)
     passes = request.expected_passes
@@ -128,11 +128,13 @@ def _commands(
 
 
 def _ncu_words(ncu: Ncu | None, options: Iterable[Option]) -> tuple[str, ...]:
-    guards = [guard for guard in _NO_HIDDEN_INPUTS if _has(ncu, guard[0])]
-    words = [ncu.path if ncu else "ncu"]
-    for flag, *value in (*guards, *options):
+    # A config.ncu-cfg in the working directory would otherwise add options of its own.
+    words = [ncu.path if ncu else "ncu", "--config-file", "off"]
+    for flag, *value in options:
         is_renamed = flag.startswith("--warp-sampling") and not _has(ncu, flag)
-        words += [flag.replace("warp-", "") if is_renamed else flag, *value]
+        option = [flag.replace("warp-", "") if is_renamed else flag, *value]
+        # A value such as `-k` would be read as the next option.
+        words += ["=".join(option)] if value and value[0].startswith("-") else option
     return tuple(words)
 
 

@@ -1,8 +1,8 @@
 """Run a plan to its end, its timeout or its cancellation."""
 
 import contextlib
-import io
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -10,17 +10,18 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, cast
+from typing import IO, Literal
 
+from ncu_mcp.capture import supervisor
 from ncu_mcp.capture.install import NCU_ENVIRONMENT
 from ncu_mcp.capture.output import Output
 from ncu_mcp.capture.plan import Plan
-from ncu_mcp.capture.supervisor import EXIT_NCU_FORCED
 
 Ending = Literal["finished", "timeout", "cancelled"]
 
 _POLL_S = 0.05
 _DRAIN_S = 2.0
+_CHUNK_BYTES = 2**16
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,21 +49,21 @@ def run_plan(
     output = Output()
     started = time.monotonic()
     # Its own session, so that Ctrl-C and a client's group kill leave it to stop ncu properly.
-    supervisor = subprocess.Popen(
-        [sys.executable, "-P", "-m", "ncu_mcp.capture.supervisor"],
+    process = subprocess.Popen(
+        [sys.executable, "-P", supervisor.__file__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
     )
-    assert supervisor.stdin and supervisor.stdout
-    reader = threading.Thread(target=_read, args=(supervisor.stdout, output), daemon=True)
+    assert process.stdin and process.stdout
+    reader = threading.Thread(target=_read, args=(process.stdout, output), daemon=True)
     reader.start()
     ending: Ending = "finished"
     try:
-        supervisor.stdin.write(json.dumps(order).encode() + b"\n")
-        supervisor.stdin.flush()
-        while ending == "finished" and supervisor.poll() is None:
+        process.stdin.write(json.dumps(order).encode() + b"\n")
+        process.stdin.flush()
+        while ending == "finished" and process.poll() is None:
             on_output(output)
             if cancelled.wait(_POLL_S):
                 ending = "cancelled"
@@ -70,15 +71,15 @@ def run_plan(
                 ending = "timeout"
     finally:
         with contextlib.suppress(BrokenPipeError):
-            supervisor.stdin.close()
-        exit_code = supervisor.wait()
+            process.stdin.close()
+        exit_code = process.wait()
         reader.join(_DRAIN_S)
     seconds = time.monotonic() - started
-    return Run(ending, exit_code == 0, exit_code == EXIT_NCU_FORCED, seconds, output)
+    return Run(ending, exit_code == 0, exit_code == supervisor.EXIT_NCU_FORCED, seconds, output)
 
 
-def _read(stream: object, output: Output) -> None:
-    with cast(io.BufferedReader, stream) as pipe:
-        while chunk := pipe.read1():
+def _read(pipe: IO[bytes], output: Output) -> None:
+    with pipe:
+        while chunk := os.read(pipe.fileno(), _CHUNK_BYTES):
             output.feed(chunk)
     output.feed(b"")

@@ -17,13 +17,12 @@ from collections.abc import Sequence
 
 import psutil
 
-EXIT_NOT_STARTED = 127
 EXIT_NCU_FORCED = 125  # ncu had to be killed, so it may have left the clocks locked
 
 _PR_SET_CHILD_SUBREAPER = 36
 _POLL_S = 0.05
 _NCU_GRACE_S = 10.0  # to restore the clocks and save the report
-_PROGRAM_GRACE_S = 2.0
+_PROGRAM_GRACE_S = 1.0
 _KILL_ROUNDS = 20
 
 
@@ -39,7 +38,7 @@ def main() -> int:
     except OSError as error:
         print(f"==ERROR== {error.filename} does not exist or is not an executable.", flush=True)
         _end_tree()
-        return EXIT_NOT_STARTED
+        return 1
     profiler = roots[-1]
     while not profiler.poll() and any(root.poll() is None for root in roots):
         if stop.wait(_POLL_S):

@@ -1,0 +1,84 @@
+import os
+import subprocess
+
+import pytest
+
+from ncu_mcp.capture import goals
+from ncu_mcp.capture.install import NCU_ENVIRONMENT
+from ncu_mcp.capture.suggest import suggest_capture
+from ncu_mcp.model import CaptureSettings, LaunchInfo, Report
+from tests.capture.helpers import values
+from tests.support import real
+
+
+def report_of(names, **options):
+    launches = tuple(
+        LaunchInfo(index=i, kernel=name, signature=name) for i, name in enumerate(names)
+    )
+    options = {name.replace("_", "-"): value for name, value in options.items()}
+    settings = CaptureSettings(options=options, program=("./app", "7"))
+    return Report(format="ncu-rep", launches=launches, settings=settings)
+
+
+def suggest(report, sections=(), **more):
+    return suggest_capture(report, report.launches[-1], sections, "Why.", **more)
+
+
+@pytest.mark.parametrize(
+    ("options", "kernel", "skip"),
+    [
+        ({}, ["a"], ["1"]),
+        ({"kernel_name": "regex:[ab]"}, ["a"], ["1"]),
+        ({"launch_skip": "49"}, [], ["51"]),
+        ({"launch_skip": "5", "kernel_name": "regex:[ab]"}, ["regex:[ab]"], ["7"]),
+        ({"kernel_name": "regex:<16>", "kernel_name_base": "demangled"}, ["regex:<16>"], ["2"]),
+        ({"kernel_id": ":7::"}, [], ["2"]),
+    ],
+)
+def test_it_aims_at_the_same_launch(collect, no_ncu, options, kernel, skip):
+    capture = suggest(report_of("aba", **options), ["SourceCounters"])
+    planned = collect(dry_run=True, **capture.arguments).argv
+    for argv in (capture.argv, planned):
+        assert (values(argv, "--kernel-name"), values(argv, "--launch-skip")) == (kernel, skip)
+    assert capture.argv[-2:] == ["./app", "7"]
+
+
+@pytest.mark.parametrize("includes", [["step/"], ["step"], ["step/", "step"], ["d@a/*/b]"]])
+def test_it_keeps_the_nvtx_filter(includes):
+    capture = suggest(report_of("a", nvtx_include=",".join(includes)))
+    assert values(capture.argv, "--nvtx-include") == includes
+
+
+def test_it_takes_the_goal_that_fits_and_no_more():
+    arguments = suggest(report_of("a"), [*goals.SECTIONS["memory"], "SourceCounters"]).arguments
+    assert (arguments["goal"], arguments["sections"]) == ("memory", ["SourceCounters"])
+    assert "command" not in arguments
+
+
+def test_it_honours_a_ban_on_locking_clocks(monkeypatch):
+    monkeypatch.setenv("NCU_MCP_LOCK_CLOCKS", "0")
+    assert values(suggest(report_of("a")).argv, "--clock-control") == ["none"]
+
+
+def test_every_suggestion_for_the_corpus_passes_validation(session, collect, no_ncu):
+    for path in (real.corpus() / "reports").iterdir():
+        report = session.reports.open(str(path)).reader.report
+        capture = suggest(report, ["SourceCounters"], import_source=True)
+        assert values(collect(dry_run=True, **capture.arguments).argv, "--section") == values(
+            capture.argv, "--section"
+        )
+
+
+def test_the_real_ncu_accepts_it(stub):
+    extra = {
+        "pm_sampling_interval": 400000,
+        "warp_sampling_interval": 0,
+        "warp_sampling_passes": 20,
+    }
+    report = report_of("aa", nvtx_include="step/", profile_from_start="off")
+    capture = suggest(
+        report, ["PmSampling", "SourceCounters"], realistic=True, import_source=True, extra=extra
+    )
+    argv = [real.nsight() / "ncu", *capture.argv[1:-2], stub]
+    done = subprocess.run(argv, env=os.environ | NCU_ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode == 0 and "the stub ran" in done.stdout
