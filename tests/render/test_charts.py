@@ -1,0 +1,106 @@
+import io
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import matplotlib
+import pytest
+from PIL import Image
+
+from ncu_mcp.api.diagnosis import diagnose
+from ncu_mcp.api.timelines import load_timeline
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.render.charts.bars import load_bars, stall_bars
+from ncu_mcp.render.charts.palette import Colour
+from ncu_mcp.render.charts.png import chart_png
+from ncu_mcp.render.charts.roofline import roofline_caption
+from ncu_mcp.results.base import Evidence
+from ncu_mcp.results.diagnosis import UnitLoad
+from tests.support import real
+
+KINDS = ("loads", "roofline", "stalls", "timeline")
+
+
+def inputs(session, name, launch=None):
+    path = real.report(name)
+    diagnosis = diagnose(session, path, launch=launch)
+    return diagnosis, load_timeline(session.reports.open(path), diagnosis.launch)
+
+
+def load(percent, reading=None):
+    evidence = Evidence(metric="m", value=reading or percent, unit="%")
+    return UnitLoad(unit="tensor", meaning="the tensor cores", percent=percent, evidence=evidence)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_chart_is_a_small_png_with_its_data_drawn(session, kind):
+    png = chart_png(kind, *inputs(session, "nvidia:sobelDouble.ncu-rep"))
+    image = Image.open(io.BytesIO(png))
+    assert image.format == "PNG"
+    assert len(png) < 60_000
+    blue = [n for n, (r, _, b) in image.convert("RGB").getcolors() if b > r + 80]
+    assert sum(blue) > 200
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "launch", "remedy"),
+    [
+        ("stalls", "rtx5090-bank-conflict-pair-basic", 0, 'goal="latency"'),
+        ("timeline", "rtx5090-bank-conflict-pair-basic", 0, 'goal="timeline"'),
+        ("roofline", "rtx5090-bank-conflict-pair-basic", 0, "SpeedOfLight_RooflineChart"),
+        ("roofline", "a100-mma-tensor-bound", 0, "HierarchicalTensorRooflineChart"),
+        ("loads", "h800-flash-attention", 4, "next capture"),
+    ],
+)
+def test_missing_data_says_what_to_capture(session, kind, name, launch, remedy):
+    with pytest.raises(NcuMcpError) as raised:
+        chart_png(kind, *inputs(session, f"reports/{name}.ncu-rep", launch))
+    assert remedy in raised.value.remedy
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kernel", [r"$\nosuch{$", "核\0\n\u202e", "k" * 10_000])
+def test_a_kernel_name_is_only_text(session, kernel):
+    diagnosis, _ = inputs(session, "nvidia:sobelDouble.ncu-rep")
+    renamed = chart_png("loads", diagnosis.model_copy(update={"kernel": kernel}), None)
+    assert renamed != chart_png("loads", diagnosis, None)
+
+
+def test_threads_and_a_users_settings_change_nothing(session):
+    given = inputs(session, "nvidia:sobelDouble.ncu-rep")
+    alone = [chart_png(kind, *given) for kind in KINDS]
+    with matplotlib.rc_context({"text.usetex": True, "figure.facecolor": "black"}):
+        with ThreadPoolExecutor(len(KINDS)) as pool:
+            assert list(pool.map(lambda kind: chart_png(kind, *given), KINDS)) == alone
+        assert matplotlib.rcParams["text.usetex"]
+
+
+def test_importing_the_charts_does_not_import_matplotlib():
+    modules = "ncu_mcp.render.charts.png, ncu_mcp.api.timelines"
+    check = f"import sys, {modules}; assert not {{'matplotlib', 'PIL'}} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_loads_are_coloured_by_their_thresholds():
+    bars = load_bars([load(59.9), load(60), load(85)])
+    assert [bar.colour for bar in bars] == [Colour.CALM, Colour.LIMITING, Colour.SATURATED]
+
+
+def test_a_half_rate_load_shows_its_counter():
+    assert "48% of a probable 50% roof" in load_bars([load(96, reading=48)])[0].meaning
+
+
+def test_stalls_add_up():
+    bars = stall_bars({"long_scoreboard": 0.7, "selected": 0.25})
+    assert [(bar.name, bar.figure) for bar in bars] == [
+        ("long_scoreboard", "70%"),
+        ("selected", "25%"),
+        ("other", "5%"),
+    ]
+
+
+def test_the_roofline_agrees_with_the_measured_dram_load(session):
+    diagnosis, _ = inputs(session, "nvidia:addConstDouble.ncu-rep")
+    assert diagnosis.loads[0].unit == "dram"
+    share = f"{diagnosis.loads[0].percent:.0f}% of the DRAM roof"
+    assert share in roofline_caption(diagnosis.roofline)
