@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.model import Launch, LaunchInfo
+from ncu_mcp.model import Launch, LaunchInfo, Metric
 from ncu_mcp.render import tables
 
 _PARQUET_GROUP_ROWS = 100_000
@@ -32,15 +32,23 @@ class Spool:
                 if not self.units.get(metric.name):
                     self.units[metric.name] = metric.unit
             self._offsets[launch.info.index] = file.tell()
-            pickle.dump(launch, file)
+            # Plain rows pickle several times faster than `Metric` objects.
+            rows = [(m.name, m.value, m.unit) for m in launch.metrics.values()]
+            pickle.dump((launch.info, rows, tables.raw_cells(launch)), file)
 
     def launch(self, index: int) -> Launch:
-        self._file.seek(self._offsets[index])
-        launch: Launch = pickle.load(self._file)
-        return launch
+        info, rows, _ = self._load(index)
+        return Launch(info, {row[0]: Metric(*row) for row in rows})
 
     def __iter__(self) -> Iterator[Launch]:
         return map(self.launch, self._offsets)
+
+    def raw_rows(self) -> Iterator[dict[str, str]]:
+        return (self._load(index)[2] for index in self._offsets)
+
+    def _load(self, index: int) -> Any:
+        self._file.seek(self._offsets[index])
+        return pickle.load(self._file)
 
 
 @contextmanager
@@ -77,9 +85,7 @@ def write_raw_csv(path: Path, spool: Spool, infos: Sequence[LaunchInfo]) -> None
         writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerow(map(tables.csv_cell, columns))
         writer.writerow([""] * len(heading) + [tables.csv_cell(spool.units[n]) for n in names])
-        for launch in spool:
-            cells = tables.raw_cells(launch)
-            writer.writerow([cells.get(column, "") for column in columns])
+        writer.writerows([row.get(column, "") for column in columns] for row in spool.raw_rows())
 
 
 def check_table_formats(formats: Collection[str]) -> None:

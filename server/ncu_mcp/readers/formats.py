@@ -1,5 +1,8 @@
 """Open a file as whatever its content says it is, and refuse other tools' files by name."""
 
+import re
+import shlex
+
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.readers.base import Reader
 from ncu_mcp.readers.limits import MAX_TEXT_BYTES, check_size
@@ -11,6 +14,7 @@ from ncu_mcp.readers.versions import FileVersion
 _HEAD_BYTES = 4096
 _NSYS_SUFFIXES = (".nsys-rep", ".qdrep", ".qdstrm")
 _NSYS_MAGICS = (b"NVIDIA Tegra Profiler Report", b"SQLite format 3\0")
+_CONTROL = re.compile(rb"[\x01-\x07\x0e-\x1a\x1c-\x1f]")
 _UNPACK = "Unpack it, and import the report inside."
 _PROFILE = "Profile it with collect_profile, which runs it under ncu."
 _READ_IT = "Give the .ncu-rep that it was made from."
@@ -55,8 +59,6 @@ def _refuse_other_files(head: bytes, version: FileVersion) -> None:
     if head and MAGIC.startswith(head):
         raise NcuMcpError("The report is cut short.", "Copy it again, or capture again.")
     if head.startswith(_NSYS_MAGICS) or (b"\0" in head and version.path.suffix in _NSYS_SUFFIXES):
-        import shlex
-
         from ncu_mcp.readers.text.nsys import SUMMARY_COMMAND
 
         raise NcuMcpError(
@@ -67,3 +69,9 @@ def _refuse_other_files(head: bytes, version: FileVersion) -> None:
     for magics, what, remedy in _OTHER_FILES:
         if head.startswith(magics):
             raise NcuMcpError(f"This is {what}, not a readable Nsight Compute report.", remedy)
+    # Random bytes are one tenth control codes. Zeros alone prove nothing, as UTF-16 has them.
+    if len(_CONTROL.findall(head)) > len(head) / 20 or (head and not head.strip(b"\0")):
+        raise NcuMcpError(
+            "This binary file is not a Nsight Compute report, or its start is damaged.",
+            "Give an .ncu-rep file, or text or CSV that ncu printed.",
+        )

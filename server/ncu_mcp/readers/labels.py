@@ -15,7 +15,14 @@ _ACCESSES = {
     for space in ("global", "local")
     for word, op in (("Loads", "ld"), ("Stores", "st"))
 }
-_UNITS = {"DRAM": "dram", "L1": "l1tex", "L2": "lts", "SM": "sm", "SMSP": "smsp"}
+_UNITS = {
+    "DRAM": "dram",
+    "L1": "l1tex",
+    "L2": "lts",
+    "SM": "sm",
+    "SMSP": "smsp",
+    "MC Channel": "mcc",
+}
 _SHORT_STALLS = {
     "dispatch": "dispatch_stall",
     "imc": "imc_miss",
@@ -143,6 +150,7 @@ LABELS: dict[str, dict[str, str]] = {
         "L1TEX Throughput": "l1tex__throughput" + _ELAPSED,
         "L1TEX Sectors": "l1tex__t_sectors.sum",
         "L2 Throughput": "lts__throughput" + _ELAPSED,
+        "Active L1TEX Cycles": "l1tex__cycles_active.sum",
         "L2 Hit Rate For Loads": "lts__t_sector_op_read_hit_rate.pct",
         "L2 Hit Rate For Stores": "lts__t_sector_op_write_hit_rate.pct",
         **{
@@ -305,14 +313,14 @@ _PIPES = {
     for label in ("ADU", "ALU", "CBU", "FMA", "FP16", "FP64", "LSU", "TEX", "TMA", "Uniform", "XU")
 }
 _FIRST_WITH_SUBPIPES = 10  # compute capability
-_METRIC_NAME = re.compile(r"[A-Za-z][\w.:]*_[\w.:]*", re.ASCII)
-_LABEL_AND_NAME = re.compile(rf"\(({_METRIC_NAME.pattern})\)$", re.ASCII)
+METRIC_NAME = re.compile(r"[A-Za-z][A-Za-z0-9.:]*+_[\w.:]*+", re.ASCII)
+_LABEL_AND_NAME = re.compile(rf"\(({METRIC_NAME.pattern})\)$", re.ASCII)
 _BREAKDOWN = re.compile(r"(?:SOL )?([A-Z][A-Z0-9]+): ([A-Za-z0-9 ]+)")
 _STALL_COLUMN = re.compile(r"stall_(\w+)( \(Not Issued\))?")
 
 
 def section_id(title: str) -> str:
-    return _IDS.get(title, title)
+    return "SpeedOfLight_RooflineChart" if "Roofline" in title else _IDS.get(title, title)
 
 
 def label_of(metric_name: str) -> tuple[str, str] | None:
@@ -325,7 +333,7 @@ def metric_of(label: str, section: str, unit: str, table: str = "", major: int =
     if stall := _STALL_COLUMN.fullmatch(label):
         reason = _SHORT_STALLS.get(stall[1], stall[1])
         return _SAMPLED_STALL + reason + ("_not_issued" if stall[2] else "")
-    if _METRIC_NAME.fullmatch(label):
+    if METRIC_NAME.fullmatch(label):
         return label
     if named := _LABEL_AND_NAME.search(label[-200:]):
         return named[1]

@@ -1,6 +1,7 @@
 """Launches as rows: `ncu`'s raw page, and a tidy table with a row per launch and metric."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ncu_mcp.model import Dim3, Launch, LaunchInfo, Metric, NvtxRange
@@ -84,6 +85,7 @@ def tidy_frame(rows: Iterable[tuple[Cell, ...]]) -> "pandas.DataFrame":
     return pandas.DataFrame(list(rows), columns=list(types), dtype=object).astype(types)
 
 
+@lru_cache(maxsize=4096)  # most counters are the same from launch to launch
 def csv_cell(value: Cell) -> str:
     """Full precision, in a form that no locale reads differently and no spreadsheet runs."""
     if value is None:

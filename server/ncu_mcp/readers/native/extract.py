@@ -50,12 +50,25 @@ def instances(metric: Any) -> list[tuple[Any, Any]]:
     if metric is None or not metric.num_instances() or not metric.has_correlation_ids():
         return []
     keys = metric.correlation_ids()
-    return [(keys.value(i), metric.value(i)) for i in range(metric.num_instances())]
+    return [(_read(keys, i), _read(metric, i)) for i in range(metric.num_instances())]
 
 
 def _value(metric: Any) -> int | float | str | None:
-    value: int | float | str | None = metric.value()
+    value = _read(metric)
     return None if value == "" or (isinstance(value, float) and not math.isfinite(value)) else value
+
+
+def _read(metric: Any, *instance: int) -> int | float | str | None:
+    """Like `IMetric.value`, which spends most of its time building a table of these methods."""
+    kind = metric.kind(*instance)
+    value: int | float | str | None = None
+    if kind in (metric.ValueKind_DOUBLE, metric.ValueKind_FLOAT):
+        value = metric.as_double(*instance)
+    elif kind in (metric.ValueKind_UINT64, metric.ValueKind_UINT32):
+        value = metric.as_uint64(*instance)
+    elif kind == metric.ValueKind_STRING:
+        value = metric.as_string(*instance)
+    return value
 
 
 def _advice(action: Action) -> tuple[NcuAdvice, ...]:

@@ -92,8 +92,8 @@ class _Lister:
     def _ranges(self, state: Message) -> Iterator[NvtxRange]:
         names = {d.integer(_DOMAIN_ID): d.text(_DOMAIN_NAME) for d in state.messages(_DOMAINS)}
         stacks = [d for t in state.messages(_THREADS) for d in t.messages(_PUSH_POP_DOMAINS)]
-        for domain in (*state.messages(_START_END_DOMAINS), *stacks):
-            is_stack = domain in stacks
+        open_ranges = state.messages(_START_END_DOMAINS)
+        for domain, is_stack in [(d, False) for d in open_ranges] + [(d, True) for d in stacks]:
             name = names.get(domain.integer(_DOMAIN_ID), "")
             for entry in domain.messages(_RANGES):
                 text = entry.text(_PUSH_POP_NAME if is_stack else _START_END_NAME)

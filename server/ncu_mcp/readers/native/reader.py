@@ -1,11 +1,7 @@
 """A binary report behind the `Reader` interface."""
 
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TypeVar, cast
 
 from ncu_mcp.errors import NcuMcpError
@@ -48,16 +44,7 @@ class NativeReader:
         self._version = version
         self._library = library
         library.worker.start()
-        self.path = version.path  # always an uncompressed report
-        if unpack.needs_copy(version.path):
-            folder = tempfile.mkdtemp(prefix="ncu-mcp-")
-            remove_copy = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            self.path = Path(folder, "report.ncu-rep")
-            try:
-                unpack.write_plain_copy(version.path, self.path)
-            except BaseException:
-                remove_copy()
-                raise
+        self.path = unpack.plain_report(version.path, owner=self)
         self.framing = read_framing(self.path)
         self._positions = file_positions(self.framing)
         self._timeout_s = library.timeout_s + self.path.stat().st_size / _SLOWEST_BYTES_PER_S
@@ -83,8 +70,17 @@ class NativeReader:
         return self._cached(index, lambda: self._read_launches(slice(index, index + 1))[0])
 
     def launches(self) -> Iterator[Launch]:
-        for start in range(0, len(self._positions), _LAUNCHES_PER_CALL):
-            yield from self._read_launches(slice(start, start + _LAUNCHES_PER_CALL))
+        from concurrent.futures import ThreadPoolExecutor
+
+        starts = range(0, len(self._positions), _LAUNCHES_PER_CALL)
+        spans = [slice(start, start + _LAUNCHES_PER_CALL) for start in starts]
+        # The worker reads the next few while the caller uses these.
+        with ThreadPoolExecutor(1) as pool:
+            ahead = pool.submit(self._read_launches, spans[0])
+            for span in spans[1:]:
+                ready, ahead = ahead.result(), pool.submit(self._read_launches, span)
+                yield from ready
+            yield from ahead.result()
 
     def code(self, index: int) -> KernelCode:
         from ncu_mcp.readers.native.code import read_code

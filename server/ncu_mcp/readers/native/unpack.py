@@ -1,6 +1,6 @@
 """A private, plain copy of a report that the native reader can't take where it lies."""
 
-import shutil
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,17 +13,28 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _CHUNK_BYTES = 2**20
 
 
-def needs_copy(path: Path) -> bool:
-    """The native reader goes by the extension, and takes only names that are valid UTF-8."""
-    name = str(path)
+def plain_report(path: Path, owner: object) -> Path:
+    """`path` itself, or else a copy that is removed with `owner`."""
+    name, is_compressed = str(path), _is_compressed(path)
+    # The native reader goes by the extension, and takes only names that are valid UTF-8.
     is_utf8 = name.encode(errors="replace").decode() == name
-    return _is_compressed(path) or name.lower().endswith(".ncu-repz") or not is_utf8
+    if is_utf8 and not is_compressed and not name.lower().endswith(".ncu-repz"):
+        return path
+    import shutil
+    import tempfile
+
+    folder = tempfile.mkdtemp(prefix="ncu-mcp-")
+    remove = weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
+    copy = Path(folder, "report.ncu-rep")
+    try:
+        (_decompress if is_compressed else shutil.copyfile)(path, copy)
+    except BaseException:
+        remove()
+        raise
+    return copy
 
 
-def write_plain_copy(path: Path, target: Path) -> None:
-    if not _is_compressed(path):
-        shutil.copyfile(path, target)
-        return
+def _decompress(path: Path, target: Path) -> None:
     # Measure first, so that a file past the limit never fills the disk.
     size = 0
     for chunk in _decompressed(path):

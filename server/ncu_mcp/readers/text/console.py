@@ -35,9 +35,11 @@ _SHAPE = re.compile(r" ?(\([0-9, ]{5,40}\))x(\([0-9, ]{5,40}\))$")
 _PROCESS = re.compile(r"\[[0-9]+\] [^@]*@(\S*)")
 _DEVICE = re.compile(r"Device [0-9]+(?:, CC \S+)?")
 _MESSAGE = re.compile(r"(?:OPT|WRN|INF|ERR|OK)(?: |$)")
-_ESTIMATE = re.compile(r"Est\. (Local )?Speedup: ([0-9]{1,3}(?:\.[0-9]+)?)%")
+_ESTIMATE = re.compile(r"Est\. (Local )?Speedup: ([0-9]{1,3}(?:\.[0-9]+)?(?:e-[0-9]+)?)%")
 _RANGE = re.compile(r"<(?:[0-9]+,( ?))?(.*)>")
 _RANGE_ATTRIBUTE = re.compile(r"\w+: .*")
+_DEEPEST_NVTX = 100
+_LONGEST_VALUE = 10_000  # lists of instances run on for pages
 _SUMMARY_COLUMNS = ("Minimum", "Maximum", "Average")
 # The terminal doesn't print a rule's id, so those that a diagnosis quotes are told by their text.
 _RULES_BY_PHRASE = {
@@ -96,7 +98,7 @@ class _Page:
         self._rows: list[PrintedRow] = []
         self._message: list[str] = []
         self._range_kind: Literal["push_pop", "start_end"] = "push_pop"
-        self._summary_ranges: tuple[NvtxRange, ...] = ()
+        self._summary_ranges: list[NvtxRange] = []
 
     def feed(self, line: str, words: str) -> None:
         if words.startswith("==") and words != "== NVTX State ==":
@@ -149,7 +151,7 @@ class _Page:
 
     def _start_launch(self, sheet: Sheet) -> None:
         self._leave_launch("table")
-        sheet.host, sheet.nvtx = self._host, self._summary_ranges
+        sheet.host, sheet.nvtx = self._host, self._summary_ranges[:_DEEPEST_NVTX]
         self._sheet = sheet
 
     def _listed_sheet(self) -> Sheet:
@@ -197,12 +199,8 @@ class _Page:
         # Values are set flush right, so a row that ends early has been moved or cut.
         if cells and (not cells[-1] or len(line.rstrip()) == self._spans[-1][1]):
             label, unit, *values = cells
-            previous = self._rows[-1] if self._rows else None
-            if previous and not label:
-                previous.values[-1] += " " + values[-1]
-                return
-            if previous and not unit and not any(values) and self._wraps(previous):
-                previous.label += label
+            if self._rows and (not label or self._continues_label(label, unit, values)):
+                self._continue_row(self._rows[-1], label, unit, values)
                 return
             if values[-1] or (label and " " not in label and (not unit or " " not in unit)):
                 self._rows.append(PrintedRow(label, unit, values, is_aligned=True))
@@ -210,16 +208,27 @@ class _Page:
         if row := by_words(line, count):
             self._rows.append(row)
 
-    def _wraps(self, row: PrintedRow) -> bool:
+    def _continues_label(self, label: str, unit: str, values: list[str]) -> bool:
         start, end = self._spans[0]
-        return self._columns is None and len(row.label) % (end - start) == 0
+        is_full = len(self._rows[-1].label) % (end - start) == 0
+        return is_full and not unit and not any(values) and "__" not in label
+
+    def _continue_row(self, row: PrintedRow, label: str, unit: str, values: list[str]) -> None:
+        """`ncu` wraps a cell at a space, or anywhere within a word that fills the column."""
+        row.label += label
+        row.unit += unit
+        for column, (start, end) in enumerate(self._spans[2 : 2 + len(row.values)]):
+            text = row.values[column]
+            in_word = " " not in text[start - end :] and len(text) >= end - start
+            if values[column] and len(text) < _LONGEST_VALUE:
+                row.values[column] += ("" if in_word else " ") + values[column]
 
     def _keep_row(self, row: PrintedRow) -> None:
         sheet = self._sheet or Sheet(signature=UNNAMED_KERNEL)
         name = sheet.metric_name(row.label, row.unit, self._section, self._table)
         # With no heading, section or header, only a metric's own name shows that this is ncu's.
         is_ncus = self._sheet or self._section or self._columns
-        if not (name or row.is_aligned) or not (is_ncus or "__" in row.label):
+        if not (name or (row.is_aligned and row.label)) or not (is_ncus or "__" in row.label):
             return
         if len(row.values) != len(self._columns or ["Value"]):
             raise misaligned(row.label)
@@ -234,12 +243,12 @@ class _Page:
         if estimate := _ESTIMATE.search(message):
             named = (rule for phrase, rule in _RULES_BY_PHRASE.items() if phrase in message)
             rule = next(named, section_id(self._section))
-            sheet.advice += (NcuAdvice(rule, float(estimate[2]), not estimate[1]),)
+            sheet.advice.append(NcuAdvice(rule, float(estimate[2]), not estimate[1]))
 
     def _start_ranges(self, words: str) -> None:
         if words.startswith("=="):
             self._leave_launch("outside")
-            self._summary_ranges = ()
+            self._summary_ranges = []
         self._enter("nvtx")
         self._range_kind = "start_end" if "Start/End" in words else "push_pop"
 
@@ -249,8 +258,8 @@ class _Page:
             # A summary lists both kinds together, and puts a space after a start/end range's id.
             entry = NvtxRange(found[2], "start_end" if found[1] else self._range_kind, self._domain)
             if self._sheet:
-                self._sheet.nvtx += (entry,)
+                self._sheet.nvtx.append(entry)
             else:
-                self._summary_ranges += (entry,)
+                self._summary_ranges.append(entry)
         elif not _RANGE_ATTRIBUTE.fullmatch(words):
             self._domain = "" if words == DEFAULT_DOMAIN else words

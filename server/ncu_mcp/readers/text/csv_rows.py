@@ -29,7 +29,7 @@ def delimiter_beside(column: str, line: str) -> str | None:
     """The delimiter of `line`, if `column` (a regex) is one of its cells."""
     edge = f"[{DELIMITERS}]"
     found = re.search(
-        rf'(?:^|{edge}) ?"? ?(?:{column}) *"? *({edge})|({edge}) ?"? ?(?:{column}) *"? *$',
+        rf'(?:^|{edge}) ?"? ?(?:{column}) *+"? *+({edge})|({edge}) ?"? ?(?:{column}) *+"? *+$',
         line,
         re.IGNORECASE,
     )

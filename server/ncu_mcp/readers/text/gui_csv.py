@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from ncu_mcp.readers.labels import METRIC_NAME
 from ncu_mcp.readers.limits import check_launch_count
 from ncu_mcp.readers.text import csv_rows
 from ncu_mcp.readers.text.csv_rows import DELIMITERS, Row
@@ -11,13 +12,13 @@ from ncu_mcp.readers.text.reader import TextReader
 from ncu_mcp.readers.text.sheet import Sheet
 from ncu_mcp.readers.text.values import read_sheets
 
-_FIRST_ROW = re.compile(rf' *"? ?ID *"? *([{DELIMITERS}]) *"? ?[0-9]', re.IGNORECASE)
+_FIRST_ROW = re.compile(rf' *+"? ?ID *+"? *+([{DELIMITERS}]) *"? ?[0-9]', re.IGNORECASE)
 _HEADING = re.compile(
     r"ID|(?:Function|Kernel|Demangled|Mangled|Device) Name|(?:Grid|Block) Size(?: \[.*)?",
     re.IGNORECASE,
 )
 # The lists of names under breakdown: and group: are no measurements.
-_METRIC = re.compile(r"(?!breakdown:|group:)[A-Za-z][\w.:]*_[\w.:]*(?: \[.*\])?")
+_METRIC = re.compile(rf"(?!breakdown:|group:){METRIC_NAME.pattern}(?: \[.*\])?")
 
 
 def read_gui_csv(lines: Sequence[str]) -> TextReader | None:
@@ -25,7 +26,7 @@ def read_gui_csv(lines: Sequence[str]) -> TextReader | None:
     sheets: list[Sheet] = []
     for number, (position, delimiter) in enumerate(starts, 1):
         span = range(position, starts[number][0] if number < len(starts) else len(lines))
-        start = re.compile(rf' *"? ?[A-Za-z][^{delimiter}]*[{delimiter}]')
+        start = re.compile(rf' *+"? ?[A-Za-z][^{delimiter}]*[{delimiter}]')
         sheets += _transpose(list(csv_rows.rows(lines, span, delimiter, start)))
         check_launch_count(len(sheets))
     return read_sheets(sheets, "gui-csv") if sheets else None

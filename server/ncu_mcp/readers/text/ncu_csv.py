@@ -10,7 +10,7 @@ from ncu_mcp.model import NcuAdvice, NvtxRange
 from ncu_mcp.readers.limits import check_launch_count
 from ncu_mcp.readers.text import csv_rows
 from ncu_mcp.readers.text.csv_rows import Row, unguard
-from ncu_mcp.readers.text.numbers import COMMA, POINT, unreadable
+from ncu_mcp.readers.text.numbers import COMMA, POINT, looks_numeric, unreadable
 from ncu_mcp.readers.text.reader import TextReader
 from ncu_mcp.readers.text.sheet import (
     DEFAULT_DOMAIN,
@@ -34,6 +34,7 @@ _IDENTITY = frozenset(
     | {"function name", "demangled name", "mangled name", "device name"}
 )
 _KERNEL_COLUMN = "Kernel[ _]Name|Function[ _]Name"
+_COUNTER = re.compile(r"[a-z0-9]+__\w+(?:\.\w+)+(?: \[.*)?")
 _NAME_AND_UNIT = re.compile(r"(.*) \[([^\[\]]*)\]")
 _NEEDS_SCALE = re.compile(r"time_|bytes|per_second|shared_mem|_size_bytes")
 _QUOTED = re.compile(r'"(.*?)"(?=\s|$)')
@@ -56,7 +57,7 @@ def read_csv(lines: Sequence[str]) -> TextReader | None:
 
 
 def _header(line: str) -> tuple[str, list[str]] | None:
-    if not re.search("(?i:name)", line[:600]) or line[:2].lstrip('"')[:1].isdigit():
+    if re.match('"?[0-9]+"?[,;]', line) or "name" not in line.lower():
         return None
     # Output that lacks a final line break runs into the header.
     glued = re.match(r'[^"]+(?="(?:ID|Process ID)",)', line)
@@ -64,7 +65,7 @@ def _header(line: str) -> tuple[str, list[str]] | None:
     delimiter = csv_rows.delimiter_beside(_KERNEL_COLUMN, line)
     cells = csv_rows.split(line, delimiter) if delimiter else []
     keys = set(map(_key, cells))
-    if delimiter and (keys & {"id", "metric name"} or any("__" in cell for cell in cells)):
+    if delimiter and (keys & {"id", "metric name"} or any(map(_COUNTER.fullmatch, cells))):
         return delimiter, cells
     return None
 
@@ -116,14 +117,15 @@ class Table:
         parts = [_NAME_AND_UNIT.fullmatch(heading) for heading in headings]
         names = [part[1] if part else name for part, name in zip(parts, headings, strict=True)]
         units = [part[2] if part else "" for part in parts]
+        last = max(*columns, *identity, 0)
         for count, row in enumerate(rows):
             cells = row.cells
             if not any(cells[i] for i in self._identity if i < len(cells)):
                 if not any(units):
                     units = [unguard(cells[i]) if i < len(cells) else "" for i in columns]
-            elif self._is_ours(row, max(columns, default=0)):
+            elif self._names_a_kernel(row):
                 check_launch_count(count)
-                if any(cells[len(self._header) :]):
+                if len(cells) <= last or any(cells[len(self._header) :]):
                     raise csv_rows.cut_short(row.number)
                 if not any(units):
                     _refuse_unscaled(names)
@@ -134,6 +136,7 @@ class Table:
 
     def _long(self, rows: Iterator[Row]) -> Iterator[tuple[int, Sheet]]:
         found: dict[object, tuple[int, Sheet]] = {}
+        kernels: set[str] = set()
         identity = itemgetter(*self._identity)
         if self._value_column not in self._at or "metric unit" not in self._at:
             raise NcuMcpError(
@@ -145,11 +148,17 @@ class Table:
         )
         last = max(name_at, unit_at, value_at, *self._identity)
         for row in rows:
-            if not self._is_ours(row, last):
-                continue
             cells = row.cells
+            if len(cells) <= last:
+                # `--print-details all` puts other, narrower tables in between.
+                if self._cell(row, "kernel name") in kernels:
+                    raise csv_rows.cut_short(row.number)
+                continue
             key = identity(cells)
             if key not in found:
+                if not self._names_a_kernel(row):
+                    continue
+                kernels.add(self._cell(row, "kernel name"))
                 found[key] = self._whole(row, "id") or 0, self._sheet(row)
                 check_launch_count(len(found))
             sheet, label, unit = found[key][1], cells[name_at], cells[unit_at]
@@ -163,14 +172,11 @@ class Table:
                 sheet.duration_range = self._cell(row, "minimum"), self._cell(row, "maximum")
         return iter(found.values())
 
-    def _is_ours(self, row: Row, last_column: int) -> bool:
+    def _names_a_kernel(self, row: Row) -> bool:
         """False for the program's own output, such as a row of numbers."""
         name = self._cell(row, "kernel name") or self._cell(row, "function name")
-        if not re.search("[A-Za-z_]", name) or POINT.fits(name):
-            return False
-        if len(row.cells) <= last_column:
-            raise csv_rows.cut_short(row.number)
-        return True
+        process = self._cell(row, "process id")
+        return bool(name) and not looks_numeric(name) and (not process or looks_numeric(process))
 
     def _sheet(self, row: Row) -> Sheet:
         function, demangled, printed, mangled = (
@@ -188,7 +194,7 @@ class Table:
             capability=capability(self._cell(row, "cc")),
             invocations=self._whole(row, "invocations") or 1,
             rank=self._whole(row, "rank"),
-            nvtx=tuple(self._ranges(row)),
+            nvtx=list(self._ranges(row)),
         )
 
     def _ranges(self, row: Row) -> Iterator[NvtxRange]:
@@ -213,7 +219,7 @@ class Table:
         percent = POINT.parse(self._cell(row, "estimated speedup").replace(",", "."))
         if percent is not None:
             whole_kernel = self._cell(row, "estimated speedup type").lower() == "global"
-            sheet.advice += (NcuAdvice(self._cell(row, "rule name"), percent, whole_kernel),)
+            sheet.advice.append(NcuAdvice(self._cell(row, "rule name"), percent, whole_kernel))
 
     def _cell(self, row: Row, key: str) -> str:
         position = self._at.get(key, len(row.cells))

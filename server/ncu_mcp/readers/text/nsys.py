@@ -80,15 +80,23 @@ def read_nsys(lines: Sequence[str]) -> TextReader | None:
     infos = tuple(_info(row, index, convention) for index, row in enumerate(kernels))
     kinds: tuple[Literal["copy", "api"], ...] = ("copy", "api")
     activities = [_activity(r, kind, convention) for kind in kinds for r in _of_kind(rows, kind)]
-    is_csv = csv_rows.delimiter_beside(r"Total[ _]Time[^,;\t|\"]*", lines[starts[0]])
+    is_csv = _delimiter(lines[starts[0]])
     format = "nsys-csv" if is_csv else "nsys-text"
     report = Report(format=format, launches=infos, activities=tuple(activities))
     return TextReader(report, lambda index: Launch(infos[index], {}))
 
 
+def _delimiter(header: str) -> str | None:
+    return csv_rows.delimiter_beside(rf"{_TOTAL.pattern}[ _]?(?:\(\w+\))?", header[:300])
+
+
 def _columns(line: str) -> list[tuple[str, str]]:
     """Each column's name and unit, or nothing if `line` is not a summary's header."""
-    found = [(name.lower().replace("_", " "), unit) for name, unit in _COLUMN.findall(line[:300])]
+    if delimiter := _delimiter(line):
+        matches = [_COLUMN.match(cell) for cell in csv_rows.split(line, delimiter)]
+    else:
+        matches = list(_COLUMN.finditer(line[:1000]))
+    found = [(m[1].lower().replace("_", " "), m[2] or "") if m else ("", "") for m in matches]
     keys = {_SYNONYMS.get(name, name) for name, _ in found}
     return found if {"total", "count"} <= keys and keys & {"name", "range"} else []
 
@@ -108,11 +116,9 @@ def _table(lines: Sequence[str], span: range) -> Iterator[_Row]:
 
 def _cells(lines: Sequence[str], span: range, count: int) -> Iterator[list[str]]:
     header = lines[span.start]
-    if delimiter := csv_rows.delimiter_beside(r"Total[ _]Time[^,;\t|\"]*", header):
-        named = [i for i, cell in enumerate(csv_rows.split(header, delimiter)) if cell]
+    if delimiter := _delimiter(header):
         start = re.compile(rf"(?:[^{delimiter}]*[{delimiter}]){{2}}")
-        for row in csv_rows.rows(lines, span[1:], delimiter, start):
-            yield [row.cells[i] for i in named if i < len(row.cells)]
+        yield from (row.cells for row in csv_rows.rows(lines, span[1:], delimiter, start))
         return
     spans, in_rows = None, False
     for line in (lines[i] for i in span[1:] if lines[i].strip()):

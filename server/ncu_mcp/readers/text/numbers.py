@@ -12,6 +12,8 @@ _LONGEST_NUMBER = 400  # the largest double, grouped
 _LARGEST_EXACT = 2**64
 _NUMERIC = re.compile(rf"[-+]?[.,]?[0-9][0-9.,{_SPACES}]*(?:[eE][-+]?[0-9]+)?")
 _EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+# The raw CSV page prints its doubles like this in every locale, beside integers that follow it.
+_SIX_DECIMALS = re.compile(r"-?[0-9]{1,309}\.[0-9]{6}")
 _IN_BASE_UNITS = "Export it again with LC_ALL=C and `--print-units base`, or give the .ncu-rep."
 
 
@@ -34,10 +36,12 @@ class Convention:
 
     def parse(self, text: str, exponent: int = 0) -> int | float | None:
         """`text` times ten to the `exponent`, or None if it isn't a number written this way."""
-        if not self.fits(text):
-            return None
+        if not _SIX_DECIMALS.fullmatch(text):
+            if not self.fits(text):
+                return None
+            text = text.translate(self._to_plain)
         # Decimal keeps 1.8984 ms at exactly 1,898,400 ns.
-        value = Decimal(text.translate(self._to_plain)).scaleb(exponent)
+        value = Decimal(text).scaleb(exponent)
         if abs(value) <= _LARGEST_EXACT and value == value.to_integral_value():
             return int(value)
         return float(value) if value.adjusted() < 308 else None
@@ -65,7 +69,7 @@ def settle(texts: Iterable[str], clues: Iterable[Clue]) -> Convention:
     proofs: dict[Convention, str] = {}
     doubtful = None
     for text in texts:
-        if "." not in text and "," not in text:
+        if ("." not in text and "," not in text) or _SIX_DECIMALS.fullmatch(text):
             continue
         as_point, as_comma = POINT.fits(text), COMMA.fits(text)
         if as_point and as_comma:

@@ -61,6 +61,17 @@ _NOT_RESULTS = (
         _GIVE_THE_REPORT,
     ),
     (
+        r", Context [0-9]+, ",
+        "This page names launches but no metrics. The details page is like this when a capture "
+        "had no sections.",
+        _GIVE_THE_REPORT,
+    ),
+    (
+        r"Sass source is not available",
+        "This source page is empty, because its report holds no SASS.",
+        _GIVE_THE_REPORT,
+    ),
+    (
         r"==PROF== Report: ",
         "This log holds no results, because ncu wrote them to a report file.",
         "Import the file that its `==PROF== Report:` line names.",
@@ -94,9 +105,10 @@ def read_text(text: str) -> TextReader:
 
 
 def _lines(text: str) -> list[str]:
-    # A line cut in two by a lone CR is fine: only progress bars and old Macs write one.
-    clean = _COLOUR.sub("", text.lstrip("\ufeff")).replace("\r\n", "\n").replace("\r", "\n")
-    lines = clean.replace("\0", "").split("\n")
+    clean = _COLOUR.sub("", text.lstrip("\ufeff")).replace("\0", "").replace("\r\n", "\n")
+    # A lone CR ends a line only on old Macs. Elsewhere it is in a progress bar or a quoted cell.
+    clean = clean.replace("\r", " " if "\n" in clean else "\n")
+    lines = clean.split("\n")
     if not _PREFIXED.search(clean, 0, 2**22):
         return lines
     # Ranks print at the same time, so each one's lines are gathered first.

@@ -20,7 +20,7 @@ _EXCESS = re.compile(
     r"total of ([0-9]{1,20}) excessive (sectors|wavefronts) \(\S+ of the total ([0-9]{1,20}) "
 )
 _EXCESS_OF = {
-    "sectors": ("memory_l2_theoretical_sectors_global", "byte", "sectors"),
+    "sectors": ("memory_l2_theoretical_sectors_global", "sector", "sectors"),
     "wavefronts": ("memory_l1_wavefronts_shared", "", ""),
 }
 # This table prints each label four times, in the order of these suffixes.
@@ -40,8 +40,8 @@ class Sheet:
     capability: tuple[int, int] | None = None
     invocations: int = 1
     rank: int | None = None
-    nvtx: tuple[NvtxRange, ...] = ()
-    advice: tuple[NcuAdvice, ...] = ()
+    nvtx: list[NvtxRange] = field(default_factory=list)
+    advice: list[NcuAdvice] = field(default_factory=list)
     duration_range: tuple[str, str] | None = None
     # Parallel lists, since a raw page shares the first two among all of its launches.
     names: list[str] = field(default_factory=list)

@@ -16,14 +16,10 @@ from ncu_mcp.readers.text.signatures import function_name
 
 _ADDRESS = re.compile(r"(?:0x)?[0-9a-fA-F]{4,16}")
 _LINE_NUMBER = re.compile(r"[1-9][0-9]{0,5}")
+_LONGEST_FILE = 50_000  # lines
 _ABSENT = ("", "-", "n/a")
 _NO_CHAIN = "A source-page CSV doesn't say which lines were inlined into which."
-# A report stores these as flags, and has no meaningful total of them.
-_FLAGS = {
-    "Address Space": ("memory_type", {"Generic": 2, "Global": 4, "Local": 8, "Shared": 16}),
-    "Access Operation": ("memory_access_type", {"Load": 2, "Store": 4}),
-}
-_UNITS = {"inst_executed": "inst", "thread_inst_": "inst", "smsp__pcsamp_warps": "warp"}
+_UNITS = {"inst_executed": "inst", "thread_inst_": "inst", "_warps_": "warp", "_sectors_": "sector"}
 
 
 @dataclass(slots=True)
@@ -92,7 +88,7 @@ def _listings(lines: Sequence[str], delimiter: str) -> list[_Listing]:
             if len(cells) <= max(at + 1, *names, 0) or line.count('"') % 2:
                 raise csv_rows.cut_short(number)
             values = {
-                name: _flag(header[i], cells[i])
+                name: cells[i]
                 for i, name in names.items()
                 if cells[i] not in _ABSENT and cells[i] != "0"
             }
@@ -105,21 +101,12 @@ def _listings(lines: Sequence[str], delimiter: str) -> list[_Listing]:
 def _source_text(line: str, cells: list[str]) -> str:
     # `ncu` doesn't escape the quotes in source text.
     verbatim = re.match(r'"[0-9]+","(.*?)","-","-"', line)
-    return verbatim[1].replace('""', '"') if verbatim else cells[1]
+    return verbatim[1].replace('""', '"').rstrip() if verbatim else cells[1]
 
 
 def _counter_columns(header: Sequence[str]) -> dict[int, str]:
-    found = {
-        position: _FLAGS[label][0] if label in _FLAGS else metric_of(label, "SourceCounters", "")
-        for position, label in enumerate(header)
-    }
+    found = {i: metric_of(label, "SourceCounters", "") for i, label in enumerate(header)}
     return {position: name for position, name in found.items() if name}
-
-
-def _flag(label: str, text: str) -> str:
-    if label not in _FLAGS:
-        return text
-    return str(sum(bit for word, bit in _FLAGS[label][1].items() if word in text))
 
 
 def _code(listing: _Listing, convention: Convention) -> KernelCode:
@@ -139,7 +126,7 @@ def _code(listing: _Listing, convention: Convention) -> KernelCode:
     sources = {
         file: "\n".join(lines.get(number, "") for number in range(1, max(lines) + 1))
         for file, lines in listing.sources.items()
-        if any(lines.values())
+        if any(lines.values()) and max(lines) <= _LONGEST_FILE
     }
     has_lines = any(instruction.frames for instruction in instructions)
     return KernelCode(
@@ -155,9 +142,8 @@ def _launch(info: LaunchInfo, code: KernelCode) -> Launch:
             totals[name] += value
         if opcode := re.match(r"(?:@!?\w+ +)?([A-Z]\w*)", instruction.sass or ""):
             opcodes[opcode[1]] += int(instruction.counters.get("inst_executed", 0))
-    flags = {name for name, _ in _FLAGS.values()}
     metrics = {
         name: Metric(name, totals[name], next((u for p, u in _UNITS.items() if p in name), ""))
-        for name in sorted(code.collected - flags)
+        for name in sorted(code.collected)
     }
     return Launch(info, metrics, dict(+opcodes))

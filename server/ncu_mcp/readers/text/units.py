@@ -18,6 +18,8 @@ def to_base(unit: str) -> tuple[str, int]:
     top, _, bottom = unit.partition("/")
     top, up = _scale(top, "ns", 9)
     bottom, down = _scale(bottom, "s", 0)
+    if bottom == "byte":
+        down = -down  # `ncu` prints 2,078 %/byte as 2.08 %/Kbyte
     base = f"{top}/{bottom}" if bottom else top
     return "hz" if base == "cycle/s" else base, up - down
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -26,8 +27,13 @@ _NOT_MEASURED = re.compile(
 )
 # Instances follow the total: "12 (5; 7)" in a terminal, "12 {2}" in the GUI.
 _TOTAL = re.compile(r"(?:([-+]?[0-9][^({]*|n/a )|)(?:\((?!!)|\{[0-9])")
-_OPCODE_COUNT = re.compile(r"[(;] ?([A-Z][\w.]{0,40}): ([^;)]+)")
-_WHOLE = re.compile(r"launch__(?!waves|occupancy_cluster)|device__|[^.]*\.(?:sum|max|min)$")
+_OPCODE_COUNT = re.compile(r"[(;] ?([A-Z][\w.]{0,40}): ?([^;)]+)")
+_WHOLE = re.compile(
+    r"launch__(?!waves|occupancy_cluster)|device__|[^.]*\.(?:sum|max|min)$"
+    r"|(?:memory_|derived__memory_|sass__|smsp__pcsamp_|(?:thread_)?inst_executed)[^.]*$"
+)
+# What a spreadsheet with decimal commas makes of 1.898400. No scaled value is that large.
+_REGROUPED = re.compile(r"[0-9]{1,3}(?:\.[0-9]{3}){2,}")
 _SCHEDULERS_PER_SM = 4
 _IPC_ROUNDING = 0.0053  # both figures are printed to two decimals
 
@@ -70,6 +76,8 @@ def _metric(name: str, unit: str, text: str, convention: Convention, index: int)
     total = _total(text)
     if name in _LISTS:
         return Metric(name, text, base)
+    if (exponent > 0 or "pct_of_peak" in name) and _REGROUPED.fullmatch(total):
+        raise unreadable(text, f"{name[:120]!r} of launch {index}")
     value = convention.parse(total.removesuffix("%").rstrip() if base == "%" else total, exponent)
     if value is not None or _NOT_MEASURED.fullmatch(total):
         return Metric(name, value, base)
@@ -120,8 +128,10 @@ def _nanoseconds(duration: Metric) -> float | None:
 def _launch(sheet: Sheet, info: LaunchInfo, convention: Convention, hosts: set[str]) -> Launch:
     metrics: dict[str, Metric] = {}
     opcodes: dict[str, int] = {}
+    # One label can stand for several metrics, and then no value is the label's own.
+    unclear = {name for name, count in Counter(sheet.names).items() if count > 1 and " " in name}
     for name, unit, text in zip(sheet.names, sheet.units, sheet.texts, strict=True):
-        if text and name not in metrics:
+        if text and name not in metrics and name not in unclear:
             metric = _metric(name, unit, text, convention, info.index)
             if isinstance(metric.value, str) and name != _GPU:
                 metric = replace(metric, value=redact(metric.value, hosts))
@@ -131,7 +141,7 @@ def _launch(sheet: Sheet, info: LaunchInfo, convention: Convention, hosts: set[s
             opcodes = opcodes or {op: int(n) for op, n in counts.items() if n is not None}
     for metric in _from_heading(sheet):
         metrics.setdefault(metric.name, metric)
-    return Launch(info, _with_basis(Launch(info, metrics)), opcodes, sheet.advice)
+    return Launch(info, _with_basis(Launch(info, metrics)), opcodes, tuple(sheet.advice))
 
 
 def _from_heading(sheet: Sheet) -> Iterator[Metric]:
@@ -146,13 +156,13 @@ def _from_heading(sheet: Sheet) -> Iterator[Metric]:
 
 
 def _with_basis(launch: Launch) -> dict[str, Metric]:
-    """Issue slots are per active cycle exactly if they agree with the IPC per active cycle."""
+    """Issue slots are per elapsed cycle if they disagree with the IPC per active cycle."""
     labels = LABELS["ComputeWorkloadAnalysis"]
     busy, ipc = launch.value(labels["Issue Slots Busy"]), launch.value(labels["Issued Ipc Active"])
-    basis = "active"
-    if busy is not None and ipc is not None:
-        agrees = abs(busy / 100 * _SCHEDULERS_PER_SM - ipc) <= _IPC_ROUNDING
-        basis = "active" if agrees else "elapsed"
+    gap = 0 if busy is None or ipc is None else abs(busy / 100 * _SCHEDULERS_PER_SM - ipc)
+    # Small values agree either way, but the spill counters came with the same release.
+    is_recent = "derived__local_spilling_requests" in launch.metrics
+    basis = "elapsed" if gap > _IPC_ROUNDING or is_recent else "active"
     renamed = (
         replace(m, name=m.name.replace(EITHER_BASIS, basis)) if EITHER_BASIS in m.name else m
         for m in launch.metrics.values()
