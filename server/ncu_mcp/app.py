@@ -11,9 +11,10 @@ from typing import Any
 import anyio.to_thread
 from mcp import types
 from mcp.server import MCPServer
-from mcp.server.mcpserver import Context
+from mcp.server.mcpserver import Context, Image
+from mcp.server.mcpserver.resources import TextResource
 
-from ncu_mcp import __version__
+from ncu_mcp import __version__, skill
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.session import Session, Watcher
 from ncu_mcp.tools import TOOLS, Tool
@@ -28,8 +29,26 @@ class _Server(MCPServer[None]):
     def __init__(self) -> None:
         self.session = Session()
         super().__init__(
-            "ncu-mcp", version=__version__, log_level="WARNING", lifespan=self._close_at_exit
+            "ncu-mcp",
+            version=__version__,
+            instructions=skill.INSTRUCTIONS,
+            log_level="WARNING",
+            lifespan=self._close_at_exit,
         )
+        for prompt in skill.PROMPTS:
+            self.prompt()(prompt)
+        for name, path in skill.pages().items():
+            text = path.read_text(encoding="utf-8")
+            title = next(line for line in text.splitlines() if line.startswith("# "))
+            self.add_resource(
+                TextResource(
+                    uri=f"skill://{skill.NAME}/{name}",
+                    name=name,
+                    description=title.removeprefix("# "),
+                    mime_type="text/markdown",
+                    text=text,
+                )
+            )
 
     @asynccontextmanager
     async def _close_at_exit(self, _: MCPServer[None]) -> AsyncIterator[None]:
@@ -47,7 +66,7 @@ class _Server(MCPServer[None]):
         watcher = _watcher(context)
         try:
             tool = _find(name)
-            _, text = await anyio.to_thread.run_sync(
+            result, text = await anyio.to_thread.run_sync(
                 tool.call, self.session, _decode(tool, arguments), watcher, abandon_on_cancel=True
             )
         except NcuMcpError as error:
@@ -55,10 +74,13 @@ class _Server(MCPServer[None]):
         except asyncio.CancelledError:
             watcher.cancelled.set()
             raise
+        content: list[types.ContentBlock] = [_text(text)]
+        if result.png:
+            content.append(Image(data=result.png, format="png").to_image_content())
         # Clients show the model only one channel, so each must be complete by itself.
         if arguments.get("format") == "json":
-            return types.CallToolResult(content=[_text(text)], structured_content=json.loads(text))
-        return types.CallToolResult(content=[_text(text)])
+            return types.CallToolResult(content=content, structured_content=json.loads(text))
+        return types.CallToolResult(content=content)
 
 
 def create_server() -> MCPServer[None]:

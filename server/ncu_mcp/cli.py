@@ -2,12 +2,14 @@
 
 import signal
 import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import click
 
 from ncu_mcp import __version__, terminal
-from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.session import Session
 from ncu_mcp.tools import TOOLS, Tool
 
@@ -26,7 +28,10 @@ class _Commands(click.Group):
         for tool in TOOLS:
             if tool.name == cmd_name.replace("-", "_"):
                 return _command(tool)
-        return super().get_command(ctx, cmd_name)
+        command = super().get_command(ctx, cmd_name)
+        if command is None and (guess := nearest(cmd_name, self.list_commands(ctx))):
+            ctx.fail(f"No such command {cmd_name!r}. Did you mean {guess!r}?")
+        return command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -41,6 +46,18 @@ def serve() -> None:
     from ncu_mcp import app
 
     app.serve()
+
+
+@main.command("install-skill")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+def install_skill(folder: Path) -> None:
+    """Copy the skill into FOLDER/ncu-cuda-profiling, such as ~/.claude/skills."""
+    from ncu_mcp import skill
+
+    try:
+        click.echo(f"Installed the skill in {skill.install(folder.expanduser())}")
+    except (NcuMcpError, OSError) as error:
+        raise click.ClickException(str(error)) from None
 
 
 def _command(tool: Tool) -> click.Command:
@@ -101,5 +118,9 @@ def _run(tool: Tool, arguments: dict[str, Any]) -> None:
     except NcuMcpError as error:
         raise click.ClickException(str(error)) from None
     terminal.show(text, is_markdown=arguments.get("format") != "json")
+    if result.png:
+        with tempfile.NamedTemporaryFile(prefix="ncu-chart-", suffix=".png", delete=False) as file:
+            file.write(result.png)
+        click.echo(f"The chart is in {file.name}", err=True)
     if result.fails_check:
         sys.exit(EXIT_FAILED_CHECK)

@@ -9,16 +9,16 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, cast
+from typing import Any, Literal, cast
 
-from pydantic import BaseModel, Field, ValidationError, create_model
+from pydantic import BaseModel, ValidationError, create_model
 
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.results.base import Result
 from ncu_mcp.session import Session, Watcher
 
 Effect = Literal["reads", "writes_new_files", "controls_job", "runs_program"]
-Format = Annotated[Literal["markdown", "json"], Field(description="Reply format")]
+Format = Literal["markdown", "json"]
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ from mcp import Client, StdioServerParameters
 NCU_MCP = str(Path(sysconfig.get_path("scripts")) / "ncu-mcp")
 
 
-def connect(*, cwd=None, env=None, mode="auto"):
+def connect(*, cwd=None, env=None, mode="auto", argv=(NCU_MCP, "serve")):
     ours = {name: value for name, value in os.environ.items() if name.startswith("NCU_MCP_")}
-    server = StdioServerParameters(command=NCU_MCP, args=["serve"], cwd=cwd, env=ours | (env or {}))
+    server = StdioServerParameters(
+        command=argv[0], args=list(argv[1:]), cwd=cwd, env=ours | (env or {})
+    )
     return Client(server, mode=mode)
 
 

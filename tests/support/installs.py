@@ -10,7 +10,7 @@ CORPUS = Path(os.environ.get("NCU_MCP_CORPUS", ROOT.parent / "shared" / "corpus"
 NSIGHT_VERSION = "2026.1"
 
 
-def find_nsight(version=NSIGHT_VERSION):
+def find_nsight(version: str = NSIGHT_VERSION) -> Path | None:
     """Return the folder that holds that version's `ncu` and its `extras`, or None."""
     named = [os.environ.get("NCU_MCP_NCU"), shutil.which("ncu")]
     candidates = [

@@ -18,6 +18,11 @@ class Result(BaseModel):
         """Whether the CLI should exit non-zero, so that a CI job can gate on this answer."""
         return False
 
+    @property
+    def png(self) -> bytes | None:
+        """A picture to send beside the text."""
+        return None
+
 
 class Evidence(Result):
     """A metric under `ncu`'s own name, with its stored value in base units."""

@@ -111,3 +111,8 @@ class Diagnosis(Result):
     next_steps: list[str]
     missing_sections: list[str]
     next_capture: NextCapture | None
+    chart: Annotated[bytes | None, Field(exclude=True, repr=False)] = None
+
+    @property
+    def png(self) -> bytes | None:
+        return self.chart

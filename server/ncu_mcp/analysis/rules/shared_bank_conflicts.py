@@ -93,8 +93,9 @@ def _fix(profile: Profile, turns: float) -> str:
         )
     if turns >= _COLUMN_WALK:
         return (
-            f"The {side} walk down a column of a tile whose rows are a multiple of 32 words. "
-            "Pad each row by one element (`[N][N + 1]`), or XOR the column index with the row."
+            f"The {side} conflict as when a warp walks down a column of a tile with rows of "
+            "32 words. Pad each row by one element (`[N][N + 1]`), or XOR the column index "
+            "with the row."
         )
     return (
         f"In the {side}, neighbouring threads are several words apart. Give them adjacent words "
