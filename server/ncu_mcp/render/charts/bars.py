@@ -57,4 +57,4 @@ def _level(percent: float) -> Colour:
 def _stall(reason: str, share: float) -> Bar:
     if reason == "selected":
         return Bar(reason, "issuing, not a stall", 100 * share, Colour.GOOD)
-    return Bar(reason, f"for {_STALL_REASONS[reason]}", 100 * share, Colour.CALM)
+    return Bar(reason, _STALL_REASONS[reason], 100 * share, Colour.CALM)

@@ -28,7 +28,10 @@ def timeline_caption(timeline: KernelTimeline) -> str:
             f"Dashed edges mark an extent inferred from the {' or the '.join(inferred)}."
         )
     if not all(series.extent for series in shown):
-        sentences.append("Where the extent is unknown, time starts at the row's first sample.")
+        sentences.append(
+            "Where the extent is unknown, time starts at the row's first sample, and the load may "
+            "be other work on the GPU."
+        )
     if len(shown) < len(timeline.series):
         sentences.append("Tensor samples, all under 1%, are left out.")
     if timeline.runs_differ:
