@@ -49,7 +49,7 @@ def test_a_regression_shows_its_new_finding(session):
 
 
 def test_differing_clocks_are_stated(session):
-    (difference,) = samples(session, "sobelDouble", "sobelFloat").differences[:1]
+    (difference,) = samples(session, "sobelDouble", "sobelFloat").differences
     assert "1.05 to 0.94 GHz" in difference
 
 

@@ -138,18 +138,14 @@ def _settings(before: Side, after: Side) -> Iterator[str]:
 
 
 def _work(before: Side, after: Side) -> Iterator[str]:
-    """Restructuring changes some of these too, so each is a reason to check, not a verdict."""
+    """A rewrite can change any one of these measures; another problem size changes them all."""
     first, second = _amounts(before.profile), _amounts(after.profile)
     known = [name for name in first if first[name] and second[name]]
     # Threads say little once the operations or the bytes themselves are counted.
     telling = [name for name in known if name != "threads"] or known
-    changed = [
-        f"{name} {first[name]:,.0f} to {second[name]:,.0f}"
-        for name in telling
-        if _apart(first[name], second[name], _WORK_DIFFERS)
-    ]
-    if changed:
-        yield f"The amount of work may differ ({'; '.join(changed)}): check the problem size."
+    if telling and all(_apart(first[name], second[name], _WORK_DIFFERS) for name in telling):
+        changed = "; ".join(f"{name} {first[name]:,.0f} to {second[name]:,.0f}" for name in telling)
+        yield f"The amount of work may differ ({changed}): check the problem size."
 
 
 def _amounts(profile: Profile) -> dict[str, float | None]:

@@ -9,7 +9,7 @@ from ncu_mcp.analysis.loads import SATURATED, Load
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.model import Reading
 
-_STALL_REASONS = {
+STALL_REASONS = {
     "long_scoreboard": "global or local loads",
     "short_scoreboard": "shared memory or special functions",
     "wait": "the previous instruction's result",
@@ -47,7 +47,7 @@ _LESS_WORK = {
 
 
 def stall_shares(profile: Profile) -> dict[str, float]:
-    stalls = {reason: profile.stall(reason) for reason in _STALL_REASONS}
+    stalls = {reason: profile.stall(reason) for reason in STALL_REASONS}
     shares = {
         reason: round(s.share, 3) for reason, s in stalls.items() if s and s.share >= _LEAST_STALL
     }
@@ -111,7 +111,7 @@ def _limit(profile: Profile, assessment: Assessment) -> str:
         text = f"Limited by latency: no unit passes {loads.peak:.0f}% of its peak."
         reason, share = next(iter(_waits(profile).items()), (None, 0))
         if reason and not assessment.findings:
-            text += f" Warps wait most ({share:.0%}) for {_STALL_REASONS[reason]}."
+            text += f" Warps wait most ({share:.0%}) for {STALL_REASONS[reason]}."
         if loads.peak < _NEARLY_IDLE and not profile.read(_BUSIEST_SLICE):
             text += " These are averages, which would hide one L2 slice saturated by atomics."
         return text

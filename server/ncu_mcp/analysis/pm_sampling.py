@@ -10,6 +10,7 @@ from ncu_mcp.results.base import Caveat
 
 _SAMPLED = re.compile(r"pmsampling:|.*Triage")
 _SM_ACTIVITY = ("sm__cycles_active.avg", "sm__inst_executed_realtime.avg.per_cycle_active")
+_ALIGNED_BY = ("profiler__pmsampler_ctxsw", "profiler__timestamp_workload")
 _DROPPED = "profiler__pmsampler_dropped_samples"
 # The span and the duration come from different passes, which differ by less than this.
 _MISMATCH = 0.05
@@ -68,7 +69,7 @@ def _remarks(
         )
     else:
         return
-    if not any(name.startswith("profiler__pmsampler_ctxsw") for name in launch.metrics):
+    if not any(name.startswith(_ALIGNED_BY) for name in launch.metrics):
         yield "With no context-switch trace, passes are only roughly aligned."
 
 

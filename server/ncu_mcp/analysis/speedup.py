@@ -76,7 +76,7 @@ def estimate_gain(profile: Profile, relief: Relief) -> Gain:
         capped_by = f"a unit at {unknown:.0f}% that this file doesn't name"
     else:
         name = _PLAIN_NAMES.get(next_limit.path, next_limit.meaning)
-        capped_by = f"{name}, at {remaining:.0f}% once this is fixed"
+        capped_by = f"{name}, whose remaining work takes {remaining:.0f}% of the present time"
     if fixed > max(busy, waiting):
         capped_by = "the fixed cost of a launch"
     speedup = Speedup(

@@ -18,6 +18,7 @@ from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg,
 from ncu_mcp.api.source import finding_lines
 from ncu_mcp.capture.suggest import suggest_capture
 from ncu_mcp.model import Report
+from ncu_mcp.render.charts.missing import ChartKind
 from ncu_mcp.results.base import Evidence, LineRef, NextCapture
 from ncu_mcp.results.diagnosis import Diagnosis, Finding, UnitLoad
 from ncu_mcp.session import Session
@@ -39,6 +40,7 @@ def diagnose(
             description="Its duration from nsys or a timer, to explain a gap",
         ),
     ] = None,
+    chart: Annotated[ChartKind | None, Field(description="Also return this as a PNG")] = None,
 ) -> Diagnosis:
     """Say why a kernel is slow: the limiting unit, the causes with their metrics, source lines and
     expected gains, what won't pay, and the next capture if data is missing.
@@ -56,7 +58,7 @@ def diagnose(
     sampled = activity_metric(profile.launch)
     timelines = opened.reader.timelines(info.index, sampled) if sampled else ()
     gap = explain_gap(profile, whole.settings, measured_ns) if measured_ns else None
-    return Diagnosis(
+    result = Diagnosis(
         report_id=opened.id,
         gpu=info.gpu,
         launch=info.index,
@@ -89,6 +91,15 @@ def diagnose(
         missing_sections=assessment.missing_sections,
         next_capture=_next_capture(whole, profile, assessment, realistic=gap is not None),
     )
+    return _with_chart(result, chart, opened) if chart else result
+
+
+def _with_chart(result: Diagnosis, kind: ChartKind, opened: OpenReport) -> Diagnosis:
+    from ncu_mcp.api.timelines import load_timeline
+    from ncu_mcp.render.charts.png import chart_png
+
+    timeline = load_timeline(opened, result.launch) if kind == "timeline" else None
+    return result.model_copy(update={"chart": chart_png(kind, result, timeline)})
 
 
 def load_profile(opened: OpenReport, index: int) -> Profile:

@@ -16,7 +16,7 @@ _NARROW_RATIO = 32
 _PIPE = Concept("FP64 pipe", m.SPEED_OF_LIGHT, ("sm__pipe_fp64_cycles_active" + m.ELAPSED,))
 
 
-@rule("fp64-arithmetic", "defect", needs=(_PIPE,), suspected_under=("fp64", "unknown"))
+@rule("fp64-arithmetic", "defect", needs=(_PIPE,), suspected_under=("fp64",))
 def fp64_arithmetic(profile: Profile) -> Outcome:
     """Double-precision instructions fill the FP64 pipe.
 
