@@ -159,3 +159,13 @@ def test_defects_come_before_symptoms_with_larger_gains():
     defect, symptom = assess(profile(values)).findings
     assert (defect.id, symptom.id) == ("uncoalesced-global", "load-latency")
     assert defect.speedup.expected < symptom.speedup.expected
+
+
+def test_local_traffic_is_not_mistaken_for_low_reuse():
+    assert ids(assess(profile({m.LOCAL_SECTORS: 60e6}, l2=80)).findings) == ["local-memory"]
+
+
+@pytest.mark.parametrize(("others", "found"), [(3, ["atomic-contention"]), (20, [])])
+def test_a_mean_atomic_load_suggests_a_hot_slice_only_in_an_idle_kernel(others, found):
+    loads = dict.fromkeys(("dram", "l2", "l1", "lsu", "fma", "issue"), others)
+    assert ids(assess(profile({m.device("l2s_count"): 64}, atomic=1.5, **loads)).findings) == found

@@ -11,6 +11,8 @@ from ncu_mcp.model import Launch, Reading
 LIMITING = 60.0
 # No kernel holds a unit at 100%; the best reach about 90%, so from here little is left.
 SATURATED = 85.0
+# One saturated L2 slice among dozens averages out to less than this.
+NEARLY_IDLE = 10.0
 # Healthy A100 and H100 runs load their busiest L2 slice up to 1.8 times the mean.
 _HOT_SLICE_RATIO = 3.0
 # Exports round to two decimals, and passes differ a little.

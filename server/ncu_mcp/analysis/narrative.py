@@ -5,7 +5,7 @@ from ncu_mcp.analysis.assessment import Assessment
 from ncu_mcp.analysis.caveats import has_failed, is_debug_build
 from ncu_mcp.analysis.kernels import is_library_kernel
 from ncu_mcp.analysis.limiter import is_grid_small
-from ncu_mcp.analysis.loads import SATURATED, Load
+from ncu_mcp.analysis.loads import NEARLY_IDLE, SATURATED, Load
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.model import Reading
 
@@ -30,8 +30,6 @@ STALL_REASONS = {
     "selected": "nothing",
 }
 _LEAST_STALL = 0.01
-# One saturated slice among dozens averages out to less than this.
-_NEARLY_IDLE = 10.0
 _BUSIEST_SLICE = "lts__throughput" + m.BUSIEST
 _LESS_WORK = {
     "dram": "moving fewer bytes: fuse it with its producer or consumer, store a narrower type, or "
@@ -112,7 +110,7 @@ def _limit(profile: Profile, assessment: Assessment) -> str:
         reason, share = next(iter(_waits(profile).items()), (None, 0))
         if reason and not assessment.findings:
             text += f" Warps wait most ({share:.0%}) for {STALL_REASONS[reason]}."
-        if loads.peak < _NEARLY_IDLE and not profile.read(_BUSIEST_SLICE):
+        if loads.peak < NEARLY_IDLE and not profile.read(_BUSIEST_SLICE):
             text += " These are averages, which would hide one L2 slice saturated by atomics."
         return text
     if has_failed(profile.launch):

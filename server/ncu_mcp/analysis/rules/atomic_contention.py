@@ -1,5 +1,5 @@
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.loads import LIMITING
+from ncu_mcp.analysis.loads import LIMITING, NEARLY_IDLE
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, percent, rule
 from ncu_mcp.analysis.speedup import Relief
@@ -38,7 +38,8 @@ def atomic_contention(profile: Profile) -> Outcome:
     if mean and mean.value >= _BUSY_SLICE:
         return _global(f"atomics keep L2 {mean.value:.0f}% busy", (mean,), mean.value, "high")
     slices = profile.read(m.device("l2s_count"))
-    if mean and slices and not busiest and profile.limit.limiter == "latency":
+    idle = profile.limit.limiter == "latency" and profile.loads.peak < NEARLY_IDLE
+    if mean and slices and idle and not busiest:
         if_one_slice = min(100.0, mean.value * slices.value)
         if if_one_slice >= LIMITING:
             summary = "there are enough atomics to saturate one L2 slice, if they share addresses"

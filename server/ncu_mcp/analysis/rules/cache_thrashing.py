@@ -1,4 +1,5 @@
 from ncu_mcp import metrics as m
+from ncu_mcp.analysis.loads import SATURATED
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, factor, rule
 from ncu_mcp.analysis.speedup import Relief
@@ -8,6 +9,8 @@ from ncu_mcp.metrics import Path
 _LEAST_REREADS = 3.0
 # Ordering blocks so that neighbours share tiles typically leaves a third of the DRAM reads.
 _LEFT = 1 / 3
+# An L2 hit takes about half as long as a read from a DRAM that has no queue.
+_HIT_SAVES = 0.5
 
 
 @rule("cache-thrashing", "rewrite", needs=(m.DRAM_READ_BYTES,))
@@ -24,6 +27,7 @@ def cache_thrashing(profile: Profile) -> Outcome:
     if rereads < _LEAST_REREADS or profile.limit.limiter != "dram":
         return Absent("repeated DRAM reads don't limit", (read, allocated))
     reads = read.value / (profile.dram_bytes or read.value)
+    saturated = profile.loads.peak >= SATURATED
     cache = profile.value(m.device("l2_cache_size"))
     size = f" ({cache / 2**20:.0f} MiB)" if cache else ""
     return Found(
@@ -35,7 +39,7 @@ def cache_thrashing(profile: Profile) -> Outcome:
         relief=Relief(
             left={Path.DRAM: 1 - reads * (1 - _LEFT)},
             left_at_best={Path.DRAM: 1 - reads * (1 - 1 / rereads)},
-            stalls_removed={"long_scoreboard": 1 - _LEFT},
+            stalls_removed={"long_scoreboard": (1 - _LEFT) * (1.0 if saturated else _HIT_SAVES)},
         ),
         confidence="medium",
     )

@@ -34,7 +34,7 @@ def low_reuse(profile: Profile) -> Outcome:
     pipe = max(pipes, key=lambda load: load.percent)
     if cache is None or cache.path not in _CACHE_PATHS or dram.percent >= _DRAM_IDLE:
         return Absent("no cache path limits by repeated loads", (dram.reading,))
-    needed = cache.percent * (_useful_share(profile) if cache.path is Path.L1_DATA else 1.0)
+    needed = cache.percent * _useful_share(profile, cache.path)
     if needed < LIMITING or not _LEAST_ARITHMETIC <= pipe.percent <= needed / _LEAST_IMBALANCE:
         return Absent("needed loads don't outweigh the arithmetic", (cache.reading, pipe.reading))
     tiled = profile.value(m.SHARED_STATIC) or profile.value(m.SHARED_DYNAMIC)
@@ -62,13 +62,18 @@ def low_reuse(profile: Profile) -> Outcome:
     )
 
 
-def _useful_share(profile: Profile) -> float:
-    """The fraction of the L1 data path's work that isn't conflicts or scattered sectors."""
+def _useful_share(profile: Profile, path: Path) -> float:
+    """The fraction of a path's work that isn't conflicts, scattered sectors or local memory."""
 
-    def ideal_share(ideal: float | None, total: float | None) -> float:
+    def share(ideal: float | None, total: float | None) -> float:
         return min(1.0, ideal / total) if ideal is not None and total else 1.0
 
-    shared = profile.shared_share_of_l1 or 0.0
-    in_shared = ideal_share(profile.value(m.IDEAL_WAVEFRONTS), profile.value(m.SHARED_WAVEFRONTS))
-    in_global = ideal_share(profile.value(m.IDEAL_SECTORS), profile.value(m.GLOBAL_SECTORS))
+    sectors = profile.value(m.GLOBAL_SECTORS)
+    moved = sectors and sectors + (profile.value(m.LOCAL_SECTORS) or 0)
+    # Excess sectors and wavefronts cost no extra instructions; local accesses do.
+    if path in (Path.L1_REQUESTS, Path.MIO):
+        return 1.0 if profile.shared_share_of_l1 else share(sectors, moved)
+    in_global = share(profile.value(m.IDEAL_SECTORS), moved)
+    shared = (profile.shared_share_of_l1 or 0.0) if path is Path.L1_DATA else 0.0
+    in_shared = share(profile.value(m.IDEAL_WAVEFRONTS), profile.value(m.SHARED_WAVEFRONTS))
     return shared * in_shared + (1 - shared) * in_global
