@@ -120,10 +120,9 @@ class KernelCode:
     sources: Mapping[str, str] = field(default_factory=dict)
     chain_problem: str | None = None  # why `frames` holds the innermost line only
     source_sizes: Mapping[str, int] = field(default_factory=dict)  # in bytes, when compiled
-    # Disassembly is slow, so a reader may put it off: this returns the code with its SASS,
-    # scoreboards and inlining chains.
+    # Disassembly is slow, so a reader may put it off: this returns the code with its SASS.
     disassemble: "Callable[[], KernelCode] | None" = field(default=None, compare=False)
-    has_callees: bool = True  # False: nothing is inlined or called, so `frames` is already final
+    makes_calls: bool = True  # False if it is known to have no subroutines
 
 
 @dataclass(frozen=True, slots=True)

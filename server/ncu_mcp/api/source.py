@@ -17,7 +17,7 @@ from ncu_mcp.session import Session
 from ncu_mcp.source import counters, measures
 from ncu_mcp.source.cache import SourceCache
 from ncu_mcp.source.checkout import Checkout, choose_root
-from ncu_mcp.source.definition import find_definitions, rebuild_advice
+from ncu_mcp.source.definition import Definition, find_definitions, rebuild_advice
 from ncu_mcp.source.files import SourceFiles
 from ncu_mcp.source.ranking import Profile, Ranking
 from ncu_mcp.store import OpenReport
@@ -74,18 +74,21 @@ def map_to_source(
             caveats.append(few[0])
             answer["next_capture"] = few[1]
         if profile.has_lines:
-            files = SourceFiles(profile.code, checkout, session.service(SourceCache).line_map)
+            files = _files(session, profile, info, checkout)
             writer = LineWriter(ranking, files, finding)
             answer |= _lines(ranking, writer, top, context, sass)
             named = dict.fromkeys(line.frame.file for line in ranking.lines[:top])
             answer["files"] = [source_notes.describe_file(files[f], checkout) for f in named]
+            if checkout and any(files[file].state == "misfiled" for file in named):
+                notes, answer["definitions"] = _definitions(checkout, info)
+                caveats += notes
             caveats += filter(None, [source_notes.chain_caveat(ranking, top)])
         elif profile.has_sass:
             hottest = sorted(ranking.amounts.items(), key=lambda item: -item[1])[:top]
             answer["hot_sass"] = [sass_line(ranking, *item) for item in hottest]
     if not profile.has_lines and not is_library_kernel(info):
-        caveat, found = _without_lines(profile, opened.reader.report, info, checkout)
-        caveats.append(caveat)
+        notes, found = _without_lines(profile, opened.reader.report, info, checkout)
+        caveats += notes
         answer = found | answer
     return SourceMap(
         report_id=opened.id,
@@ -114,7 +117,7 @@ def finding_lines(
     profile = _profile(session, opened, index)
     if not profile.has_lines:
         return found
-    files = SourceFiles(profile.code, checkout, session.service(SourceCache).line_map)
+    files = _files(session, profile, opened.reader.report.launches[index], checkout)
     for finding in found:
         if ranking := profile.rank(measures.BY_FINDING.get(finding, ())):
             writer = LineWriter(ranking, files, finding)
@@ -136,6 +139,12 @@ def _profile(session: Session, opened: OpenReport, index: int) -> Profile:
     return session.service(SourceCache).profile(
         (opened.id, index), lambda: opened.reader.code(index)
     )
+
+
+def _files(
+    session: Session, profile: Profile, info: LaunchInfo, checkout: Checkout | None
+) -> SourceFiles:
+    return SourceFiles(profile.code, info.kernel, checkout, session.service(SourceCache).line_map)
 
 
 def _totals(ranking: Ranking) -> dict[str, Any]:
@@ -181,18 +190,28 @@ def _not_measured(
 
 def _without_lines(
     profile: Profile, report: Report, info: LaunchInfo, checkout: Checkout | None
-) -> tuple[Caveat, dict[str, Any]]:
-    definitions = find_definitions(checkout, info) if checkout else []
+) -> tuple[list[Caveat], dict[str, Any]]:
+    caveats, definitions = _definitions(checkout, info) if checkout else ([], [])
+    found: dict[str, Any] = {"definitions": definitions}
+    if not profile.code.instructions and (profile.code.sources or profile.code.source_sizes):
+        return caveats, found  # the build has line info; only the counters are missing
     advice = rebuild_advice(info, report.settings.program, definitions)
     if profile.has_sass:
         situation = "The kernel has no line info."
     elif profile.code.instructions:
-        situation = "The report has the counters, but neither the kernel's code nor its lines."
+        situation = (
+            "The report has counters but not the kernel's code. Lines need both, and line info."
+        )
     else:
         situation = "Lines also need line info, if the build lacks it."
-    if (more := len(definitions) - _MOST_DEFINITIONS) > 0:
-        advice += f" {more} more definitions have this name: narrow `source_root` to see them."
-    return Caveat(id="no-line-info", message=f"{situation} {advice}"), {
-        "definitions": definitions[:_MOST_DEFINITIONS],
-        "next_capture": source_notes.source_capture(report, info, "After the rebuild:"),
-    }
+    caveats.append(Caveat(id="no-line-info", message=f"{situation} {advice}"))
+    found["next_capture"] = source_notes.source_capture(report, info, "Then capture again.")
+    return caveats, found
+
+
+def _definitions(checkout: Checkout, info: LaunchInfo) -> tuple[list[Caveat], list[Definition]]:
+    definitions = find_definitions(checkout, info)
+    more = len(definitions) - _MOST_DEFINITIONS
+    message = f"{more} more definitions have this name: narrow `source_root` to see them."
+    caveats = [Caveat(id="more-definitions", message=message)] if more > 0 else []
+    return caveats, definitions[:_MOST_DEFINITIONS]

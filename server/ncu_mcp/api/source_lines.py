@@ -45,10 +45,14 @@ def share(amount: float, total: float) -> float:
 
 
 def sass_line(ranking: Ranking, position: int, amount: float) -> SassLine:
-    instructions = ranking.profile.disassembled.code.instructions
-    instruction = instructions[position]
-    offset = hex(instruction.pc - instructions[0].pc)
-    return SassLine(offset=offset, text=instruction.sass, share=share(amount, ranking.total))
+    flow = ranking.profile.flow
+    start, instruction = flow.instructions[0].pc, flow.instructions[position]
+    text, target = instruction.sass, flow.operations[position].target
+    if text and target and target >= start:
+        text = text.replace(hex(target), hex(target - start))
+    return SassLine(
+        offset=hex(instruction.pc - start), text=text, share=share(amount, ranking.total)
+    )
 
 
 class LineWriter:
@@ -65,9 +69,9 @@ class LineWriter:
         notes = []
         if found.is_edited:
             notes.append("edited since the capture")
-        elif file.state == "mismatched":
-            notes.append("the file has changed since the build; the line may have moved")
-        elif file.state == "unverified":
+        elif file.state == "mismatched" and found.text is None:
+            notes.append("its number at build time; the file has changed")
+        elif file.state in ("unverified", "mismatched"):
             notes.append("text unverified")
         if callers := line.parts[0].placement.callers:
             notes.append(f"called from {self._name(callers[0], line.frame)}")
@@ -88,7 +92,7 @@ class LineWriter:
     def full(self, line: RankedLine, context: int, with_sass: bool) -> BlamedLine:
         file = self._files[line.frame.file]
         found = file.line(line.frame.line)
-        text, number = file.text_around(line.frame.line)
+        text, number = found.copy, found.number_in_copy
         nearby = range(max(number - context, 1), min(number + context, len(text)) + 1)
         main = line.parts[0].placement
         parts = sorted(line.parts[:_MOST_SASS], key=lambda part: part.position) if with_sass else []
@@ -127,7 +131,7 @@ class LineWriter:
         measure = self._ranking.measure
         if isinstance(measure, Blamed) and measure.reason:
             waits = [wait for wait in waits if wait.reason == measure.reason]
-        least = _LEAST_WAIT * sum(wait.samples for wait in waits)
+        least = max(_LEAST_WAIT * sum(wait.samples for wait in waits), self._profile.samples / 100)
         return [wait for wait in waits if wait.samples >= least and wait.reason not in _OWN_STALLS]
 
     def _call_sites(self, line: RankedLine) -> list[CallSite]:

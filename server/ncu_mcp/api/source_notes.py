@@ -83,10 +83,21 @@ def describe_file(file: SourceFile, checkout: Checkout | None) -> MappedFile:
         case "unverified":
             size = ", though its size is that of the compiled file" * file.has_compiled_size
             note = f"the text is unverified: the report has no copy to compare it with{size}."
+        case "mismatched" if file.anchor:
+            note = (
+                "changed since the build, and the report has no copy. The kernel is as long as it "
+                "was, so its lines are counted from its start; the text is unverified."
+            )
         case "mismatched":
             note = (
-                "not the size of the compiled file, and the report has no copy to translate lines "
-                "from. The text is unverified and may be the wrong line: rebuild and capture again."
+                "changed since the build (its size differs), and the report has no copy. The "
+                "numbers are those of the build, and the unverified text is left out: check out "
+                "that revision, or capture again with the source imported."
+            )
+        case "misfiled":
+            note = (
+                "doesn't mention the kernel's function, so the compiler recorded the wrong file. "
+                "Look for these line numbers where the function is defined."
             )
         case "ambiguous":
             note = f"{len(file.candidates)} files fit, so {fallback}. Narrow `source_root` to one."

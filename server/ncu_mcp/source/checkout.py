@@ -59,6 +59,15 @@ def path_parts(recorded: str) -> list[str]:
     return parts
 
 
+def split_lines(text: str) -> tuple[str, ...]:
+    """As a compiler counts them: `splitlines` would also break at a form feed."""
+    return tuple(text.removeprefix("\ufeff").replace("\r\n", "\n").rstrip("\n").split("\n"))
+
+
+def decode(content: bytes) -> tuple[str, ...]:
+    return split_lines(content.decode("utf-8", "replace"))
+
+
 @dataclass(frozen=True, slots=True)
 class _Listing:
     modified_ns: int | None  # None if it was too recent to trust
@@ -80,7 +89,7 @@ class Checkout:
         itself = Path(os.sep, *parts) if recorded.startswith("/") else Path(*parts)
         if itself.is_relative_to(self.root) and self._resolve(itself):
             return len(parts), [itself]
-        ignores_case = "\\" in recorded or recorded[1:2] == ":"
+        ignores_case = "\\" in recorded or recorded[1:2] == ":" or recorded.startswith("//")
         lengths = {
             path: _shared_suffix(parts, path, ignores_case)
             for folder, listing in self._walk()

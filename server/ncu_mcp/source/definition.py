@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ncu_mcp.model import LaunchInfo
-from ncu_mcp.source.checkout import Checkout, Language, language_of
-from ncu_mcp.source.files import decode
+from ncu_mcp.source.checkout import Checkout, Language, decode, language_of
 from ncu_mcp.source.structure.outline import one_line
 
 _MOST_BYTES = 200_000_000
 # Compilers that outline a loop name the kernel after the function that holds it.
 _OUTLINED = re.compile(
-    r"__omp_offloading_[0-9a-f]+_[0-9a-f]+_(.+)_l\d+|nvkernel_(.+?)_?_F\d+L\d+_?\d*_?|(.+)_\d+_gpu(?:__red)?"
+    r"__omp_offloading_[0-9a-f]+_[0-9a-f]+_(.+)_l\d+|nvkernel_(.+?)_?_F\d+L\d+_?\d*_?"
+    r"|(.+)_\d+_gpu(?:__red)?"
 )
 _MANGLED = re.compile(r"_ZL?(\d+)(\w+)")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -30,23 +30,18 @@ class Definition:
 
 def find_definitions(checkout: Checkout, launch: LaunchInfo) -> list[Definition]:
     """Search by name, so overloads and copies are all listed."""
-    name, is_outlined = _written_name(launch.kernel)
-    if not name.isidentifier():
-        return []
+    name = _written_name(launch.kernel).encode()
     found = []
     budget = _MOST_BYTES
-    # Fortran ignores case, and its compilers put the module's name before the procedure's.
-    endings = [name[i + 1 :] for i, letter in enumerate(name) if letter == "_" and name[i + 1 :]]
     for path in checkout.files():
         language = language_of(path.name)
         content = checkout.read(path) or b""
-        if language == "fortran" or name.encode() in content:
+        if language == "fortran" or name in content:
             lines = decode(content)
-            names = [name, *endings] if language == "fortran" else [name]
-            for number in _defining_lines("\n".join(lines), language, names, is_outlined):
-                found.append(
-                    Definition(checkout.relative(path), number, one_line(lines[number - 1]))
-                )
+            found += [
+                Definition(checkout.relative(path), number, one_line(lines[number - 1]))
+                for number in defining_lines("\n".join(lines), language, launch.kernel)
+            ]
         if (budget := budget - len(content)) < 0:
             break
     return found
@@ -80,28 +75,44 @@ def rebuild_advice(
     return f"{nvcc} (CMake: `-DCMAKE_CUDA_FLAGS=-lineinfo`)."
 
 
-def _written_name(kernel: str) -> tuple[str, bool]:
-    """The function's name as it stands in the source, and whether the kernel is a loop in it."""
+def defining_lines(text: str, language: Language | None, kernel: str) -> Iterator[int]:
+    name = _written_name(kernel)
+    if not name.isidentifier():
+        return
+    is_outlined = _OUTLINED.fullmatch(kernel)
+    if language == "fortran":
+        # Its compilers put the module's name before the procedure's.
+        words = name.split("_")
+        names = "|".join(filter(None, ("_".join(words[i:]) for i in range(len(words)))))
+        kind = r"(?!end)" if is_outlined else r"attributes\s*\(\s*global\s*\)"
+        pattern = rf"(?im)^[ \t]*+{kind}[\w ]{{0,40}}?\bsubroutine\s+(?P<name>{names})\b"
+    else:
+        kind = "" if is_outlined else r"__global__[^;{}]{0,400}?"
+        pattern = rf"{kind}\b(?P<name>{name})_*{_SIGNATURE}"
+        if language == "python":
+            pattern = rf"(?m)^[ \t]*+(?P<def>def[ \t]+{name})_*[ \t]*\(|{pattern}"
+        else:
+            text = without_comments(text)
+    for match in re.finditer(pattern, text):
+        yield text.count("\n", 0, match.start(match.lastgroup or 0)) + 1
+
+
+def is_misfiled(text: str, language: Language | None, kernel: str) -> bool:
+    """nvc++ can file an outlined loop under a header that has nothing to do with it."""
+    is_outlined = language == "cuda" and _OUTLINED.fullmatch(kernel)
+    name = _written_name(kernel)
+    return bool(is_outlined) and not name.startswith("_Z") and name not in re.findall(r"\w+", text)
+
+
+def without_comments(text: str) -> str:
+    """C++ with the same line numbers."""
+    return _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
+
+
+def _written_name(kernel: str) -> str:
+    """The name, as it stands in the source, of the function that is or holds the kernel."""
     outlined = _OUTLINED.fullmatch(kernel)
     name = next(filter(None, outlined.groups())) if outlined else kernel
     if mangled := _MANGLED.match(name):
         name = mangled[2][: int(mangled[1][:4])]
-    return re.sub(r"[<(\[].*", "", name).rpartition("::")[2].rstrip("_"), bool(outlined)
-
-
-def _defining_lines(
-    text: str, language: Language | None, names: list[str], is_outlined: bool
-) -> Iterator[int]:
-    name = "(?:" + "|".join(map(re.escape, names)) + ")_*"
-    if language == "fortran":
-        kind = "" if is_outlined else r"attributes\s*\(\s*global\s*\)[\w ]*?"
-        pattern = rf"(?im)^[ \t]*{kind}(?!end)[\w ]*?\bsubroutine\s+(?P<name>{name})\b"
-    else:
-        kind = r"\b" if is_outlined else r"__global__[^;{}]{0,400}?\b"
-        pattern = rf"{kind}(?P<name>{name}){_SIGNATURE}"
-        if language == "python":
-            pattern = rf"(?m)^[ \t]*(?P<def>def[ \t]+{name})[ \t]*\(|{pattern}"
-        else:
-            text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
-    for match in re.finditer(pattern, text):
-        yield text.count("\n", 0, match.start(match.lastgroup or 0)) + 1
+    return re.sub(r"[<(\[].*", "", name).rpartition("::")[2].rstrip("_")

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from ncu_mcp.model import KernelCode
-from ncu_mcp.source.checkout import Checkout, path_parts
+from ncu_mcp.source.anchor import Anchor, find_anchor
+from ncu_mcp.source.checkout import Checkout, decode, language_of, path_parts, split_lines
+from ncu_mcp.source.definition import is_misfiled
 from ncu_mcp.source.inlining import Owner, owner_of
 from ncu_mcp.source.line_map import LineMap
 
@@ -16,6 +18,7 @@ FileState = Literal[
     "differs",  # it was edited, and lines are translated
     "unverified",  # the report has no copy to check it against
     "mismatched",  # no copy either, but its size is not that of the file that was compiled
+    "misfiled",  # the compiler named a file that doesn't hold the kernel
     "ambiguous",
     "not_found",
 ]
@@ -28,8 +31,17 @@ _MOST_COMPARED = 24
 @dataclass(frozen=True, slots=True)
 class SourceLine:
     number: int  # in the checkout's file, where there is one
-    text: str | None
-    is_edited: bool = False  # `text` is then the line as it was profiled
+    copy: tuple[str, ...]  # the file that holds the line as it was profiled
+    number_in_copy: int
+    is_edited: bool
+
+    @property
+    def text(self) -> str | None:
+        return (
+            self.copy[self.number_in_copy - 1]
+            if 0 < self.number_in_copy <= len(self.copy)
+            else None
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,31 +54,20 @@ class SourceFile:
     line_map: LineMap | None = None
     candidates: tuple[str, ...] = ()
     has_compiled_size: bool = False
+    anchor: Anchor | None = None
 
     def line(self, recorded: int) -> SourceLine:
-        number, is_edited = (
-            self.line_map.translate(recorded) if self.line_map else (recorded, False)
-        )
-        lines, position = self.text_around(recorded)
-        text = lines[position - 1] if 0 < position <= len(lines) else None
-        return SourceLine(number, text, is_edited)
-
-    def text_around(self, recorded: int) -> tuple[tuple[str, ...], int]:
-        """The copy that holds the line as it was profiled, and the line's number in that copy."""
-        if self.line_map and self.current:
+        lines, number, is_edited = self.embedded or self.current or (), recorded, False
+        if self.state == "misfiled":
+            lines = ()
+        elif self.line_map and self.current:
             number, is_edited = self.line_map.translate(recorded)
-            if not is_edited:
-                return self.current, number
-        return self.embedded or self.current or (), recorded
-
-
-def split_lines(text: str) -> tuple[str, ...]:
-    """As a compiler counts them: `splitlines` would also break at a form feed."""
-    return tuple(text.removeprefix("\ufeff").replace("\r\n", "\n").rstrip("\n").split("\n"))
-
-
-def decode(content: bytes) -> tuple[str, ...]:
-    return split_lines(content.decode("utf-8", "replace"))
+            lines = lines if is_edited else self.current
+        elif self.anchor and recorded in self.anchor.lines:
+            number += self.anchor.shift
+        elif self.state == "mismatched":
+            lines = ()  # whatever has that number now may be another line
+        return SourceLine(number, lines, recorded if is_edited else number, is_edited)
 
 
 Mapper = Callable[[tuple[str, ...], tuple[str, ...]], LineMap]
@@ -75,16 +76,19 @@ Mapper = Callable[[tuple[str, ...], tuple[str, ...]], LineMap]
 class SourceFiles:
     """One call's view of the files. It reads the checkout afresh, so it is never stale."""
 
-    def __init__(self, code: KernelCode, checkout: Checkout | None, mapper: Mapper) -> None:
+    def __init__(
+        self, code: KernelCode, kernel: str, checkout: Checkout | None, mapper: Mapper
+    ) -> None:
+        self._kernel = kernel
         self._code = code
         self._checkout = checkout
         self._mapper = mapper
-        self.used: dict[str, SourceFile] = {}
+        self._found: dict[str, SourceFile] = {}
 
     def __getitem__(self, recorded: str) -> SourceFile:
-        if recorded not in self.used:
-            self.used[recorded] = self._find(recorded)
-        return self.used[recorded]
+        if recorded not in self._found:
+            self._found[recorded] = self._find(recorded)
+        return self._found[recorded]
 
     def _find(self, recorded: str) -> SourceFile:
         text = self._code.sources.get(recorded)
@@ -111,7 +115,13 @@ class SourceFiles:
             short = self._short_name(recorded)
             return SourceFile(recorded, short, state, embedded, candidates=names)
         (path,) = fitting
-        if embedded:
+        current = decode(contents[path])
+        is_only_file = self._files_named() == {recorded}
+        if is_only_file and is_misfiled(
+            "\n".join(embedded or current), language_of(path.name), self._kernel
+        ):
+            state = "misfiled"
+        elif embedded:
             state = "same" if maps[path].is_identity else "differs"
         else:
             state = "mismatched" if size and not right_size else "unverified"
@@ -120,15 +130,20 @@ class SourceFiles:
             checkout.relative(path),
             state,
             embedded,
-            decode(contents[path]),
+            current,
             maps.get(path),
             has_compiled_size=path in right_size,
+            anchor=find_anchor(self._code, self._kernel, recorded, current)
+            if state == "mismatched"
+            else None,
         )
+
+    def _files_named(self) -> set[str]:
+        return {frame.file for i in self._code.instructions for frame in i.frames}
 
     def _short_name(self, recorded: str) -> str:
         """The file's name, and its folder too if the kernel has two files of that name."""
-        files = {frame.file for i in self._code.instructions for frame in i.frames}
-        names = Counter(name for file in files for name in path_parts(file)[-1:])
+        names = Counter(name for file in self._files_named() for name in path_parts(file)[-1:])
         parts = path_parts(recorded) or ["?"]
         return "/".join(parts[-2 if names[parts[-1]] > 1 else -1 :])
 

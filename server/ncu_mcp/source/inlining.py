@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
@@ -16,7 +17,7 @@ class Owner(IntEnum):
 
 
 _TOOLKIT = re.compile(
-    r"/targets/[\w-]+/include/|/bin/\.\./+include/|^/usr/(?:include|lib\w*/gcc|lib/llvm[^/]*)/"
+    r"/targets/[\w-]+/include/|/include/(?:cccl/|cuda/(?:\w+$|__))|^/usr/(?:include|lib\w*/gcc|lib/llvm[^/]*)/"
     r"|^/(?:usr/local|usr/lib|opt)/cuda[^/]*/|/cuda[-/]?v?\d+\.\d[^/]*/include/|/hpc_sdk/"
     r"|/NVIDIA GPU Computing Toolkit/|/Microsoft Visual Studio/|/include/(?:c\+\+|crt|cuda/std)/"
     r"|/lib/clang/|/nvidia/cu\w+/include/|/cooperative_groups(?:/|\.h$)"
@@ -95,6 +96,19 @@ def place(flow: Flow) -> list[tuple[Placement, ...]]:
     return placed
 
 
+def may_be_callers_work(placed: list[tuple[Placement, ...]], accesses: Iterable[int]) -> bool:
+    """Whether the SASS could show one of these accesses to be in a bare wrapper."""
+    sites = _call_sites(placement for its in placed for placement in its)
+    return any(len(sites[placement.frame]) > 1 for i in accesses for placement in placed[i])
+
+
+def _call_sites(placements: Iterable[Placement]) -> dict[Frame, set[Frame]]:
+    sites: dict[Frame, set[Frame]] = defaultdict(set)
+    for placement in placements:
+        sites[placement.frame].update(placement.callers[:1])
+    return sites
+
+
 def _lacks_lines(flow: Flow, subroutine: Subroutine) -> bool:
     """The compiler's own routines, such as division, inherit the line of the code before them."""
     inherited = flow.instructions[subroutine.body.start - 1].frames
@@ -106,12 +120,11 @@ def _callers_work(flow: Flow, placed: list[tuple[Placement, ...]]) -> list[int]:
     inlined = {i: its[0] for i, its in enumerate(placed) if len(its) == 1 and its[0].callers}
     # What each inlined call consists of, and from where each helper line is called.
     contents = defaultdict(set)
-    sites = defaultdict(set)
+    sites = _call_sites(inlined.values())
     for position, placement in inlined.items():
         operation = flow.operations[position]
         if "MOV" not in (operation.opcode, *operation.modifiers):
             contents[placement.callers].add((placement.frame, operation.kind))
-        sites[placement.frame].add(placement.callers[0])
 
     def is_bare_access(position: int) -> bool:
         """A wrapper that computes nothing is handed its address, by several callers."""

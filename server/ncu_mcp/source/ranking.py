@@ -9,7 +9,7 @@ from ncu_mcp.model import Frame, KernelCode
 from ncu_mcp.source import counters
 from ncu_mcp.source.blame import Transfer, blame
 from ncu_mcp.source.flow import Flow
-from ncu_mcp.source.inlining import Placement, place
+from ncu_mcp.source.inlining import Placement, may_be_callers_work, place
 from ncu_mcp.source.measures import Blamed, Counted, Measure
 from ncu_mcp.source.sass import Kind
 
@@ -57,7 +57,7 @@ class Profile:
     def __init__(self, code: KernelCode) -> None:
         self.code = code
         self.flow = Flow(code)
-        self._rankings: dict[Measure, Ranking] = {}
+        self._rankings: dict[Measure, Ranking | None] = {}
 
     @cached_property
     def has_lines(self) -> bool:
@@ -88,7 +88,9 @@ class Profile:
         ranking = None
         for measure in measures:
             if formula := measure.formula(self.code.collected):
-                ranking = self._for(measure)._rank(measure, formula) or ranking
+                if measure not in self._rankings:
+                    self._rankings[measure] = self._for(measure)._rank(measure, formula)
+                ranking = self._rankings[measure] or ranking
                 if ranking and ranking.total:
                     break
         return ranking
@@ -138,22 +140,22 @@ class Profile:
 
     def _for(self, measure: Measure) -> "Profile":
         """Skip the disassembly where it can't change the ranking."""
-        is_plain = isinstance(measure, Counted) and not measure.accepts
-        return self if is_plain and not self.code.has_callees else self.disassembled
+        if not isinstance(measure, Counted) or measure.accepts or self.code.makes_calls:
+            return self.disassembled
+        # Only the SASS tells whether a helper's work is really its caller's.
+        counted = (i for i, x in enumerate(self.code.instructions) if measure.counter.of(x))
+        return self.disassembled if may_be_callers_work(self.placements, counted) else self
 
     def _rank(self, measure: Measure, formula: str) -> Ranking | None:
         if isinstance(measure, Counted) and measure.accepts and not self.has_sass:
             return None
-        if measure not in self._rankings:
-            amounts = self._amounts(measure)
-            lines = _by_line(
-                Part(position, placement, amount * placement.fraction)
-                for position, amount in amounts.items()
-                for placement in self.placements[position]
-            )
-            total = sum(amounts.values())
-            self._rankings[measure] = Ranking(self, measure, formula, amounts, total, lines)
-        return self._rankings[measure]
+        amounts = self._amounts(measure)
+        lines = _by_line(
+            Part(position, placement, amount * placement.fraction)
+            for position, amount in amounts.items()
+            for placement in self.placements[position]
+        )
+        return Ranking(self, measure, formula, amounts, sum(amounts.values()), lines)
 
     def _amounts(self, measure: Measure) -> dict[int, float]:
         amounts: dict[int, float] = defaultdict(float)

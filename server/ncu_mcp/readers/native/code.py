@@ -1,16 +1,17 @@
 """A launch's instructions: their counters, SASS and source positions."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from ncu_mcp.model import Frame, Instruction, KernelCode
-from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES
+from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES, Cubin
 from ncu_mcp.readers.native.extract import Action, instances
 from ncu_mcp.readers.native.framing import Framing
+from ncu_mcp.readers.native.line_table import plain_path
 from ncu_mcp.readers.native.modules import Module, find_module
 
 _PER_INSTRUCTION = (
@@ -25,23 +26,49 @@ _PER_INSTRUCTION = (
 
 
 def read_code(run: Callable[..., Any], path: Path, framing: Framing, index: int) -> KernelCode:
-    """The counters and innermost lines. The rest costs far more, so it waits for `disassemble`."""
+    """All but the SASS, which takes far longer and so waits for `disassemble`."""
     extracted: tuple[KernelCode, str, int] = run(_extract, index)
     code, kernel, entry = extracted
+    locate = partial(find_module, path, framing, index, kernel)
     if not code.instructions:
-        return code
-    module = find_module(path, framing, index, kernel)
+        return replace(code, disassemble=partial(_with_sizes, code, locate))
+    module = locate()
     addresses = _functions_run(module, {kernel: entry}, code) if module else {}
     if module and addresses:
-        code = replace(
-            code,
-            source_sizes=module.cubin.source_sizes,
-            has_callees=module.cubin.may_inline
-            or len(addresses) > 1
-            or any(module.cubin.functions[name].has_subroutines for name in addresses),
-        )
-    complete = partial(_complete, code, module, addresses, partial(run, _read_sass, index))
+        code = with_cubin(code, module.cubin, addresses)
+    else:
+        code = replace(code, chain_problem="the report holds no readable cubin for this kernel")
+    complete = partial(_with_sass, code, module, addresses, partial(run, _read_sass, index))
     return replace(code, disassemble=cache(complete))
+
+
+def with_cubin(code: KernelCode, cubin: Cubin, addresses: Mapping[str, int]) -> KernelCode:
+    """Add every instruction of the functions at `addresses`, with its chain and scoreboards."""
+    merged = {instruction.pc: instruction for instruction in code.instructions}
+    has_chains = False
+    for name, address in addresses.items():
+        function = cubin.functions[name]
+        chains = cubin.chains(function)
+        has_chains = has_chains or bool(chains)
+        for offset in range(0, len(function.code), INSTRUCTION_BYTES):
+            known = merged.get(address + offset) or Instruction(address + offset, {})
+            frames = chains.get(offset, known.frames)
+            holds, awaits = function.scoreboards(offset)
+            merged[known.pc] = Instruction(known.pc, known.counters, None, frames, holds, awaits)
+    return replace(
+        code,
+        instructions=tuple(merged[pc] for pc in sorted(merged)),
+        chain_problem=None if has_chains else "the cubin has no readable line table",
+        source_sizes=cubin.source_sizes,
+        makes_calls=len(addresses) > 1
+        or any(cubin.functions[n].has_subroutines for n in addresses),
+    )
+
+
+def _with_sizes(code: KernelCode, locate: Callable[[], Module | None]) -> KernelCode:
+    """With no counters there is nothing to disassemble, but the sizes show line info."""
+    module = locate()
+    return replace(code, source_sizes=module.cubin.source_sizes) if module else code
 
 
 def _functions_run(module: Module, kernel: dict[str, int], code: KernelCode) -> dict[str, int]:
@@ -55,35 +82,19 @@ def _functions_run(module: Module, kernel: dict[str, int], code: KernelCode) -> 
     }
 
 
-def _complete(
+def _with_sass(
     code: KernelCode,
     module: Module | None,
     addresses: dict[str, int],
-    read_sass: Callable[[Sequence[int]], list[str | None]],
+    read_sass: Callable[[Sequence[int]], dict[int, str]],
 ) -> KernelCode:
-    from ncu_mcp.readers.native.nvdisasm import DisassemblyError, disassemble
+    from ncu_mcp.readers.native.nvdisasm import disassemble
 
-    listed: dict[int, Instruction] = {}
-    problem = "the report holds no cubin for this kernel"
-    if module and addresses:
-        try:
-            listed = {i.pc: i for i in disassemble(module.cubin, addresses)}
-            problem = "nvdisasm listed none of this kernel's instructions"
-        except DisassemblyError as error:
-            problem = str(error)
-    merged = dict(listed)
-    missing = [instruction for instruction in code.instructions if instruction.pc not in listed]
-    texts = read_sass([instruction.pc for instruction in missing]) if missing else []
-    for instruction, sass in zip(missing, texts, strict=True):
-        merged[instruction.pc] = replace(instruction, sass=sass)
-    for instruction in code.instructions:
-        known = merged[instruction.pc]
-        frames = known.frames or instruction.frames
-        merged[instruction.pc] = replace(known, counters=instruction.counters, frames=frames)
+    texts = disassemble(module.cubin, addresses) if module else {}
+    if missing := [i.pc for i in code.instructions if i.pc not in texts]:
+        texts |= read_sass(missing)
     return replace(
-        code,
-        instructions=tuple(merged[pc] for pc in sorted(merged)),
-        chain_problem=None if listed else problem,
+        code, instructions=tuple(replace(i, sass=texts.get(i.pc)) for i in code.instructions)
     )
 
 
@@ -102,9 +113,13 @@ def _extract(action: Action, index: int) -> tuple[KernelCode, str, int]:
     instructions = []
     for pc in sorted(counters):
         position = action.source_info(pc)
-        frames = (Frame(_text(position.file_name()), position.line()),) if position else ()
+        frames = (
+            (Frame(plain_path(_text(position.file_name())), position.line()),) if position else ()
+        )
         instructions.append(Instruction(pc, counters[pc], None, frames))
-    sources = {_text(path): _text(text) for path, text in action.source_files().items() if text}
+    sources = {
+        plain_path(_text(path)): _text(text) for path, text in action.source_files().items() if text
+    }
     entries = [pc for _, pc in instances(action.metric_by_name("launch__function_pcs"))]
     return (
         KernelCode(tuple(instructions), frozenset(names), sources),
@@ -113,10 +128,10 @@ def _extract(action: Action, index: int) -> tuple[KernelCode, str, int]:
     )
 
 
-def _read_sass(action: Action, index: int, pcs: Sequence[int]) -> list[str | None]:
-    """Runs in the worker. NVIDIA's reader has its own disassembler, which gives no chains."""
-    texts = (" ".join(action.sass_by_pc(pc).split()) for pc in pcs)
-    return [None if text in ("", "N/A") else text for text in texts]
+def _read_sass(action: Action, index: int, pcs: Sequence[int]) -> dict[int, str]:
+    """Runs in the worker. NVIDIA's reader has a disassembler of its own, for older GPUs too."""
+    texts = {pc: " ".join(action.sass_by_pc(pc).split()) for pc in pcs}
+    return {pc: text for pc, text in texts.items() if text not in ("", "N/A")}
 
 
 def _text(native: str) -> str:

@@ -1,20 +1,29 @@
-"""What a cubin's ELF structure tells without a disassembler."""
+"""What a cubin tells without a disassembler: its functions, their lines and their scoreboards."""
 
-import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+
+from ncu_mcp.readers.native.line_table import Chain, LineTable
 
 INSTRUCTION_BYTES = 16  # from Volta on
 
 _MAGIC = b"\x7fELF\x02\x01"  # 64-bit, little-endian
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
+_RELOCATIONS = {".rel.debug_line": "<QII", ".rela.debug_line": "<QIIq"}
 _FUNCTION = 2
 _SCOREBOARDS = range(6)
-_LEB128 = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
-# The number between the folder and the size is the modification time.
-_FILE_ENTRY = re.compile(rb"(?P<name>[^\0]+)\0(?P<folder>%s)%s(?P<size>%s)" % ((_LEB128,) * 3))
+_DAMAGE = (struct.error, LookupError, OverflowError)
+
+
+@dataclass(frozen=True, slots=True)
+class _Symbol:
+    name: int
+    is_function: bool
+    section: int
+    value: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +31,10 @@ class Function:
     """A function that starts a code section. `code` includes the subroutines that follow it."""
 
     symbol: int
+    section: int
     code: memoryview
     has_subroutines: bool
+    address: int  # older reports hold the image as it was loaded; else 0
 
     def scoreboards(self, offset: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """Those that the instruction at `offset` holds, and those that it waits for.
@@ -36,30 +47,69 @@ class Function:
         return held, tuple(board for board in _SCOREBOARDS if bits >> (6 + board) & 1)
 
 
-@dataclass(frozen=True, slots=True)
 class Cubin:
-    image: bytes
-    functions: dict[str, Function]
-    source_sizes: dict[str, int]
-    may_inline: bool
-
-
-def parse_cubin(image: bytes) -> Cubin:
     """Raises ValueError if `image` is not a cubin."""
-    if not image.startswith(_MAGIC):
-        raise ValueError("not a 64-bit ELF file")
-    try:
-        sections = _sections(image)
-        by_name = dict(reversed(sections))
-        return Cubin(
-            image,
-            _functions(sections, by_name[".symtab"], bytes(by_name[".strtab"])),
-            dict(_source_sizes(bytes(by_name.get(".debug_line", b"")))),
-            # The line table keeps the names of inlined functions there.
-            may_inline=".debug_str" in by_name,
-        )
-    except (struct.error, LookupError, OverflowError) as error:
-        raise ValueError("a damaged ELF file") from error
+
+    def __init__(self, image: bytes) -> None:
+        if not image.startswith(_MAGIC):
+            raise ValueError("not a 64-bit ELF file")
+        self.image = image
+        try:
+            sections = _sections(image)
+            self._named = dict(reversed(sections))
+            self._symbols = [
+                _Symbol(name, kind & 0xF == _FUNCTION, section, value)
+                for name, kind, _, section, value, _ in _SYMBOL.iter_unpack(self._named[".symtab"])
+            ]
+            self.functions = self._functions([body for _, body in sections])
+            self._lines = LineTable(bytes(self._named.get(".debug_line", b"")))
+        except _DAMAGE as error:
+            raise ValueError("a damaged ELF file") from error
+        self.source_sizes = self._lines.source_sizes
+
+    def chains(self, function: Function) -> dict[int, Chain]:
+        """The inlining chain at each instruction's offset. Empty if the table can't be read."""
+        chains: dict[int, Chain] = {}
+        try:
+            for position, base in self._sequences(function):
+                for (start, chain), (end, _) in pairwise(self._lines.rows(position)):
+                    span = range(base + start, min(base + end, len(function.code)))
+                    chains.update(dict.fromkeys(span[::INSTRUCTION_BYTES], chain))
+        except (ValueError, *_DAMAGE):
+            return {}
+        return chains
+
+    def _sequences(self, function: Function) -> Iterator[tuple[int, int]]:
+        """Where the line table has an address in the function, and that address as an offset."""
+        for name, layout in _RELOCATIONS.items():
+            for position, _, index, *addend in struct.iter_unpack(
+                layout, self._named.get(name, b"")
+            ):
+                symbol = self._symbols[index]
+                if symbol.section == function.section:
+                    (stored,) = struct.unpack_from("<Q", self._named[".debug_line"], position)
+                    offset = symbol.value + (addend[0] if addend else stored)
+                    yield (
+                        position,
+                        max(stored - function.address if function.address else offset, 0),
+                    )
+
+    def _functions(self, bodies: list[memoryview]) -> dict[str, Function]:
+        names = bytes(self._named[".strtab"])
+        defined = {
+            index: symbol
+            for index, symbol in enumerate(self._symbols)
+            if symbol.is_function and 0 < symbol.section < len(bodies)
+        }
+        inner = {i for i, s in defined.items() if 0 < s.value < len(bodies[s.section])}
+        with_subroutines = {defined[index].section for index in inner}
+        return {
+            _string(names, s.name): Function(
+                index, s.section, bodies[s.section], s.section in with_subroutines, s.value
+            )
+            for index, s in defined.items()
+            if index not in inner
+        }
 
 
 def _sections(image: bytes) -> list[tuple[str, memoryview]]:
@@ -68,50 +118,8 @@ def _sections(image: bytes) -> list[tuple[str, memoryview]]:
     headers = [_SECTION.unpack_from(image, table + i * _SECTION.size) for i in range(count)]
     bodies = [memoryview(image)[header[4] : header[4] + header[5]] for header in headers]
     names = bytes(bodies[names_index])
-    return [(_string(names, h[0])[0], body) for h, body in zip(headers, bodies, strict=True)]
+    return [(_string(names, h[0]), body) for h, body in zip(headers, bodies, strict=True)]
 
 
-def _functions(
-    sections: list[tuple[str, memoryview]], table: memoryview, names: bytes
-) -> dict[str, Function]:
-    symbols = [
-        (index, name, section, offset)
-        for index, (name, kind, _, section, offset, _) in enumerate(_SYMBOL.iter_unpack(table))
-        if kind & 0xF == _FUNCTION and 0 < section < len(sections)
-    ]
-    with_subroutines = {section for _, _, section, offset in symbols if offset}
-    return {
-        _string(names, name)[0]: Function(index, sections[section][1], section in with_subroutines)
-        for index, name, section, offset in symbols
-        if not offset
-    }
-
-
-def _source_sizes(lines: bytes) -> Iterator[tuple[str, int]]:
-    """Read the file list of each DWARF 2 or 3 line table. A size of 0 was not recorded."""
-    start = 0
-    while start < len(lines):
-        length, version, opcode_base = struct.unpack_from("<IH8xB", lines, start)
-        position, start = start + 14 + opcode_base, start + 4 + length
-        if version not in (2, 3):
-            continue
-        folders = [""]
-        while lines[position]:
-            folder, position = _string(lines, position)
-            folders.append(folder.removesuffix("/") + "/")
-        position += 1
-        while entry := _FILE_ENTRY.match(lines, position):
-            position = entry.end()
-            if size := _number(entry["size"]):
-                name = entry["name"].decode("utf-8", "replace")
-                yield folders[_number(entry["folder"])] + name, size
-        start = max(start, position)
-
-
-def _string(table: bytes, start: int) -> tuple[str, int]:
-    end = table.index(0, start)
-    return table[start:end].decode("utf-8", "replace"), end + 1
-
-
-def _number(leb128: bytes) -> int:
-    return sum((byte & 0x7F) << (7 * i) for i, byte in enumerate(leb128))
+def _string(table: bytes, start: int) -> str:
+    return table[start : table.index(0, start)].decode("utf-8", "replace")

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from ncu_mcp.readers.native.cubin import Cubin, parse_cubin
+from ncu_mcp.readers.native.cubin import Cubin
 from ncu_mcp.readers.native.framing import Block, Framing
 from ncu_mcp.readers.native.wire import Message
 
@@ -23,7 +23,7 @@ _FUNCTION_ADDRESS = 2
 @dataclass(frozen=True, slots=True)
 class Module:
     cubin: Cubin
-    addresses: dict[str, int]  # where its functions were loaded; older reports don't say
+    addresses: dict[str, int]  # where its functions were loaded
 
 
 def find_module(path: Path, framing: Framing, index: int, kernel: str) -> Module | None:
@@ -59,7 +59,9 @@ def _find(file: BinaryIO, framing: Framing, index: int, kernel: str) -> Module |
                 continue
             addresses = dict(_addresses(module)) | addresses
             for binary in filter(None, module.blobs(_MODULE_BINARY)):
-                return Module(parse_cubin(bytes(binary)), addresses)
+                cubin = Cubin(bytes(binary))
+                loaded = {name: f.address for name, f in cubin.functions.items() if f.address}
+                return Module(cubin, loaded | addresses)
     return None
 
 

@@ -1,38 +1,36 @@
-"""SASS and inlining chains from NVIDIA's disassembler."""
+"""SASS from NVIDIA's disassembler."""
 
 import importlib.util
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from ncu_mcp.model import Frame, Instruction
 from ncu_mcp.readers.native.cubin import Cubin
 
-_TIMEOUT_S = 60
+_TIMEOUT_S = 20
 _SECTION = re.compile(r"\s*\.section\s+\.text\.([^,]+),")
-_POSITION = re.compile(r'\s*//## File "(.*?)", line (\d+)( inlined at)?')
 _INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;")
 _LABEL = re.compile(r"(\S+):")
 _TARGET = re.compile(r"`\(([^)]+)\)")
 
 
-class DisassemblyError(Exception):
-    """Its message completes "The inlining chain is unknown because ..."."""
-
-
-def disassemble(cubin: Cubin, addresses: Mapping[str, int]) -> list[Instruction]:
-    """The instructions of the functions named in `addresses`, placed at those addresses."""
-    symbols = ",".join(str(cubin.functions[name].symbol) for name in addresses)
-    options = ["--print-code", "--print-line-info-inline", "--no-dataflow", "-fun", symbols]
+def disassemble(cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
+    """The SASS by address of the functions in `addresses`. Empty if nvdisasm can't give it."""
+    functions = [cubin.functions[name] for name in addresses]
+    executable = find_nvdisasm()
+    # It refuses an image that was already loaded.
+    if not executable or not functions or any(function.address for function in functions):
+        return {}
+    symbols = ",".join(str(function.symbol) for function in functions)
     with tempfile.TemporaryDirectory(prefix="ncu-mcp-") as folder:
         path = Path(folder, "module.cubin")
         path.write_bytes(cubin.image)
         try:
             listing = subprocess.run(
-                [_executable(), *options, path],
+                [executable, "--print-code", "--no-dataflow", "-fun", symbols, path],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",
@@ -40,42 +38,36 @@ def disassemble(cubin: Cubin, addresses: Mapping[str, int]) -> list[Instruction]
                 timeout=_TIMEOUT_S,
                 check=True,
             ).stdout
-        except (OSError, subprocess.SubprocessError) as error:
-            raise DisassemblyError("nvdisasm can't disassemble this cubin") from error
-    return list(_parse(listing, cubin, addresses))
+        except (OSError, subprocess.SubprocessError):
+            return {}
+    return _parse(listing, addresses)
 
 
-def _executable() -> str:
+def find_nvdisasm() -> str | None:
     """The wheel's copy, which is in the `nvidia` namespace package, or else a toolkit's."""
     package = importlib.util.find_spec("nvidia")
     roots = package.submodule_search_locations if package else None
     candidates = [path for root in roots or () for path in Path(root).glob("cu*/bin/**/nvdisasm*")]
-    if found := max(candidates, default=None) or shutil.which("nvdisasm"):
-        return str(found)
-    raise DisassemblyError("nvdisasm is not installed (pip install nvidia-cuda-nvdisasm)")
+    return str(max(candidates)) if candidates else shutil.which("nvdisasm")
 
 
-def _parse(listing: str, cubin: Cubin, addresses: Mapping[str, int]) -> Iterator[Instruction]:
-    found: list[tuple[str, int, str, tuple[Frame, ...]]] = []
+def _parse(listing: str, addresses: Mapping[str, int]) -> dict[int, str]:
+    found = {}
     labels = {name: hex(address) for name, address in addresses.items()}
     waiting: list[str] = []  # labels of the next instruction
-    function, chain_continues = "", False
-    frames: tuple[Frame, ...] = ()
+    base = None
     for line in listing.split("\n"):
-        if function in addresses and (match := _INSTRUCTION.match(line)):
-            offset = int(match[1], 16)
-            found.append((function, offset, match[2], frames))
-            labels.update(dict.fromkeys(waiting, hex(addresses[function] + offset)))
-            waiting, chain_continues = [], False
-        elif match := _POSITION.match(line):
-            frames = (*(frames if chain_continues else ()), Frame(match[1], int(match[2])))
-            chain_continues = bool(match[3])
+        if base is not None and (match := _INSTRUCTION.match(line)):
+            pc = base + int(match[1], 16)
+            found[pc] = " ".join(match[2].split())
+            labels.update(dict.fromkeys(waiting, hex(pc)))
+            waiting = []
         elif match := _SECTION.match(line):
-            function, frames, waiting = match[1], (), []
+            base, waiting = addresses.get(match[1]), []
         elif match := _LABEL.fullmatch(line):
             waiting.append(match[1])
-    for function, offset, text, frames in found:
-        # Targets become addresses, as `ncu` writes them.
-        sass = " ".join(_TARGET.sub(lambda label: labels.get(label[1], label[1]), text).split())
-        holds, awaits = cubin.functions[function].scoreboards(offset)
-        yield Instruction(addresses[function] + offset, {}, sass, frames, holds, awaits)
+    # Targets become addresses, as `ncu` writes them.
+    return {
+        pc: _TARGET.sub(lambda label: labels.get(label[1], label[1]), text)
+        for pc, text in found.items()
+    }

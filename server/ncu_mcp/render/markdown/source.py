@@ -79,8 +79,12 @@ def _headline(line: BlamedLine) -> str:
 def _details(line: BlamedLine) -> str:
     facts = [*_origin(line), *(_wait(waiter, line) for waiter in line.waiters)]
     facts += _structure(line.structure) if line.structure else ()
-    labels = {name: counter.label for counter in counters.SHOWN for name in counter.names}
-    if own := [f"{number(value)} {labels[name]}" for name, value in line.counters.items()]:
+    own = [
+        f"{counter.label} {number(line.counters[name])}"
+        for counter in counters.SHOWN
+        if (name := counter.name_in(line.counters))
+    ]
+    if own:
         facts.append(f"Its own counters: {', '.join(own)}.")
     more_sass = f"{line.sass_left_out} lighter instructions are left out."
     parts = [
@@ -99,7 +103,7 @@ def _origin(line: BlamedLine) -> Iterator[str]:
     elif line.recorded_line:
         yield f"Line {recorded} when profiled."
     if line.inlined_from:
-        yield f"Includes the work that the compiler filed under {_at(line.inlined_from, line)}."
+        yield f"Includes code inlined from {_at(line.inlined_from, line)}."
     for site in line.call_sites:
         path = ", from ".join(_at(position, line) for position in site.path)
         part = f" ({_percent(site.share)} of it)" if site.share < 0.995 else ""
@@ -125,11 +129,13 @@ def _wait(waiter: Waiter, line: BlamedLine) -> str:
 def _structure(outline: Outline) -> Iterator[str]:
     if scopes := [*filter(None, [outline.function]), *outline.loops]:
         yield f"In {' > '.join(map(_excerpt, scopes))}."
-    if outline.expression:
+    if outline.statement:
+        yield f"Part of {_excerpt(outline.statement)}."
+    if outline.expressions:
         index = f", with {', '.join(map(_excerpt, outline.index))}" if outline.index else ""
-        yield f"Look at {code(outline.expression)}{index}."
-    if outline.declaration:
-        yield f"Declaration: {_excerpt(outline.declaration)}."
+        yield f"Look at {' or '.join(map(code, outline.expressions))}{index}."
+    if outline.declarations:
+        yield f"Declared as {', '.join(map(_excerpt, outline.declarations))}."
 
 
 def _context(line: BlamedLine) -> str:

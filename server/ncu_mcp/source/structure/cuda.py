@@ -1,20 +1,27 @@
 """The outline of CUDA C++, from tree-sitter. Macros are not expanded."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
-from ncu_mcp.source.structure.outline import Excerpt, Focus, Outline, Subject, one_line
+from ncu_mcp.source.structure.outline import (
+    MOST_EXPRESSIONS,
+    MOST_INDEX_LINES,
+    Excerpt,
+    Focus,
+    Outline,
+    Subject,
+    one_line,
+)
 
 _LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
 _PARAMETERS = ("parameter_declaration", "optional_parameter_declaration")
 _DECLARATIONS = ("declaration", "field_declaration", *_PARAMETERS)
 _NAMES = ("identifier", "field_identifier")
 _DOUBLE_LITERAL = re.compile(r"-?(?:\d*\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+)", re.IGNORECASE)
-_MOST_INDEX_LINES = 4
 _MOST_ALIASES = 4
 
 
@@ -31,11 +38,12 @@ class CudaFile:
         function = next((node for node in around if node.type == "function_definition"), None)
         name = function and _declared(function.child_by_field_name("declarator"))
         loops = tuple(_loop_head(node) for node in reversed(around) if node.type in _LOOPS)
-        outline = Outline(_excerpt(name) if name else None, loops)
-        if focus.subject is None:
-            return outline
         # A statement can span lines, and the compiler may give it any one of them.
         whole = next((n for n in around if n.type in ("expression_statement", "declaration")), None)
+        statement = _excerpt(whole) if whole and whole.start_point[0] < line - 1 else None
+        outline = Outline(_excerpt(name) if name else None, loops, statement)
+        if focus.subject is None:
+            return outline
         nodes += _descendants(whole) if whole else ()
         if focus.subject == "double":
             return _with_double(outline, nodes)
@@ -55,29 +63,38 @@ def _with_access(outline: Outline, nodes: list[Node], focus: Focus) -> Outline:
             options.append((fit, node, origin))
     if not options:
         return outline
-    (is_right_memory, is_access, _), node, origin = max(options, key=lambda option: option[0])
+    best = max(fit for fit, _, _ in options)
+    is_right_memory, is_access, _ = best
+    chosen = {one_line(_text(node)): (node, origin) for fit, node, origin in options if fit == best}
+    # Of several bare pointers, as in a copy, nothing tells which is the one.
+    if not is_access and len(chosen) > 1 and focus.subject == "global":
+        return outline
+    shown = list(chosen.values())[:MOST_EXPRESSIONS]
     return replace(
         outline,
-        expression=one_line(_text(node)) if is_access else None,
-        index=_index_lines(node) if is_access else (),
-        declaration=_excerpt(origin) if origin and is_right_memory else None,
+        expressions=tuple(chosen)[:MOST_EXPRESSIONS] if is_access else (),
+        index=_index_lines([node for node, _ in shown]) if is_access else (),
+        declarations=_distinct(origin for _, origin in shown) if is_right_memory else (),
     )
 
 
 def _with_double(outline: Outline, nodes: list[Node]) -> Outline:
     # A literal under a cast already has the type that its author meant.
-    literals = (
+    literals = dict.fromkeys(
         _text(node)
         for node in nodes
         if node.type == "number_literal" and node.parent and node.parent.type != "cast_expression"
     )
     declarations = (_definition(node) for node in nodes if node.type == "identifier")
-    declaration = next((d for d in declarations if d and _may_be_double(d)), None)
     return replace(
         outline,
-        expression=next(filter(_DOUBLE_LITERAL.fullmatch, literals), None),
-        declaration=_excerpt(declaration) if declaration else None,
+        expressions=tuple(filter(_DOUBLE_LITERAL.fullmatch, literals))[:MOST_EXPRESSIONS],
+        declarations=_distinct(d for d in declarations if d and _may_be_double(d)),
     )
+
+
+def _distinct(declarations: Iterable[Node | None]) -> tuple[Excerpt, ...]:
+    return tuple(dict.fromkeys(_excerpt(node) for node in declarations if node))[:MOST_EXPRESSIONS]
 
 
 def _may_be_double(declaration: Node) -> bool:
@@ -111,10 +128,14 @@ def _is_assigned(access: Node) -> bool:
     return False
 
 
-def _index_lines(access: Node) -> tuple[Excerpt, ...]:
+def _index_lines(accesses: list[Node]) -> tuple[Excerpt, ...]:
     """Follow the index's variables to their definitions, nearest first."""
-    array = _accessed(access)
-    names = [node for node in _descendants(access) if node.type == "identifier" and node != array]
+    names = [
+        node
+        for access in accesses
+        for node in _descendants(access)
+        if node.type == "identifier" and node != _accessed(access)
+    ]
     found: list[Node] = []
     for name in names:
         definition = _definition(name, or_assignment=True)
@@ -124,7 +145,7 @@ def _index_lines(access: Node) -> tuple[Excerpt, ...]:
         if not is_counter and not _text(definition).startswith(("constexpr", "static")):
             found.append(definition)
             names += (node for node in _descendants(definition) if node.type == "identifier")
-        if len(found) == _MOST_INDEX_LINES:
+        if len(found) == MOST_INDEX_LINES:
             break
     return tuple(map(_excerpt, sorted(found, key=lambda node: node.start_byte)))
 
@@ -148,10 +169,10 @@ def _memory(declaration: Node) -> Subject | None:
     head = _text(declaration).partition("=")[0]
     if "__shared__" in head:
         return "shared"
-    in_function = any(node.type == "compound_statement" for node in _ancestors(declaration))
-    if re.search(r"[*&]", re.sub(r"\[.*\]|<.*>", "", head)):
-        return "global"
-    return ("local" if in_function else "global") if "[" in head else None
+    if re.search(r"\w\s*\[", head):
+        in_function = any(node.type == "compound_statement" for node in _ancestors(declaration))
+        return "local" if in_function else "global"
+    return "global" if re.search(r"[*&]", re.sub(r"<.*>", "", head)) else None
 
 
 def _definition(name: Node, *, or_assignment: bool = False) -> Node | None:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+MOST_EXPRESSIONS = 4
+MOST_INDEX_LINES = 4
 _LONGEST_EXCERPT = 120
 
 Subject = Literal["global", "shared", "local", "double"]
@@ -26,9 +28,11 @@ class Excerpt:
 class Outline:
     function: Excerpt | None = None  # its name
     loops: tuple[Excerpt, ...] = ()  # outermost first
-    expression: str | None = None  # the access, or the double literal
-    index: tuple[Excerpt, ...] = ()  # where the variables of its index get their values
-    declaration: Excerpt | None = None  # of what it accesses
+    statement: Excerpt | None = None  # if it starts on an earlier line
+    # Counters stop at the line, so every access on it that could be the one is listed.
+    expressions: tuple[str, ...] = ()  # or its double literals
+    index: tuple[Excerpt, ...] = ()  # where the variables in their indexes get their values
+    declarations: tuple[Excerpt, ...] = ()  # of what they access
 
 
 def one_line(text: str) -> str:

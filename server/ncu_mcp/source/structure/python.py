@@ -4,9 +4,14 @@ import ast
 import warnings
 from dataclasses import replace
 
-from ncu_mcp.source.structure.outline import Excerpt, Focus, Outline, one_line
-
-_MOST_INDEX_LINES = 4
+from ncu_mcp.source.structure.outline import (
+    MOST_EXPRESSIONS,
+    MOST_INDEX_LINES,
+    Excerpt,
+    Focus,
+    Outline,
+    one_line,
+)
 
 
 class PythonFile:
@@ -38,22 +43,28 @@ class PythonFile:
         ]
         if focus.subject in (None, "double") or not accesses:
             return outline
-        access = max(accesses, key=lambda option: option[:2])[2]
-        address = access.args[0] if isinstance(access, ast.Call) else access
-        index = self._index_lines(function, address)
-        return replace(outline, expression=one_line(ast.unparse(address)), index=index)
+        best = max(option[:2] for option in accesses)
+        chosen = [node for *fit, node in accesses if tuple(fit) == best][:MOST_EXPRESSIONS]
+        addresses = [node.args[0] if isinstance(node, ast.Call) else node for node in chosen]
+        return replace(
+            outline,
+            expressions=tuple(one_line(ast.unparse(address)) for address in addresses),
+            index=self._index_lines(function, addresses),
+        )
 
-    def _index_lines(self, function: ast.FunctionDef, address: ast.expr) -> tuple[Excerpt, ...]:
+    def _index_lines(
+        self, function: ast.FunctionDef, addresses: list[ast.expr]
+    ) -> tuple[Excerpt, ...]:
         assignments = [node for node in ast.walk(function) if isinstance(node, ast.Assign)]
         assignments.sort(key=lambda node: -node.lineno)
         found: list[ast.Assign] = []
-        names = _names(address)
+        names = [name for address in addresses for name in _names(address)]
         for name in names:
             for assignment in assignments:
                 targets = [t for t in assignment.targets if not isinstance(t, ast.Subscript)]
                 assigned = {found.id for target in targets for found in _names(target)}
                 if assignment.lineno < name.lineno and name.id in assigned:
-                    if assignment not in found and len(found) < _MOST_INDEX_LINES:
+                    if assignment not in found and len(found) < MOST_INDEX_LINES:
                         found.append(assignment)
                         names += _names(assignment.value)
                     break
