@@ -210,8 +210,9 @@ class _Page:
 
     def _continues_label(self, label: str, unit: str, values: list[str]) -> bool:
         start, end = self._spans[0]
-        is_full = len(self._rows[-1].label) % (end - start) == 0
-        return is_full and not unit and not any(values) and "__" not in label
+        previous = self._rows[-1]
+        is_full = previous.is_aligned and len(previous.label) % (end - start) == 0
+        return is_full and not unit and not any(values) and not re.search("__| ", label)
 
     def _continue_row(self, row: PrintedRow, label: str, unit: str, values: list[str]) -> None:
         """`ncu` wraps a cell at a space, or anywhere within a word that fills the column."""

@@ -22,7 +22,7 @@ class Row:
 def split(line: str, delimiter: str) -> list[str]:
     csv.field_size_limit(_LONGEST_CELL)
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
 
 
 def delimiter_beside(column: str, line: str) -> str | None:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from ncu_mcp.model import Frame, Instruction, KernelCode, Launch, LaunchInfo, Metric, Report
 from ncu_mcp.readers.labels import metric_of
@@ -62,7 +63,11 @@ def _listings(lines: Sequence[str], delimiter: str) -> list[_Listing]:
     header: list[str] = []
     names: dict[int, str] = {}
     file, frame = "", None
-    for number, line in enumerate(lines, 1):
+    for number, (line, following) in enumerate(pairwise([*lines, ""]), 1):
+        # A source line keeps the CR of its file, which an editor may have made a line break.
+        if line.startswith('","'):
+            continue
+        line += following if following.startswith('","') else ""
         cells = csv_rows.split(line, delimiter)
         if len(cells) < 2:
             continue
