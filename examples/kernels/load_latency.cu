@@ -1,11 +1,11 @@
-// load-latency: each thread waits for one 2-byte load before it issues the next, so too few bytes
+// load-latency: each thread waits for one load before it issues the next, so too few bytes
 // are in flight. Unrolling issues sixteen loads before the first wait.
 #include "harness.cuh"
 
-constexpr int BLOCK = 256, ROWS = 256;
+constexpr int BLOCK = 256, BLOCKS_PER_SM = 2, ROWS = 512;
 
 template <int UNROLL>
-__device__ void sum_columns(const short* in, int* out) {
+__device__ void sum_columns(const int* in, int* out) {
   const int column = blockIdx.x * BLOCK + threadIdx.x, columns = gridDim.x * BLOCK;
   int sum = 0;
 #pragma unroll UNROLL
@@ -13,17 +13,15 @@ __device__ void sum_columns(const short* in, int* out) {
   out[column] = sum;
 }
 
-__global__ void column_sums_slow(const short* in, int* out) { sum_columns<1>(in, out); }
-__global__ void column_sums_fixed(const short* in, int* out) { sum_columns<16>(in, out); }
+__global__ void column_sums_slow(const int* in, int* out) { sum_columns<1>(in, out); }
+__global__ void column_sums_fixed(const int* in, int* out) { sum_columns<16>(in, out); }
 
 int main(int argc, char** argv) {
   const auto kernel = second_variant(argc, argv) ? column_sums_fixed : column_sums_slow;
-  int resident = 0;
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, column_sums_slow, BLOCK, 0));
-  const int grid = resident * multiprocessors(), columns = grid * BLOCK;
-  std::vector<short> values(size_t(ROWS) * columns);
+  const int grid = BLOCKS_PER_SM * multiprocessors(), columns = grid * BLOCK;
+  std::vector<int> values(size_t(ROWS) * columns);
   for (size_t i = 0; i < values.size(); ++i) values[i] = i % 13;
-  DeviceArray<short> in(values);
+  DeviceArray<int> in(values);
   DeviceArray<int> out(columns);
   launch_twice([&] { kernel<<<grid, BLOCK>>>(in, out); });
   const auto column_sum = [&](size_t column) {

@@ -66,6 +66,9 @@ def test_a_real_report_is_found_complete_for_the_set_it_was_captured_with(sessio
     if reader.report.settings.options.get("set") == "full":
         assert collected.missing == ()
         assert 0.75 < collected.passes / goals.FULL_PASSES < 1.3
+        is_sampled = reader.report.settings.ncu_version >= "2024.2"
+        timeline = check_collected(Request(command=["x"], goal="timeline"), [reader.launch(0)])
+        assert not is_sampled or timeline.missing == ()
     elif (collected.passes or 99) <= 12:
         assert "WarpStateStats" in collected.missing
 
@@ -155,7 +158,7 @@ def test_captures_on_one_gpu_take_turns(own_session, stand_in):
     first = start("0", name="a")
     until(lambda: stand_in.calls)
     second = start("1,0", name="b")
-    until(lambda: "Waiting" in look(second).progress)
+    until(lambda: "waiting" in look(second).progress)
     assert (look(first).status, look(second).status) == ("running", "queued")
     assert capture_status(own_session, start("2")).status == "done"
     assert "in the queue" in error_of(capture_status, own_session, start("0", timeout_s=0.2))
@@ -180,5 +183,5 @@ async def test_an_mcp_client_gets_progress_and_a_report_it_can_diagnose(stand_in
         result = json.loads(reply.content[0].text)
         diagnosis = await call_json(client, "diagnose", report=result["report_id"])
     assert diagnosis["limiter"] == "l1"
-    assert "triage: launch 1 of up to 10" in [message for _, message in seen]
+    assert "launch 1 of up to 10 (triage)" in [message for _, message in seen]
     assert [done for done, _ in seen] == sorted({done for done, _ in seen})

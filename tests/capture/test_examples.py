@@ -1,14 +1,17 @@
 """The example kernels. Compiling needs `nvcc`; the rest needs a GPU, and skips without one."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 
 import pytest
 
+from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.api.environment import check_environment
 from tests.capture.helpers import error_of
+from tests.support import real
 from tests.support.installs import ROOT
 
 KERNELS = ROOT / "examples" / "kernels"
@@ -28,11 +31,29 @@ def gpu(session):
         pytest.skip("needs a GPU")
 
 
+def test_each_finding_has_a_pair():
+    pairs = {name.replace("_", "-") for name in PROGRAMS} - {"gemm", "vector-add"} | {"low-reuse"}
+    assert pairs == {rule.id for rule in RULES}
+
+
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_it_compiles_and_explains_its_usage(program):
     record("--build-only", "--arch", "sm_80", "--only", program)
     done = subprocess.run([f"build/{program}", "wrong"], capture_output=True, text=True)
     assert done.returncode == 64 and done.stderr.startswith("usage:")
+
+
+def test_the_recording_script_computes_the_real_gain(stand_in, project, monkeypatch):
+    # The kernels can't run here, so the compiler makes a program that does nothing.
+    (project / "nvcc").write_text('#!/bin/sh\nfor last; do :; done; cp /bin/true "$last"\n')
+    (project / "nvcc").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{project}:{os.environ['PATH']}")
+    names = ("transposeCoalesced", "transposeNoBankConflicts")
+    stand_in.play(*({"report": real.report(f"nvidia:{name}.ncu-rep")} for name in names))
+    record("--only", "shared_bank_conflicts")
+    (pair,) = json.loads((project / "out/recordings.json").read_text())["pairs"]
+    assert pair["finding"] in pair["findings"] and pair["slow"]["passes"] == 42
+    assert pair["real_gain"] == pytest.approx(1.42, abs=0.01)
 
 
 def test_on_a_gpu_triage_costs_at_most_a_third_of_full(gpu, project):

@@ -59,7 +59,10 @@ VERSIONS = ["2026.1", *(pytest.param(v, marks=pytest.mark.slow) for v in ("2025.
 
 
 def assert_accepted(message):
-    assert "(no-kernels)" in message and "the stub ran" in message, message
+    # ncu starts the program only once it has accepted every option.
+    assert "the stub ran" in message, message
+    # With any options or none, 2025.3 now and then crashes as it exits.
+    assert "(no-kernels)" in message or "Segmentation fault" in message, message
 
 
 @pytest.fixture(params=VERSIONS)

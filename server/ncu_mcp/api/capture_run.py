@@ -70,7 +70,7 @@ class Capturer:
         """Yields False if the job was cancelled while it waited."""
 
         def on_wait() -> None:
-            job.message = "Waiting for another capture on this GPU to end"
+            job.message = "waiting for another capture on this GPU to end"
 
         with gpu_turn(self.workspace.env, self.asked.timeout_s, job.cancelled, on_wait) as granted:
             if not granted and not job.cancelled.is_set():
@@ -93,7 +93,7 @@ class Capturer:
         def on_output(output: Output) -> None:
             share, doing = _progress(plan, output)
             job.fraction = span[0] + share * (span[1] - span[0])
-            job.message = f"{request.goal}: {doing}"
+            job.message = f"{doing} ({request.goal})"
 
         with _report_folder(plan):
             run = run_plan(plan, self.workspace.cwd, self.workspace.env, job.cancelled, on_output)
@@ -101,7 +101,7 @@ class Capturer:
             kept = str(plan.report) if plan.report.exists() else None
             warnings = explain.after_stop(plan, run)
             return _cancelled(planned).model_copy(update={"report": kept, "warnings": warnings})
-        job.message = f"{request.goal}: reading the report"
+        job.message = f"reading the report ({request.goal})"
         result = self._finish(planned, plan, run)
         if inputs and result.status == "done" and (run.exited_cleanly or request.kill):
             reuse.remember(plan, inputs)

@@ -116,6 +116,11 @@ def shortfalls(plan: Plan, reader: Reader) -> Iterator[str]:
             "torch.compile gave its kernels generic names: tell them apart by launch, grid and "
             "block, or set TORCHINDUCTOR_UNIQUE_KERNEL_NAMES=1 in `env`."
         )
+    if not request.whole_graphs and reader.launch(0).value("launch__graph_exec_cuda_id"):
+        yield (
+            "This is a CUDA graph's node, measured by itself. whole_graphs=true measures the graph "
+            "as one, with warm caches between nodes but no per-instruction metrics."
+        )
     if request.imports_source and not any(reader.code(0).sources.values()):
         yield (
             "No source was imported. Build with -lineinfo, and give `source_folders` if the files "

@@ -244,8 +244,8 @@ def _program_failure(
         return Failure(
             "helper-process-failed",
             f"A child process of the program failed, and ncu logged no kernel fault.{outcome}",
-            'If it is a helper that works without ncu, keep ncu out of it: process_filter="exclude-tree:NAME" '
-            "(--target-processes-filter).",
+            "If it is a helper that works without ncu, keep ncu out of it: "
+            'process_filter="exclude-tree:NAME" (--target-processes-filter).',
             kernels,
         )
     if exit_code in _KILLED:

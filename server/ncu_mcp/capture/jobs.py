@@ -22,7 +22,7 @@ class Job:
         self.finished = threading.Event()
         self.latest = planned  # the plan of the run under way, and at last the result
         self.fraction = 0.0
-        self.message = "Starting"
+        self.message = "starting"
         self.started = time.monotonic()
         self._error: Exception | None = None
         threading.Thread(target=self._work, args=(work,), daemon=True).start()

@@ -40,7 +40,7 @@ def _job(result: Capture) -> str | None:
     if not result.job_id:
         return None
     return (
-        f"{result.progress}, after {result.seconds:.0f} s. Call `capture_status` with job_id "
+        f"After {result.seconds:.0f} s: {result.progress}. Call `capture_status` with job_id "
         f"{code(result.job_id)} to wait for it, or with `cancel` to stop it."
     )
 
@@ -49,7 +49,7 @@ def _outcome(result: Capture) -> str | None:
     if not result.report_id:
         return None
     ranks = f" on {_count(result.ranks, 'rank', 'ranks')}" if result.ranks else ""
-    passes = f", {_count(result.passes, 'pass', 'passes')} each" if result.passes else ""
+    passes = f", {_count(result.passes, 'pass', 'passes')} per launch" if result.passes else ""
     files = [f"{name}: {code(path, 300)}" for name, path in result.files.items()]
     return (
         f"Report {code(result.report_id)}: {_count(result.launch_count, 'launch', 'launches')}"
@@ -96,7 +96,7 @@ def _plan(result: Capture) -> str:
         runs = f"at most {result.program_runs} times"
     cost = (
         f"Up to {_count(result.launch_limit, 'launch', 'launches')}, at an estimated "
-        f"{_count(result.expected_passes, 'pass', 'passes')} each (`--set full`: about "
+        f"{_count(result.expected_passes, 'pass', 'passes')} per launch (`--set full`: about "
         f"{result.full_passes}). The program runs {runs}."
     )
     commands = [shlex.join(argv) for argv in (*result.client_argvs[:1], result.argv)]
