@@ -84,7 +84,7 @@ def test_a_path_as_people_copy_it(session, saved, monkeypatch):
 
 @pytest.mark.parametrize("reference", ["", "a\0b", "~nobody-here/x", "x" * 1000, "r-0123456789ab"])
 def test_a_reference_to_nothing(session, reference):
-    with pytest.raises(NcuMcpError, match="[Nn]o report"):
+    with pytest.raises(NcuMcpError, match=r"[Nn]o report"):
         session.reports.open(reference)
 
 

@@ -1,4 +1,4 @@
-"""Speed and memory, as ratios to the real `ncu` in the same run: `python -m tests.benchmarks.speed`.
+"""Speed and memory, against the real `ncu` in the same run: `python -m tests.benchmarks.speed`.
 
 Exits 1 if a target is missed. docs/speed.md has the method and the latest figures.
 """

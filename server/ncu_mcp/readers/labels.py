@@ -53,8 +53,8 @@ TITLES = {
     "WorkloadDistribution": "GPU and Memory Workload Distribution",
     "SourceCounters": "Source Counters",
 }
-_IDS = {title: section for section, title in TITLES.items()} | {
-    "GPU Speed Of Light": "SpeedOfLight"
+_IDS = {title.lower(): section for section, title in TITLES.items()} | {
+    "gpu speed of light": "SpeedOfLight"
 }
 
 # Within a section, a metric's current label comes before its older ones.
@@ -320,7 +320,7 @@ _STALL_COLUMN = re.compile(r"stall_(\w+)( \(Not Issued\))?")
 
 
 def section_id(title: str) -> str:
-    return "SpeedOfLight_RooflineChart" if "Roofline" in title else _IDS.get(title, title)
+    return "SpeedOfLight_RooflineChart" if "Roofline" in title else _IDS.get(title.lower(), title)
 
 
 def label_of(metric_name: str) -> tuple[str, str] | None:

@@ -111,6 +111,12 @@ def test_rows_that_a_spreadsheet_sorted_go_back_to_id_order():
     assert [i.duration_ns for i in read_text(to_csv(rows)).report.launches] == [10, 20]
 
 
+def test_a_spreadsheets_edits_to_other_cells_lose_no_launch():
+    text = pages.details_csv([(SHARE, "%", "1.5"), (DURATION, "ns", "5")])
+    assert duration_of(text.replace('"8.6"', '"08. Jun"', 1)) == 5
+    assert duration_of(pages.raw_csv([(DURATION.upper(), "ns", "5")], kernel="")) == 5
+
+
 def test_output_that_runs_into_the_header():
     assert duration_of("done." + pages.raw_csv([(DURATION, "ns", "5")])) == 5
 
@@ -159,6 +165,7 @@ def test_text_without_results_says_what_it_is(text, message):
     ("signature", "name"),
     [
         ("triton_kernel", "triton_kernel"),
+        ("forward pass", "forward pass"),
         ("void a::b::run<float, (int)4>(T1 *, int)", "run"),
         ("void at::<unnamed>::copy<at::<unnamed>::Op<2>, 4>(T1)", "copy"),
         ("void unnamed>::Cat<unnamed>::Opaque<2>, int, 64>(T1 *)", "Cat"),

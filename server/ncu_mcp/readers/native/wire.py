@@ -39,7 +39,7 @@ class Message:
 
     def message(self, number: int) -> "Message":
         """Empty if the field is absent."""
-        return Message(*self.blobs(number)[-1:])
+        return Message((self.blobs(number) or [memoryview(b"")])[-1])
 
 
 def varint(data: memoryview, position: int) -> tuple[int, int]:

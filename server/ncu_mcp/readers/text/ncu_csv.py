@@ -116,6 +116,7 @@ class Table:
         headings = [unguard(self._header[i]) for i in columns]
         parts = [_NAME_AND_UNIT.fullmatch(heading) for heading in headings]
         names = [part[1] if part else name for part, name in zip(parts, headings, strict=True)]
+        names = [name.lower() if name.isupper() else name for name in names]
         units = [part[2] if part else "" for part in parts]
         last = max(*columns, *identity, 0)
         for count, row in enumerate(rows):
@@ -137,7 +138,8 @@ class Table:
     def _long(self, rows: Iterator[Row]) -> Iterator[tuple[int, Sheet]]:
         found: dict[object, tuple[int, Sheet]] = {}
         kernels: set[str] = set()
-        identity = itemgetter(*self._identity)
+        # The capability adds nothing, and a spreadsheet may have turned it into a date.
+        identity = itemgetter(*(i for i in self._identity if i != self._at.get("cc")))
         if self._value_column not in self._at or "metric unit" not in self._at:
             raise NcuMcpError(
                 "This CSV has a Metric Name column, but lacks Metric Unit or Metric Value.",
@@ -176,7 +178,8 @@ class Table:
         """False for the program's own output, such as a row of numbers."""
         name = self._cell(row, "kernel name") or self._cell(row, "function name")
         process = self._cell(row, "process id")
-        return bool(name) and not looks_numeric(name) and (not process or looks_numeric(process))
+        is_named = not looks_numeric(name) if name else dimensions(self._cell(row, "grid size"))
+        return bool(is_named) and (not process or looks_numeric(process))
 
     def _sheet(self, row: Row) -> Sheet:
         function, demangled, printed, mangled = (

@@ -96,7 +96,9 @@ def _columns(line: str) -> list[tuple[str, str]]:
         matches = [_COLUMN.match(cell) for cell in csv_rows.split(line, delimiter)]
     else:
         matches = list(_COLUMN.finditer(line[:1000]))
-    found = [(m[1].lower().replace("_", " "), m[2] or "") if m else ("", "") for m in matches]
+    found = [
+        (m[1].lower().replace("_", " "), (m[2] or "").lower()) if m else ("", "") for m in matches
+    ]
     keys = {_SYNONYMS.get(name, name) for name, _ in found}
     return found if {"total", "count"} <= keys and keys & {"name", "range"} else []
 

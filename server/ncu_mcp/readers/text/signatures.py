@@ -21,6 +21,8 @@ def function_name(signature: str) -> str:
     """If the name itself was cut short, the result ends with `CUT` too."""
     if is_mangled(signature):
         return _last_identifier(signature) or signature
+    if not re.search("^void |[(<:]", signature):
+        return signature  # a name of the user's choosing may hold spaces
     outside, depth = "", 0
     for match in _TOKEN.finditer(_ANONYMOUS.sub("", signature)):
         token = match[0]

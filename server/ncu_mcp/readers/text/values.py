@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import Launch, LaunchInfo, Metric, Report
@@ -34,6 +35,7 @@ _WHOLE = re.compile(
 )
 # What a spreadsheet with decimal commas makes of 1.898400. No scaled value is that large.
 _REGROUPED = re.compile(r"[0-9]{1,3}(?:\.[0-9]{3}){2,}")
+_LAUNCHES_KEPT = 8
 _SCHEDULERS_PER_SM = 4
 _IPC_ROUNDING = 0.0053  # both figures are printed to two decimals
 
@@ -42,10 +44,12 @@ def read_sheets(sheets: Sequence[Sheet], format: str) -> TextReader:
     convention = settle(_distinct_values(sheets), _clues(sheets))
     hosts = {sheet.host for sheet in sheets}
     infos = tuple(_info(sheet, i, convention, hosts) for i, sheet in enumerate(sheets))
-    return TextReader(
-        Report(format=format, launches=infos),
-        lambda index: _launch(sheets[index], infos[index], convention, hosts),
-    )
+
+    @lru_cache(maxsize=_LAUNCHES_KEPT)
+    def load(index: int) -> Launch:
+        return _launch(sheets[index], infos[index], convention, hosts)
+
+    return TextReader(Report(format=format, launches=infos), load)
 
 
 def _distinct_values(sheets: Sequence[Sheet]) -> Iterator[str]:
