@@ -11,6 +11,7 @@ from ncu_mcp.api import source_notes
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, ReportArg, SourceRootArg
 from ncu_mcp.api.source_lines import LineWriter, sass_line, share
 from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.render.text import REPLY_BUDGET
 from ncu_mcp.results.base import Caveat, LineRef
 from ncu_mcp.results.source import SourceMap
 from ncu_mcp.session import Session
@@ -22,6 +23,8 @@ from ncu_mcp.source.files import SourceFiles
 from ncu_mcp.source.ranking import Profile, Ranking
 from ncu_mcp.store import OpenReport
 
+_DEFAULT_TOP = 5
+_DEFAULT_CONTEXT = 1
 _BRIEF_LINES = 3
 _LEAST_BRIEF_SHARE = 0.05
 _MOST_DEFINITIONS = 5
@@ -35,8 +38,10 @@ def map_to_source(
     finding: Annotated[str | None, Field(description="A finding id from diagnose")] = None,
     source_root: SourceRootArg = None,
     nvtx_range: Annotated[str | None, Field(description="Only launches in this range")] = None,
-    top: Annotated[int, Field(ge=1, le=200, description="Lines to list")] = 5,
-    context: Annotated[int, Field(ge=0, le=50, description="Source lines on each side")] = 1,
+    top: Annotated[int, Field(ge=1, le=200, description="Lines to list")] = _DEFAULT_TOP,
+    context: Annotated[
+        int, Field(ge=0, le=50, description="Source lines on each side")
+    ] = _DEFAULT_CONTEXT,
     sass: Annotated[bool, Field(description="Add each line's SASS")] = False,
 ) -> SourceMap:
     """Name the source lines to edit. Call it after diagnose, for the root cause or before a code
@@ -90,7 +95,7 @@ def map_to_source(
         notes, found = _without_lines(profile, opened.reader.report, info, checkout)
         caveats += notes
         answer = found | answer
-    return SourceMap(
+    result = SourceMap(
         report_id=opened.id,
         launch=info.index,
         kernel=info.kernel,
@@ -100,6 +105,8 @@ def map_to_source(
         caveats=caveats,
         **answer,
     )
+    is_default_size = top <= _DEFAULT_TOP and context <= _DEFAULT_CONTEXT and not sass
+    return _within_budget(result) if is_default_size else result
 
 
 def finding_lines(
@@ -135,10 +142,7 @@ def _checkout(session: Session, source_root: str | None) -> Checkout | None:
 
 
 def _profile(session: Session, opened: OpenReport, index: int) -> Profile:
-    # A report's id changes with its file.
-    return session.service(SourceCache).profile(
-        (opened.id, index), lambda: opened.reader.code(index)
-    )
+    return session.service(SourceCache).profile(opened.reader.code(index))
 
 
 def _files(
@@ -174,6 +178,20 @@ def _lines(
         "lines_left_out": len(rest),
         "share_left_out": share(sum(line.amount for line in rest), ranking.total),
     }
+
+
+def _within_budget(result: SourceMap) -> SourceMap:
+    """Long paths and deep call chains can push even five lines past the size of a reply."""
+    while len(result.lines) > 1 and len(result.model_dump_json().encode()) > REPLY_BUDGET:
+        *kept, last = result.lines
+        result = result.model_copy(
+            update={
+                "lines": kept,
+                "lines_left_out": result.lines_left_out + 1,
+                "share_left_out": round(result.share_left_out + last.share, 4),
+            }
+        )
+    return result
 
 
 def _not_measured(

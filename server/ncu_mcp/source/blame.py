@@ -15,7 +15,6 @@ _MEMORY_QUEUE: tuple[Kind, ...] = (*_SHARED, "warp exchange", "special function"
 _NO_SCOREBOARD: tuple[Kind, ...] = ("instruction", "branch")
 # A stalled warp is sampled at its next instruction.
 _JUST_BEFORE: dict[str, Kind] = {
-    "barrier": "barrier",
     "membar": "fence",
     "branch_resolving": "branch",
 }
@@ -84,6 +83,9 @@ def _causes(flow: Flow, victim: int, reason: str) -> Collection[int]:
     if operations[victim].opcode == "WARPGROUP" and "DEPBAR" in operations[victim].modifiers:
         waits = reason in ("barrier", "gmma", "warpgroup_arrive")
         return _nearest(flow, victim, lambda o: o.kind == "tensor instruction") if waits else ()
+    if reason == "barrier":
+        # A warp runs on past a deferred barrier until its next memory access.
+        return _nearest(flow, victim, lambda other: other.opcode in ("BAR", "UCGABAR_WAIT"))
     if kind := _JUST_BEFORE.get(reason):
         return [i for i in flow.before(victim, lambda _: True) if operations[i].kind == kind]
     return ()
@@ -137,7 +139,8 @@ def _by_register(flow: Flow, victim: int) -> Iterable[int]:
             other = operations[position]
             # A register can't be overwritten until a memory instruction has read it.
             is_in_use = register in operation.writes and register in other.reads
-            if other.kind not in _NO_SCOREBOARD and (register in other.writes or is_in_use):
+            is_slow = other.kind not in _NO_SCOREBOARD or other.opcode in ("QSPC", "R2UR")
+            if is_slow and (register in other.writes or is_in_use):
                 yield position
 
 

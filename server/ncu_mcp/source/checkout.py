@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Literal
 
@@ -69,17 +70,19 @@ def decode(content: bytes) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, slots=True)
-class _Listing:
+class Listing:
     modified_ns: int | None  # None if it was too recent to trust
     sources: dict[str, list[str]]  # by case-folded name
     folders: list[str]
 
 
 class Checkout:
-    def __init__(self, root: Path) -> None:
+    """One call's view of a tree. `listings` carries its unchanged folders over to the next."""
+
+    def __init__(self, root: Path, listings: dict[str, Listing] | None = None) -> None:
         self.root = root
         self.is_partly_searched = False
-        self._listings: dict[str, _Listing] = {}
+        self._listings = {} if listings is None else listings
 
     def matches(self, recorded: str) -> tuple[int, list[Path]]:
         """The files that share the longest suffix with a recorded path, and its length."""
@@ -92,7 +95,7 @@ class Checkout:
         ignores_case = "\\" in recorded or recorded[1:2] == ":" or recorded.startswith("//")
         lengths = {
             path: _shared_suffix(parts, path, ignores_case)
-            for folder, listing in self._walk()
+            for folder, listing in self._folders
             for name in listing.sources.get(parts[-1].casefold(), ())
             if self._resolve(path := Path(folder, name))
         }
@@ -101,7 +104,7 @@ class Checkout:
 
     def files(self) -> Iterator[Path]:
         """Every source file, shallowest first."""
-        for folder, listing in self._walk():
+        for folder, listing in self._folders:
             yield from (Path(folder, name) for same in listing.sources.values() for name in same)
 
     def read(self, path: Path) -> bytes | None:
@@ -122,7 +125,9 @@ class Checkout:
         is_source = real.is_relative_to(self.root) and language_of(real.name) and real.is_file()
         return real if is_source else None
 
-    def _walk(self) -> Iterator[tuple[str, _Listing]]:
+    @cached_property
+    def _folders(self) -> list[tuple[str, Listing]]:
+        found = []
         queue = deque([str(self.root)])
         for _ in range(MOST_FOLDERS):
             if not queue:
@@ -131,17 +136,18 @@ class Checkout:
             with suppress(OSError):
                 listing = self._list(folder)
                 queue += listing.folders
-                yield folder, listing
+                found.append((folder, listing))
         self.is_partly_searched = bool(queue)
+        return found
 
-    def _list(self, folder: str) -> _Listing:
+    def _list(self, folder: str) -> Listing:
         """Adding, removing or renaming a file changes its folder's time, so one stat will do."""
         modified_ns = os.stat(folder).st_mtime_ns  # noqa: PTH116 (a Path costs more than the call)
         known = self._listings.get(folder)
         if known and known.modified_ns == modified_ns:
             return known
         is_settled = time.time_ns() - modified_ns > _SETTLED_NS
-        listing = _Listing(modified_ns if is_settled else None, {}, [])
+        listing = Listing(modified_ns if is_settled else None, {}, [])
         with os.scandir(folder) as entries:
             for entry in sorted(entries, key=lambda entry: entry.name):
                 if entry.is_dir(follow_symlinks=False):

@@ -136,19 +136,20 @@ def _callers_work(flow: Flow, placed: list[tuple[Placement, ...]]) -> list[int]:
         )
 
     def is_returned_conversion(position: int) -> bool:
-        """A conversion that the helper never uses makes the type that the caller asked for."""
+        """A conversion whose result leaves the helper as it is makes the caller's type."""
         operation = flow.operations[position]
         if not operation.is_conversion:
             return False
         callers = inlined[position].callers
 
-        def reads(i: int) -> bool:
-            return not operation.writes.isdisjoint(flow.operations[i].reads)
+        def overwrites(i: int) -> bool:
+            other = flow.operations[i]
+            return not other.guard and not operation.writes.isdisjoint(other.writes)
 
-        def ends(i: int) -> bool:
-            return reads(i) or operation.writes <= flow.operations[i].writes
-
-        users = [placed[i][0].chain for i in flow.after(position, ends) if reads(i) and placed[i]]
-        return bool(users) and all(chain[1:][-len(callers) :] != callers for chain in users)
+        return any(
+            placed[i][0].chain[1:][-len(callers) :] != callers
+            for i in flow.after(position, overwrites)
+            if placed[i] and not operation.writes.isdisjoint(flow.operations[i].reads)
+        )
 
     return [i for i in inlined if is_bare_access(i) or is_returned_conversion(i)]

@@ -74,6 +74,8 @@ def _with_sizes(code: KernelCode, locate: Callable[[], Module | None]) -> Kernel
 def _functions_run(module: Module, kernel: dict[str, int], code: KernelCode) -> dict[str, int]:
     """The addresses of the module's functions that hold any of the launch's instructions."""
     pcs = {instruction.pc for instruction in code.instructions}
+    if any(pc % INSTRUCTION_BYTES for pc in pcs):
+        return {}  # GPUs before Volta encode instructions differently
     return {
         name: address
         for name, address in (module.addresses | kernel).items()

@@ -130,7 +130,7 @@ def _structure(outline: Outline) -> Iterator[str]:
     if scopes := [*filter(None, [outline.function]), *outline.loops]:
         yield f"In {' > '.join(map(_excerpt, scopes))}."
     if outline.statement:
-        yield f"Part of {_excerpt(outline.statement)}."
+        yield f"From the statement {_excerpt(outline.statement)}."
     if outline.expressions:
         index = f", with {', '.join(map(_excerpt, outline.index))}" if outline.index else ""
         yield f"Look at {' or '.join(map(code, outline.expressions))}{index}."

@@ -47,19 +47,32 @@ class CudaFile:
         nodes += _descendants(whole) if whole else ()
         if focus.subject == "double":
             return _with_double(outline, nodes)
-        return _with_access(outline, nodes, focus)
+        found = _with_access(outline, nodes, focus)
+        if found != outline or focus.is_store:
+            return found
+        # The compiler files the load of a plain copy under the line that stores the value.
+        copied = (n for n in nodes if n.type == "identifier" and _is_copied(n))
+        loads = [load for name in copied if (load := _definition(name, or_assignment=True))]
+        found = _with_access(outline, [n for load in loads for n in _descendants(load)], focus)
+        return replace(found, statement=_excerpt(loads[0])) if found.expressions else outline
 
 
 def _with_access(outline: Outline, nodes: list[Node], focus: Focus) -> Outline:
     options = []
     for node in nodes:
+        if not focus.is_store and _assignment_to(node) == "=":
+            continue
         array = _accessed(node)
         origin = _origin(array or node) if array or node.type == "identifier" else None
         memory = _memory(origin) if origin else None
         # What a pointer parameter points to is up to the caller.
         is_open = bool(array) and focus.subject != "local" and memory in (None, "global")
         if memory == focus.subject or is_open:
-            fit = (memory == focus.subject, bool(array), _is_assigned(node) == focus.is_store)
+            fit = (
+                memory == focus.subject,
+                bool(array),
+                bool(_assignment_to(node)) == focus.is_store,
+            )
             options.append((fit, node, origin))
     if not options:
         return outline
@@ -119,13 +132,22 @@ def _accessed(node: Node) -> Node | None:
     return inner if inner and inner.type == "identifier" else None
 
 
-def _is_assigned(access: Node) -> bool:
+def _assignment_to(access: Node) -> str | None:
+    """The operator, such as `+=`, if the access is assigned to."""
     for node in _ancestors(access):
         if node.type == "subscript_argument_list":
-            return False
+            return None
+        if node.type == "gnu_asm_output_operand":
+            return "="
         if node.type == "assignment_expression" and (left := node.child_by_field_name("left")):
-            return access.end_byte <= left.end_byte
-    return False
+            is_left = access.end_byte <= left.end_byte
+            return _text(node.child_by_field_name("operator")) if is_left else None
+    return None
+
+
+def _is_copied(name: Node) -> bool:
+    parent = name.parent
+    return bool(parent and parent.type == "assignment_expression" and parent.children[-1] == name)
 
 
 def _index_lines(accesses: list[Node]) -> tuple[Excerpt, ...]:

@@ -28,7 +28,7 @@ class Excerpt:
 class Outline:
     function: Excerpt | None = None  # its name
     loops: tuple[Excerpt, ...] = ()  # outermost first
-    statement: Excerpt | None = None  # if it starts on an earlier line
+    statement: Excerpt | None = None  # where the work is written, if that is on an earlier line
     # Counters stop at the line, so every access on it that could be the one is listed.
     expressions: tuple[str, ...] = ()  # or its double literals
     index: tuple[Excerpt, ...] = ()  # where the variables in their indexes get their values
