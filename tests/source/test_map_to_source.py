@@ -130,7 +130,17 @@ def test_without_nvdisasm_the_answer_is_the_same(mapped, monkeypatch, tmp_path):
 def test_a_source_page_export_is_blamed_through_its_registers(mapped, tmp_path):
     options = ["--page", "source", "--csv", "--print-source", "cuda,sass"]
     (tmp_path / "source.csv").write_text(real.run_ncu("--import", real.report(ADD), *options))
-    assert [line.line for line in mapped(tmp_path / "source.csv").lines[:2]] == [55, 59]
+    result = mapped(tmp_path / "source.csv")
+    assert [line.line for line in result.lines[:2]] == [55, 59]
+    assert caveat_ids(result) == ["no-inlining-chain"]
+
+
+def test_an_export_without_lines_is_not_blamed_on_the_build(mapped, tmp_path):
+    options = ["--page", "source", "--csv", "--print-source", "sass"]
+    (tmp_path / "sass.csv").write_text(real.run_ncu("--import", real.report(TRANSPOSE), *options))
+    result = mapped(tmp_path / "sass.csv")
+    assert result.hot_sass[0].text.startswith("LDS")
+    assert "give the report itself" in result.caveats[0].message
 
 
 @pytest.mark.parametrize("finding", PROPERTY_OF)

@@ -214,8 +214,10 @@ def _without_lines(
     if not profile.code.instructions and (profile.code.sources or profile.code.source_sizes):
         return caveats, found  # the build has line info; only the counters are missing
     advice = rebuild_advice(info, report.settings.program, definitions)
-    if profile.has_sass:
+    if profile.has_sass and report.format == "ncu-rep":
         situation = "The kernel has no line info."
+    elif profile.has_sass:
+        situation = "This export has no lines: give the report itself, which needs line info."
     elif profile.code.instructions:
         situation = (
             "The report has counters but not the kernel's code. Lines need both, and line info."

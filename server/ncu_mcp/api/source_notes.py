@@ -62,14 +62,12 @@ def chain_caveat(ranking: Ranking, shown: int) -> Caveat | None:
     files = {instruction.frames[0].file for instruction in code.instructions if instruction.frames}
     is_foreign = any(owner_of(line.frame.file) is not Owner.USER for line in ranking.lines[:shown])
     if not problem and (len(files) > 1 or is_foreign):
-        is_listed = any(instruction.awaits is not None for instruction in code.instructions)
-        problem = "the compiler recorded none" if is_listed else "this format holds none"
+        problem = "The compiler recorded no inlining."
     if not problem:
         return None
     return Caveat(
         id="no-inlining-chain",
-        message=f"There is no inlining chain ({problem}), so these are the innermost lines: "
-        "for a line in a helper, look at its callers.",
+        message=f"{problem} These are the innermost lines: in a helper, look at its callers.",
     )
 
 

@@ -37,7 +37,7 @@ def read_code(run: Callable[..., Any], path: Path, framing: Framing, index: int)
     if module and addresses:
         code = with_cubin(code, module.cubin, addresses)
     else:
-        code = replace(code, chain_problem="the report holds no readable cubin for this kernel")
+        code = replace(code, chain_problem="The report holds no readable cubin for this kernel.")
     complete = partial(_with_sass, code, module, addresses, partial(run, _read_sass, index))
     return replace(code, disassemble=cache(complete))
 
@@ -58,7 +58,7 @@ def with_cubin(code: KernelCode, cubin: Cubin, addresses: Mapping[str, int]) -> 
     return replace(
         code,
         instructions=tuple(merged[pc] for pc in sorted(merged)),
-        chain_problem=None if has_chains else "the cubin has no readable line table",
+        chain_problem=None if has_chains else "The cubin has no readable line table.",
         source_sizes=cubin.source_sizes,
         makes_calls=len(addresses) > 1
         or any(cubin.functions[n].has_subroutines for n in addresses),
