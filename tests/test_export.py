@@ -36,6 +36,7 @@ def check_round_trip(session, name, folder):
     for old, new in zip(before.launches(), after.launches(), strict=True):
         for field in ("signature", "grid", "block", "duration_ns", "invocations", "nvtx"):
             assert getattr(new.info, field) == getattr(old.info, field)
+        assert new.opcodes == old.opcodes
         assert [new.metrics[m.name].value for m in measured(old)] == [
             m.value for m in measured(old)
         ]

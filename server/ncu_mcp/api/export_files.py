@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import Launch, LaunchInfo, Metric
+from ncu_mcp.readers.text.values import OPCODES_COLUMN
 from ncu_mcp.render import tables
 
 _PARQUET_GROUP_ROWS = 100_000
@@ -25,12 +26,14 @@ class Spool:
 
     def __init__(self, launches: Iterable[Launch], file: IO[bytes]) -> None:
         self.units: dict[str, str] = {}
+        self.has_opcodes = False
         self._offsets: dict[int, int] = {}
         self._file = file
         for launch in launches:
             for metric in tables.measured(launch):
                 if not self.units.get(metric.name):
                     self.units[metric.name] = metric.unit
+            self.has_opcodes |= bool(launch.opcodes)
             self._offsets[launch.info.index] = file.tell()
             # Plain rows pickle several times faster than `Metric` objects.
             rows = [(m.name, m.value, m.unit) for m in launch.metrics.values()]
@@ -80,11 +83,11 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
 def write_raw_csv(path: Path, spool: Spool, infos: Sequence[LaunchInfo]) -> None:
     heading = tables.heading_columns(infos)
     names = sorted(spool.units.keys() - set(heading))
-    columns = heading + names
+    columns = heading + names + ([OPCODES_COLUMN] if spool.has_opcodes else [])
     with _open(path) as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerow(map(tables.csv_cell, columns))
-        writer.writerow([""] * len(heading) + [tables.csv_cell(spool.units[n]) for n in names])
+        writer.writerow(tables.csv_cell(spool.units.get(column)) for column in columns)
         writer.writerows([row.get(column, "") for column in columns] for row in spool.raw_rows())
 
 

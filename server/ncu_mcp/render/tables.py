@@ -8,6 +8,7 @@ from ncu_mcp.model import Dim3, Launch, LaunchInfo, Metric, NvtxRange
 from ncu_mcp.readers.text.csv_rows import guard
 from ncu_mcp.readers.text.ncu_csv import PUSH_POP_COLUMN, START_END_COLUMN
 from ncu_mcp.readers.text.sheet import DEFAULT_DOMAIN
+from ncu_mcp.readers.text.values import OPCODES_COLUMN
 
 if TYPE_CHECKING:
     import pandas
@@ -50,6 +51,7 @@ def raw_cells(launch: Launch) -> dict[str, str]:
     """A row of the raw page by column. The process and host columns stay empty."""
     info = launch.info
     push_pop = _ranges(r for r in info.nvtx if r.kind == "push_pop")
+    mix = "; ".join(f"{opcode}: {count}" for opcode, count in launch.opcodes.items())
     heading: dict[str, Cell] = {
         "ID": info.index,
         PUSH_POP_COLUMN: push_pop and f"0 {push_pop}",
@@ -63,6 +65,7 @@ def raw_cells(launch: Launch) -> dict[str, str]:
         "CC": capability(launch),
         "Invocations": info.invocations,
         "Rank": info.rank,
+        OPCODES_COLUMN: f"({mix})" if mix else None,
     }
     cells = {m.name: "n/a" if m.value is None else csv_cell(m.value) for m in measured(launch)}
     return cells | {column: csv_cell(value) for column, value in heading.items()}

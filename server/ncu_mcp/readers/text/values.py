@@ -19,6 +19,7 @@ from ncu_mcp.readers.text.signatures import function_name, is_mangled
 from ncu_mcp.readers.text.units import to_base
 
 DURATION = "gpu__time_duration.sum"
+OPCODES_COLUMN = "Opcodes"  # ours: without the mix, an export would hide a debug build
 _GPU = "device__attribute_display_name"
 _OPCODES = "sass__inst_executed_per_opcode"
 _LISTS = frozenset({"launch__tpc_enabled"})  # "0,1" is no decimal
@@ -135,12 +136,12 @@ def _launch(sheet: Sheet, info: LaunchInfo, convention: Convention, hosts: set[s
     # One label can stand for several metrics, and then no value is the label's own.
     unclear = {name for name, count in Counter(sheet.names).items() if count > 1 and " " in name}
     for name, unit, text in zip(sheet.names, sheet.units, sheet.texts, strict=True):
-        if text and name not in metrics and name not in unclear:
+        if text and name not in metrics and name not in unclear and name != OPCODES_COLUMN:
             metric = _metric(name, unit, text, convention, info.index)
             if isinstance(metric.value, str) and name != _GPU:
                 metric = replace(metric, value=redact(metric.value, hosts))
             metrics[name] = metric
-        if name == _OPCODES:
+        if name in (_OPCODES, OPCODES_COLUMN):
             counts = {op: convention.parse(n.strip()) for op, n in _OPCODE_COUNT.findall(text)}
             opcodes = opcodes or {op: int(n) for op, n in counts.items() if n is not None}
     for metric in _from_heading(sheet):
