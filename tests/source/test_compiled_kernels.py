@@ -9,7 +9,7 @@ from ncu_mcp.readers.native.cubin import Cubin
 from ncu_mcp.readers.native.nvdisasm import find_nvdisasm
 from ncu_mcp.source.counters import STALL_PREFIX
 from ncu_mcp.source.measures import BY_FINDING, TIME
-from ncu_mcp.source.ranking import Profile
+from ncu_mcp.source.ranking import CodeProfile
 from tests.source.compiled import ARCHITECTURES, KERNELS, LINE, cubin, kernel
 
 pytestmark = pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -26,7 +26,7 @@ def stall(reason, opcode, line=None):
 
 
 def ranked(code, measures=(TIME,)):
-    return [line.frame.line for line in Profile(code).rank(measures).lines]
+    return [line.frame.line for line in CodeProfile(code).rank(measures).lines]
 
 
 @both_methods
@@ -40,13 +40,13 @@ def test_a_wait_goes_round_the_loop_to_a_later_load(architecture, as_text):
     counters = stall("long_scoreboard", "FFMA", "carried-use")
     code = kernel(architecture, "pipelined", counters, as_text=as_text)
     assert ranked(code) == [LINE["carried-load"]]
-    (wait,) = Profile(code).waits_on(Profile(code).rank([TIME]).lines[0].frame)
+    (wait,) = CodeProfile(code).waits_on(CodeProfile(code).rank([TIME]).lines[0].frame)
     assert (wait.victim.line, wait.cause, wait.is_guess) == (LINE["carried-use"], "load", False)
 
 
 def test_a_drain_goes_to_the_stores_and_a_split_is_a_guess(architecture):
     assert ranked(kernel(architecture, "quad", stall("drain", "EXIT"))) == [LINE["quad-store"]]
-    profile = Profile(kernel(architecture, "counts", stall("drain", "EXIT")))
+    profile = CodeProfile(kernel(architecture, "counts", stall("drain", "EXIT")))
     lines = profile.rank([TIME]).lines
     assert [line.amount for line in lines] == [50, 50]
     assert all(profile.waits_on(line.frame)[0].is_guess for line in lines)
@@ -67,14 +67,14 @@ def test_a_barrier_stall_goes_to_the_barrier(architecture):
 
 def test_consecutive_calls_of_one_toolkit_function_keep_their_own_lines(architecture):
     code = kernel(architecture, "counts", lambda _: {"thread_inst_executed_true": 32})
-    lines = Profile(code).rank(BY_FINDING["atomic-contention"]).lines
+    lines = CodeProfile(code).rank(BY_FINDING["atomic-contention"]).lines
     assert [line.frame.line for line in lines] == [LINE["first-atomic"], LINE["second-atomic"]]
     assert all(line.parts[0].placement.chain[0].file.endswith(".hpp") for line in lines)
 
 
 def test_a_helper_keeps_its_own_index_and_a_bare_wrapper_charges_its_caller(architecture):
     code = kernel(architecture, "helpers", lambda i: {EXCESS: 8} if "LDG" in i.sass else {})
-    helper, *callers = Profile(code).rank(BY_FINDING["uncoalesced-global"]).lines
+    helper, *callers = CodeProfile(code).rank(BY_FINDING["uncoalesced-global"]).lines
     assert helper.frame.line == LINE["column"]
     sites = {part.placement.callers[0].line for part in helper.parts}
     assert sites <= {LINE["first-column"], LINE["second-column"]}

@@ -13,8 +13,8 @@ from ncu_mcp.results.base import Caveat, Evidence
 # With -G, nvcc makes over 40% of the instructions moves on every chip; optimised code, under 20%.
 _DEBUG_MOVES = 0.3
 _TYPED_ACCESSES = ("LDG", "STG", "LDS", "STS")
-# A line's share is known to about 3 points from this many samples.
-_ENOUGH_SAMPLES = 1000
+# With fewer, a line's share is uncertain by over 5 points at 95% confidence.
+ENOUGH_SAMPLES = 400
 # With less DRAM load than this, the first touch of the data is a small part of the run.
 _DRAM_MATTERS = 15.0
 # Passes disagree by a little even on long kernels.
@@ -172,7 +172,7 @@ def _hardware(profile: Profile) -> Iterator[Caveat]:
 
 def _sampling(profile: Profile) -> Iterator[Caveat]:
     samples = profile.read(m.PC_SAMPLES)
-    if samples and samples.value < _ENOUGH_SAMPLES:
+    if samples and samples.value < ENOUGH_SAMPLES:
         yield caveat(
             "few-samples",
             "Too few PC samples to rank lines by time; `map_to_source` gives the capture for more.",

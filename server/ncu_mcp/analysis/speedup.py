@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ncu_mcp.analysis.loads import Load, active_share
+from ncu_mcp.analysis.loads import LIMITING, Load, active_share
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.metrics import Path
 from ncu_mcp.results.diagnosis import Speedup
@@ -70,7 +70,7 @@ def estimate_gain(profile: Profile, relief: Relief) -> Gain:
     waiting = _time_left(profile, relief) * (1 - fixed)
     expected = max(1.0, 1 / max(fixed + max(busy, waiting), _LEAST_LEFT))
 
-    if busy < waiting:
+    if busy < waiting and remaining < LIMITING:
         capped_by = "the waits that remain"
     elif unknown >= remaining:
         capped_by = f"a unit at {unknown:.0f}% that this file doesn't name"

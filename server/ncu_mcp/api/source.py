@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ncu_mcp.analysis.kernels import is_library_kernel
+from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.analysis.selection import select_launch
 from ncu_mcp.api import source_notes
-from ncu_mcp.api.arguments import KernelArg, LaunchArg, ReportArg, SourceRootArg
+from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg, SourceRootArg
 from ncu_mcp.api.source_lines import LineWriter, sass_line, share
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.render.text import REPLY_BUDGET
@@ -20,7 +21,7 @@ from ncu_mcp.source.cache import SourceCache
 from ncu_mcp.source.checkout import Checkout, choose_root
 from ncu_mcp.source.definition import Definition, find_definitions, rebuild_advice
 from ncu_mcp.source.files import SourceFiles
-from ncu_mcp.source.ranking import Profile, Ranking
+from ncu_mcp.source.ranking import CodeProfile, Ranking
 from ncu_mcp.store import OpenReport
 
 _DEFAULT_TOP = 5
@@ -37,7 +38,7 @@ def map_to_source(
     launch: LaunchArg = None,
     finding: Annotated[str | None, Field(description="A finding id from diagnose")] = None,
     source_root: SourceRootArg = None,
-    nvtx_range: Annotated[str | None, Field(description="Only launches in this range")] = None,
+    nvtx_range: NvtxRangeArg = None,
     top: Annotated[int, Field(ge=1, le=200, description="Lines to list")] = _DEFAULT_TOP,
     context: Annotated[
         int, Field(ge=0, le=50, description="Source lines on each side")
@@ -49,7 +50,7 @@ def map_to_source(
     line that waits to the line that causes it. Gives callers, loops, the index and the declaration.
     """
     if finding is not None:
-        measures.check_finding(finding)
+        measures.check_finding(finding, [rule.id for rule in RULES])
     checkout = _checkout(session, source_root)
     opened = session.reports.open(report)
     selection = select_launch(opened.reader.report, kernel, launch, nvtx_range)
@@ -61,7 +62,7 @@ def map_to_source(
 
     answer: dict[str, Any] = {}
     caveats = [source_notes.LIBRARY_KERNEL] if is_library_kernel(info) else []
-    if finding and by_time:
+    if finding and finding in measures.PROPERTY_OF:
         message = (
             f"`{finding}` is a property of the {measures.PROPERTY_OF[finding]} and has no line of "
             "its own, so this ranks by time."
@@ -141,12 +142,12 @@ def _checkout(session: Session, source_root: str | None) -> Checkout | None:
     return session.service(SourceCache).checkout(root) if root else None
 
 
-def _profile(session: Session, opened: OpenReport, index: int) -> Profile:
+def _profile(session: Session, opened: OpenReport, index: int) -> CodeProfile:
     return session.service(SourceCache).profile(opened.reader.code(index))
 
 
 def _files(
-    session: Session, profile: Profile, info: LaunchInfo, checkout: Checkout | None
+    session: Session, profile: CodeProfile, info: LaunchInfo, checkout: Checkout | None
 ) -> SourceFiles:
     return SourceFiles(profile.code, info.kernel, checkout, session.service(SourceCache).line_map)
 
@@ -195,7 +196,7 @@ def _within_budget(result: SourceMap) -> SourceMap:
 
 
 def _not_measured(
-    profile: Profile, finding: str | None, wanted: Sequence[measures.Measure]
+    profile: CodeProfile, finding: str | None, wanted: Sequence[measures.Measure]
 ) -> Caveat:
     if any(measure.formula(profile.code.collected) for measure in wanted):
         message = f"`{finding}` is counted by opcode, and this report holds no SASS."
@@ -207,7 +208,7 @@ def _not_measured(
 
 
 def _without_lines(
-    profile: Profile, report: Report, info: LaunchInfo, checkout: Checkout | None
+    profile: CodeProfile, report: Report, info: LaunchInfo, checkout: Checkout | None
 ) -> tuple[list[Caveat], dict[str, Any]]:
     caveats, definitions = _definitions(checkout, info) if checkout else ([], [])
     found: dict[str, Any] = {"definitions": definitions}

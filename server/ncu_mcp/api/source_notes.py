@@ -2,6 +2,7 @@
 
 from math import sqrt
 
+from ncu_mcp.analysis.caveats import ENOUGH_SAMPLES
 from ncu_mcp.capture.suggest import suggest_capture
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.results.base import Caveat, NextCapture
@@ -12,8 +13,6 @@ from ncu_mcp.source.inlining import Owner, owner_of
 from ncu_mcp.source.measures import Blamed
 from ncu_mcp.source.ranking import Ranking
 
-# With fewer, a share is uncertain by over 5 points at 95% confidence.
-_ENOUGH_SAMPLES = 400
 _SAMPLING_PASSES = 20  # the most that ncu allows
 _MOST_CANDIDATES = 5
 _SECTIONS = ("SourceCounters",)
@@ -33,7 +32,7 @@ def few_samples(
     ranking: Ranking, report: Report, launch: LaunchInfo, *, by_time: bool
 ) -> tuple[Caveat, NextCapture] | None:
     samples = ranking.profile.samples
-    if samples >= _ENOUGH_SAMPLES or not by_time:
+    if samples >= ENOUGH_SAMPLES or not by_time:
         return None
     if isinstance(ranking.measure, Blamed) and samples:
         message = (

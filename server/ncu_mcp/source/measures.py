@@ -112,8 +112,8 @@ PROPERTY_OF = MappingProxyType(
 )
 
 
-def check_finding(finding: str) -> None:
-    known = [*BY_FINDING, *PROPERTY_OF]
+def check_finding(finding: str, rule_ids: Collection[str]) -> None:
+    known = list(dict.fromkeys((*rule_ids, *PROPERTY_OF)))
     if finding not in known:
         containing = (name for name in known if len(finding) > 2 and finding.casefold() in name)
         guess = next(containing, None) or nearest(finding[:80], known)

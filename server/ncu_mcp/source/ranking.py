@@ -43,7 +43,7 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class Ranking:
-    profile: "Profile"
+    profile: "CodeProfile"
     measure: Measure
     formula: str
     amounts: dict[int, float]  # by instruction
@@ -51,7 +51,7 @@ class Ranking:
     lines: tuple[RankedLine, ...]  # largest first
 
 
-class Profile:
+class CodeProfile:
     """One launch's code, and what has been worked out about it so far."""
 
     def __init__(self, code: KernelCode) -> None:
@@ -68,8 +68,8 @@ class Profile:
         return any(instruction.sass for instruction in self.code.instructions)
 
     @cached_property
-    def disassembled(self) -> "Profile":
-        return Profile(self.code.disassemble()) if self.code.disassemble else self
+    def disassembled(self) -> "CodeProfile":
+        return CodeProfile(self.code.disassemble()) if self.code.disassemble else self
 
     @cached_property
     def placements(self) -> list[tuple[Placement, ...]]:
@@ -138,7 +138,7 @@ class Profile:
                 members[placement.frame][position] += placement.fraction
         return members
 
-    def _for(self, measure: Measure) -> "Profile":
+    def _for(self, measure: Measure) -> "CodeProfile":
         """Skip the disassembly where it can't change the ranking."""
         if not isinstance(measure, Counted) or measure.accepts or self.code.makes_calls:
             return self.disassembled

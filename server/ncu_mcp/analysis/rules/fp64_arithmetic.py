@@ -40,7 +40,7 @@ def fp64_arithmetic(profile: Profile) -> Outcome:
         if full_rate
         else ("tex_throttle", "short_scoreboard", "math_pipe_throttle")
     )
-    rate = f", which runs at 1/{ratio:.0f} of the FP32 rate," if ratio else ""
+    rate = f", at 1/{ratio:.0f} of the FP32 rate," if ratio else ""
     fix = (
         "Use `float` where accuracy allows: types, literals (`0.5f`) and functions (`sqrtf`). "
         "One `double` operand promotes the whole expression."
@@ -50,7 +50,7 @@ def fp64_arithmetic(profile: Profile) -> Outcome:
             "Computing in `float` alone won't help; storing `float` too would halve the DRAM bytes."
         )
     return Found(
-        summary=f"the FP64 pipe{rate} is {load.percent:.0f}% busy",
+        summary=f"double-precision arithmetic{rate} keeps its pipe {load.percent:.0f}% busy",
         evidence=(load.reading, *profile.readings(m.ISSUE_RATE)),
         severity=percent("FP64 pipe load", load.percent / 100, "the pipe's load"),
         fix=fix,
