@@ -42,6 +42,10 @@ CLOCK = _concept(
     "gpc__cycles_elapsed.avg.per_second",
     "sm__cycles_elapsed.avg.per_second",
 )
+ATOMIC_LOAD = _concept(
+    SPEED_OF_LIGHT, "L2 atomic load", "lts__d_atomic_input_cycles_active" + ELAPSED
+)
+BUSIEST_SLICE = _concept(SPEED_OF_LIGHT, "busiest L2 slice", "lts__throughput" + BUSIEST)
 DRAM_CLOCK = _concept(SPEED_OF_LIGHT, "DRAM clock", "dram__cycles_elapsed.avg.per_second")
 
 GRID_SIZE = _concept(LAUNCH_STATS, "blocks", "launch__grid_size")
@@ -266,6 +270,7 @@ COUNTERS = (
         "DRAM bandwidth",
         "gpu__dram_throughput dram__throughput dram__cycles_active fbpa__dram_sectors",
     ),
+    *_counters("dram", Path.DRAM, "the DRAM controllers", "fbpa__throughput"),
     *_counters("l2", Path.L2_ATOMIC, "L2's atomic unit", "lts__d_atomic_input_cycles_active"),
     *_counters(
         "l2",

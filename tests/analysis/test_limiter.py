@@ -13,7 +13,9 @@ NO_DRAM_LOAD = {
     m.MEMORY_TOTAL: 75.0,
     "gpu__dram_throughput" + m.ELAPSED: None,
     "lts__throughput" + m.ELAPSED: 30.0,
+    "l1tex__throughput" + m.ACTIVE: 40.0,
 }
+IDLE = dict.fromkeys(("dram", "l2", "l1", "lsu", "fma", "issue"), 3)
 HOT = {"lts__t_sectors" + m.BUSIEST: 92.0}
 
 
@@ -34,6 +36,9 @@ HOT = {"lts__t_sectors" + m.BUSIEST: 92.0}
         (HOT | {m.GRID_SIZE: 2}, {"l2": 4}, "launch"),
         ({m.DURATION: 3000}, {}, "launch"),
         ({m.COMPUTE_TOTAL: 85.0}, {}, "unknown"),
+        ({m.ATOMIC_LOAD: None}, IDLE, "unknown"),
+        ({}, IDLE, "latency"),
+        ({"lts__cycles_active.max": 9e5, "lts__cycles_active.avg": 7e4}, IDLE, "l2"),
         (NO_DRAM_LOAD, {}, "dram"),
         (NO_DRAM_LOAD | {m.device("integrated"): 1}, {}, "unknown"),
         ({m.COMPUTE_TOTAL: None}, {}, "unknown"),

@@ -92,6 +92,12 @@ def test_tensor_kernels_trade_occupancy_for_tiles():
     assert "low-occupancy" not in assess(profile(FEW_WARPS, tensor=45)).detected
 
 
+def test_stray_tensor_cycles_are_not_tensor_work():
+    assert ids(assess(profile(GEMM, issue=70, fma=62, tensor=0.004)).findings) == [
+        "tensor-cores-unused"
+    ]
+
+
 def test_high_occupancy_does_not_excuse_a_kernel():
     values = {m.ACHIEVED_OCCUPANCY: 99.0, m.stall("long_scoreboard"): 80.0}
     assert ids(assess(profile(values)).findings) == ["load-latency"]
@@ -169,3 +175,9 @@ def test_local_traffic_is_not_mistaken_for_low_reuse():
 def test_a_mean_atomic_load_suggests_a_hot_slice_only_in_an_idle_kernel(others, found):
     loads = dict.fromkeys(("dram", "l2", "l1", "lsu", "fma", "issue"), others)
     assert ids(assess(profile({m.device("l2s_count"): 64}, atomic=1.5, **loads)).findings) == found
+
+
+def test_a_gain_from_assumed_stalls_asks_for_the_real_ones():
+    assessment = assess(profile(SCATTERED | {m.CYCLES_PER_ISSUE: None}, l1=90))
+    assert assessment.findings[0].confidence == "medium"
+    assert assessment.missing_sections == ["WarpStateStats"]

@@ -25,12 +25,11 @@ LOCALES = ["C", "en_US", "de_DE", "fr_FR"]
 CRASH_NCU = ("rtx2070", "xavier")
 CRASH_NCU_SUMMARY = ("gtx1660s", "h800")
 WITHOUT_SECTIONS = ("gh200-triton-silu-no-duration", "rtx4050-rgb")  # their details are empty
-# True of the kernel either way, but left out of a diagnosis that can see their cause.
-SYMPTOMS = {"low-occupancy", "load-latency", "barrier-stall"}
 SOME_REPORTS = [
     "nvidia:transposeCoalesced.ncu-rep",
     "reports/rtx3070-nvtx-daxpy.ncu-rep",
     "reports/rtx5090-bank-conflict-full.ncu-rep",
+    "reports/rtx5090-histogram-atomics.ncu-rep",
 ]
 
 
@@ -81,10 +80,10 @@ def check_page(session, name, page, locale, locales):
         check_values(printed.launch(index), stored.launch(index))
         assert printed.report.launches[index].nvtx == stored.report.launches[index].nvtx
         ours, truth = (diagnose(session, report, launch=index) for report in (text, path))
-        # A page with fewer metrics may know less, but must not be sure of something else.
-        assert ours.limiter in (truth.limiter, "unknown") or ours.confidence == "low"
+        # A page with fewer metrics may know less, but must not say something else.
+        assert ours.limiter in (truth.limiter, "unknown")
         real_defects = {finding.id for finding in (*truth.findings, *truth.wont_pay)}
-        assert {f.id for f in ours.findings if f.confidence != "low"} <= real_defects | SYMPTOMS
+        assert {f.id for f in ours.findings if f.kind != "symptom"} <= real_defects
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from ncu_mcp.analysis.loads import SATURATED
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.analysis.rules.base import Absent, Found, Rule
-from ncu_mcp.analysis.speedup import estimate_gain
+from ncu_mcp.analysis.speedup import INSTRUCTION_PATHS, assumes_stalls, estimate_gain
 from ncu_mcp.results.base import Confidence, Derived, Evidence
 from ncu_mcp.results.diagnosis import Finding, RuledOut
 
@@ -36,7 +36,9 @@ def assess(profile: Profile) -> Assessment:
     confidence, uncertainty = rate_confidence(profile)
     ranked: list[tuple[tuple[bool, float, float], Finding]] = []
     wont_pay, ruled_out, not_measured = [], [], []
-    sections = [] if profile.loads.complete and not profile.loads.untraced else [m.SPEED_OF_LIGHT]
+    traced = profile.loads.complete and not profile.loads.untraced
+    hidden = profile.limit.limiter == "unknown" and not profile.limit.waits_for_peers
+    sections = [] if traced and not hidden else [m.SPEED_OF_LIGHT]
     severities = {}
     for rule in RULES:
         outcome = rule.check(profile)
@@ -54,6 +56,8 @@ def assess(profile: Profile) -> Assessment:
                 ranked.append((order, finding))
                 if outcome.confidence != "high":
                     sections += _sections_to_settle(profile, rule)
+                if assumes_stalls(profile, outcome.relief) and not profile.has_stalls:
+                    sections.append(m.WARP_STATES)
             elif finding.kind == "defect":
                 wont_pay.append(finding)
             else:
@@ -70,6 +74,8 @@ def _finding(
     profile: Profile, rule: Rule, found: Found, at_most: Confidence
 ) -> tuple[Finding, float]:
     gain = estimate_gain(profile, found.relief)
+    if assumes_stalls(profile, found.relief):
+        at_most = lower_of(at_most, "medium")
     finding = Finding(
         id=rule.id,
         kind=found.kind or rule.kind,
@@ -86,6 +92,13 @@ def _finding(
 def _pays(profile: Profile, found: Found, finding: Finding) -> bool:
     limiting = profile.limit.load
     if limiting and limiting.percent >= SATURATED and found.relief.left.get(limiting.path, 1) >= 1:
+        return False
+    unnamed = profile.loads.unnamed_compute
+    if (
+        unnamed
+        and unnamed.value >= SATURATED
+        and not found.relief.left.keys() & set(INSTRUCTION_PATHS)
+    ):
         return False
     return finding.speedup.expected is None or finding.speedup.expected >= WORTHWHILE
 

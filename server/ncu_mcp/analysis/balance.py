@@ -12,6 +12,8 @@ from ncu_mcp.results.base import Confidence
 
 # A last wave that wastes less than this is within the scatter of block run times.
 _WHOLE_WAVES = 0.9
+# On a slowly clocked GPU the launch takes this many cycles, which is more than its usual time.
+_LAUNCH_CYCLES = 3_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +41,8 @@ def read_balance(profile: Profile) -> Balance | None:
     if not (mean and waves and per_sm and duration and longest and longest.value > 0):
         return None
     # Elapsed cycles include the launch, during which no SM works.
-    working = longest.value if busiest else longest.value * max(1 - LAUNCH_NS / duration, 0.1)
+    launch = max(_LAUNCH_CYCLES / longest.value, LAUNCH_NS / duration)
+    working = longest.value if busiest else longest.value * max(1 - launch, 0.1)
     return Balance(
         busy=min(1.0, max(mean.value / working, 0.01)),
         waves=waves.value if waves.value > 1 else per_sm,

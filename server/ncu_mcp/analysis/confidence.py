@@ -5,7 +5,7 @@ removing data can then never raise the confidence.
 """
 
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.loads import LIMITING, blocks_per_sm
+from ncu_mcp.analysis.loads import LIMITING, blocks_per_sm, may_hide_hot_slice
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.metrics import Path
 from ncu_mcp.results.base import Confidence
@@ -27,6 +27,8 @@ def rate_confidence(profile: Profile) -> tuple[Confidence, list[str]]:
         return "low", ["The file lacks the counters behind the highest total."]
     if profile.has_peers and profile.totals_peak < 2 * _BORDERLINE:
         return "low", ["A kernel that waits for other ranks also shows idle units."]
+    if may_hide_hot_slice(profile.launch, loads):
+        return "low", ["These are averages, which would hide one L2 slice saturated by atomics."]
     doubts = list(filter(None, (_too_short(profile), _unclear(profile), _unexplained(profile))))
     return LEVELS[min(len(doubts), 2)], doubts
 

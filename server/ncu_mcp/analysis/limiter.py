@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.loads import LIMITING, Load, Loads, active_share, blocks_per_sm
+from ncu_mcp.analysis.loads import (
+    LIMITING,
+    Load,
+    Loads,
+    active_share,
+    blocks_per_sm,
+    may_hide_hot_slice,
+)
 from ncu_mcp.model import Launch, Reading
 from ncu_mcp.results.diagnosis import Limiter
 
@@ -15,6 +22,10 @@ _LAUNCH_BOUND_NS = 5_000
 _MOSTLY_LAUNCH_NS, _MOSTLY_IDLE = 10_000, 0.6
 # Half a wave that fills at most a quarter of the warp slots can't hide any latency.
 _SPARSE_WAVES, _SPARSE_OCCUPANCY = 0.5, 25.0
+# A total this far above both caches is not theirs, even allowing for idle cycles.
+_CLEARLY_LOWER = 5.0
+# One busy L2 slice among a hundred averages out to about this.
+_ONE_SLICE = 0.6
 # Even a chain of dependent loads on a few SMs moves more than this; a spin-wait doesn't.
 _IDLE_PERCENT, _IDLE_NS = 2.0, 100_000
 
@@ -38,14 +49,28 @@ def find_limit(launch: Launch, loads: Loads, *, has_peers: bool) -> Limit:
         return Limit("launch" if timed and (blocks_per_sm(launch) or 1) <= 0.5 else "unknown")
     if has_peers and loads.peak < _IDLE_PERCENT and (launch.value(m.DURATION) or 0) > _IDLE_NS:
         return Limit("unknown", waits_for_peers=True)
-    return Limit("launch" if is_grid_small(launch) or is_mostly_launch_cost(launch) else "latency")
+    if is_grid_small(launch) or is_mostly_launch_cost(launch):
+        return Limit("launch")
+    atomics = launch.value(m.ATOMIC_LOAD)
+    hidden = may_hide_hot_slice(launch, loads) and (atomics is None or atomics >= _ONE_SLICE)
+    return Limit("unknown" if hidden else "latency")
 
 
 def _by_elimination(launch: Launch, loads: Loads, total: Reading) -> Limit:
     """Reports from 2019 give no load for DRAM, but Memory % is the highest of L1, L2 and DRAM."""
-    caches = launch.read("lts__throughput" + m.ELAPSED) and loads.of_unit("l1")
-    has_own_dram = not launch.value(m.device("integrated"))
-    if total.name in m.MEMORY_TOTAL.names and caches and has_own_dram and not loads.of_unit("dram"):
+    caches = (
+        launch.value("lts__throughput" + m.ELAPSED),
+        launch.value("l1tex__throughput" + m.ACTIVE),
+    )
+    lower = all(load is not None and load < total.value - _CLEARLY_LOWER for load in caches)
+    dram = loads.of_unit("dram")
+    unmeasured = dram is None or dram.reading.name.startswith("fbpa__throughput")
+    if (
+        total.name in m.MEMORY_TOTAL.names
+        and lower
+        and unmeasured
+        and not launch.value(m.device("integrated"))
+    ):
         meaning = "DRAM bandwidth (by elimination)"
         return Limit("dram", Load("dram", m.Path.DRAM, meaning, total.value, total))
     return Limit("unknown")

@@ -12,7 +12,7 @@ LIMITING = 60.0
 # No kernel holds a unit at 100%; the best reach about 90%, so from here little is left.
 SATURATED = 85.0
 # One saturated L2 slice among dozens averages out to less than this.
-NEARLY_IDLE = 10.0
+_NEARLY_IDLE = 10.0
 # Healthy A100 and H100 runs load their busiest L2 slice up to 1.8 times the mean.
 _HOT_SLICE_RATIO = 3.0
 # Exports round to two decimals, and passes differ a little.
@@ -20,6 +20,7 @@ _SAME_PERCENT = 1.5
 # Where FP32 accumulation is half rate, a saturated tensor pipe reads just under 50%.
 _HALF_RATE_BAND = (42.0, 51.0)
 _PARTS_OF_A_BREAKDOWN = 4
+_MEMORY_PATHS = (Path.DRAM, Path.L2, Path.L2_ATOMIC, Path.L1_TO_L2, Path.L1_DATA)
 _TOTALS = ("lts__throughput", "l1tex__throughput")
 
 
@@ -60,6 +61,16 @@ class Loads:
         measured = (load.percent / (2 if load.half_rate else 1) for load in self._averages())
         if highest and highest.value > max(measured, default=0.0) + _SAME_PERCENT:
             return highest
+        return None
+
+    @property
+    def unnamed_compute(self) -> Reading | None:
+        """Compute %, if no counter accounts for it and it isn't Memory %'s load/store path."""
+        total = next((t for t in self.totals if t.name in m.COMPUTE_TOTAL.names), None)
+        named = [load.percent for load in self._averages() if load.path not in _MEMORY_PATHS]
+        same_as_memory = len({round(t.value, 1) for t in self.totals}) < len(self.totals)
+        if total and not same_as_memory and total.value > max(named, default=0) + _SAME_PERCENT:
+            return total
         return None
 
     def of_unit(self, unit: Unit) -> Load | None:
@@ -103,7 +114,7 @@ def read_loads(launch: Launch) -> Loads:
             loads.append(load)
     loads += _shared_pipe(launch, loads)
     if (blocks_per_sm(launch) or 0) >= 1:
-        loads += _hot_slices(launch)
+        loads += [*_hot_slices(launch), *_hot_slice_by_cycles(launch)]
     totals = tuple(filter(None, map(launch.read, (m.MEMORY_TOTAL, m.COMPUTE_TOTAL))))
     return Loads(tuple(sorted(_with_half_rate(launch, loads), key=lambda x: -x.percent)), totals)
 
@@ -124,7 +135,13 @@ def _total_in_place_of_parts(launch: Launch, loads: list[Load], total: Load) -> 
         return []
     # L2's total also counts the link between its partitions, which Memory % leaves out.
     memory = launch.value(m.MEMORY_TOTAL)
-    return [total if memory is None else replace(total, percent=min(total.percent, memory))]
+    if memory is None:
+        return [total]
+    # L1's total is given for its active cycles only. If nothing else explains Memory %, it does.
+    others = max((load.percent for load in loads), default=0.0)
+    explains = others + _SAME_PERCENT < memory <= total.reading.value + _SAME_PERCENT
+    is_memory = explains and total.reading.name.endswith(m.ACTIVE)
+    return [replace(total, percent=memory if is_memory else min(total.percent, memory))]
 
 
 def _shared_pipe(launch: Launch, loads: list[Load]) -> list[Load]:
@@ -154,6 +171,22 @@ def _hot_slices(launch: Launch) -> Iterator[Load]:
         mean = launch.value(counter.stem + m.ELAPSED)
         if busiest and mean is not None and busiest.value >= max(LIMITING, _HOT_SLICE_RATIO * mean):
             yield Load("l2", Path.HOT_SLICE, "one hot L2 slice", busiest.value, busiest)
+
+
+def _hot_slice_by_cycles(launch: Launch) -> Iterator[Load]:
+    """A details page has no load for the busiest slice, but may have its active cycles."""
+    busiest, mean = launch.read("lts__cycles_active.max"), launch.value("lts__cycles_active.avg")
+    elapsed = launch.value(m.ELAPSED_CYCLES)
+    if busiest and mean and elapsed and not launch.read(m.BUSIEST_SLICE):
+        percent = min(100.0, 100 * busiest.value / elapsed)
+        if percent >= LIMITING and busiest.value >= _HOT_SLICE_RATIO * mean:
+            yield Load("l2", Path.HOT_SLICE, "one hot L2 slice", percent, busiest)
+
+
+def may_hide_hot_slice(launch: Launch, loads: Loads) -> bool:
+    """Every average is near zero although the grid fills the GPU, and no maximum was measured."""
+    idle = all(total.value < _NEARLY_IDLE for total in loads.totals)
+    return idle and (blocks_per_sm(launch) or 1) >= 1 and not launch.read(m.BUSIEST_SLICE)
 
 
 def _with_half_rate(launch: Launch, loads: list[Load]) -> list[Load]:

@@ -5,7 +5,7 @@ from ncu_mcp.analysis.assessment import Assessment
 from ncu_mcp.analysis.caveats import has_failed, is_debug_build
 from ncu_mcp.analysis.kernels import is_library_kernel
 from ncu_mcp.analysis.limiter import is_grid_small
-from ncu_mcp.analysis.loads import NEARLY_IDLE, SATURATED, Load
+from ncu_mcp.analysis.loads import LIMITING, SATURATED, Load
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.model import Reading
 
@@ -30,7 +30,6 @@ STALL_REASONS = {
     "selected": "nothing",
 }
 _LEAST_STALL = 0.01
-_BUSIEST_SLICE = "lts__throughput" + m.BUSIEST
 _LESS_WORK = {
     "dram": "moving fewer bytes: fuse it with its producer or consumer, store a narrower type, or "
     "reuse data on the chip",
@@ -58,6 +57,8 @@ def hypothesis(profile: Profile, assessment: Assessment) -> str:
     if assessment.findings:
         first = assessment.findings[0]
         lead = {"defect": "Cause", "rewrite": "Opportunity", "symptom": "Likely cause"}[first.kind]
+        if first.confidence == "low" and first.kind != "rewrite":
+            lead = "Possible cause"
         parts.append(f"{lead}: {first.summary}.")
     return debug * is_debug_build(profile.launch) + " ".join(parts)
 
@@ -110,13 +111,13 @@ def _limit(profile: Profile, assessment: Assessment) -> str:
         reason, share = next(iter(_waits(profile).items()), (None, 0))
         if reason and not assessment.findings:
             text += f" Warps wait most ({share:.0%}) for {STALL_REASONS[reason]}."
-        if loads.peak < NEARLY_IDLE and not profile.read(_BUSIEST_SLICE):
-            text += " These are averages, which would hide one L2 slice saturated by atomics."
         return text
     if has_failed(profile.launch):
         return "Unknown: the capture failed for this launch."
     if limit.waits_for_peers:
         return "Unknown: every unit is idle, as when a kernel waits for other ranks."
+    if loads.complete and loads.peak < LIMITING:
+        return "Unknown: every unit is nearly idle on average, from latency or one hot L2 slice."
     if total := loads.untraced:
         side = "compute pipe" if total.name in m.COMPUTE_TOTAL.names else "memory unit"
         return (
@@ -127,7 +128,8 @@ def _limit(profile: Profile, assessment: Assessment) -> str:
 
 
 def _unit_limit(load: Load, assessment: Assessment) -> str:
-    text = f"Limited by {load.meaning}, at {load.reading.value:.0f}% of its peak"
+    shown = load.percent if load.path is m.Path.HOT_SLICE else load.reading.value
+    text = f"Limited by {load.meaning}, at {shown:.0f}% of its peak"
     text += " while active." if load.reading.name.endswith(m.ACTIVE) else "."
     if load.half_rate:
         text += " On this chip the roof is probably 50%."

@@ -17,6 +17,8 @@ _POOR_ISSUE = 50.0
 _NEAR_PEAK = 75.0
 # Kernels built around the tensor cores trade occupancy for large tiles.
 _TENSOR_KERNEL = 30.0
+# Compilers also send a few moves and half-precision operations through the tensor pipe.
+_TENSOR_IN_USE = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,14 +78,23 @@ class Profile:
         return self.stall("long_scoreboard") is not None
 
     @property
-    def is_tensor_kernel(self) -> bool:
-        return (self.loads.percent(Path.TENSOR) or 0) >= _TENSOR_KERNEL
+    def uses_tensor_cores(self) -> bool:
+        return (self.loads.percent(Path.TENSOR) or 0) >= _TENSOR_IN_USE
+
+    @property
+    def is_tensor_kernel(self) -> bool | None:
+        """None if the file doesn't say which pipe is behind a Compute % that could be theirs."""
+        load = self.loads.percent(Path.TENSOR)
+        if load is not None:
+            return load >= _TENSOR_KERNEL
+        compute, issue = self.value(m.COMPUTE_TOTAL) or 0, self.loads.percent(Path.ISSUE) or 0
+        return None if compute >= max(_TENSOR_KERNEL, issue * 1.05) else False
 
     @property
     def is_warp_specialised(self) -> bool:
         """Asynchronous copies feed the tensor cores, so warps wait for each other by design."""
         asynchronous = self.value(m.TMA_LOADS) or self.value(m.stall("gmma"))
-        return bool(asynchronous and self.loads.percent(Path.TENSOR))
+        return bool(asynchronous) and self.uses_tensor_cores
 
     @property
     def why_waits_are_harmless(self) -> str | None:
@@ -131,8 +142,12 @@ class Profile:
             shared = self.value(m.SHARED_WAVEFRONTS)
         cycles, sms = self.value(m.ELAPSED_CYCLES), self.value(m.SM_COUNT)
         percent = self.loads.percent(Path.L1_DATA)
-        if shared is None or not (cycles and sms and percent):
+        if shared is None:
             return None
+        if not (cycles and sms and percent):
+            sectors = self.value(m.GLOBAL_SECTORS)
+            # A global wavefront serves one to four sectors.
+            return shared / (shared + sectors / 2) if shared and sectors is not None else None
         return min(1.0, shared / (percent / 100 * cycles * sms))  # at most a wavefront a cycle
 
     @property

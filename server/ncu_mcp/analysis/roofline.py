@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.metrics import Path
 from ncu_mcp.model import Reading
 from ncu_mcp.results.base import Evidence
 from ncu_mcp.results.diagnosis import Roofline
@@ -42,7 +41,7 @@ def describe_roofline(profile: Profile) -> Roofline | None:
 def main_arithmetic(profile: Profile) -> Arithmetic | None:
     """The kind with the most operations. None if that is tensor work that went uncounted."""
     tensor = _tensor(profile)
-    if not tensor and (profile.loads.percent(Path.TENSOR) or 0) >= 1:
+    if not tensor and profile.uses_tensor_cores:
         return None
     kinds = [*tensor, *filter(None, (_scalar(profile, *p) for p in _PRECISIONS))]
     return max(kinds, key=lambda kind: kind.per_s, default=None)

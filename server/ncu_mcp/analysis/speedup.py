@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from ncu_mcp.analysis.loads import LIMITING, Load, active_share
 from ncu_mcp.analysis.profile import Profile
@@ -54,14 +55,15 @@ def queueing_removed(waste: float) -> float:
 
 def estimate_gain(profile: Profile, relief: Relief) -> Gain:
     loads = profile.loads
-    if not (loads.complete and loads.counters):
-        return Gain(Speedup(expected=None, ceiling=None, capped_by="unit loads not measured"))
+    hidden = profile.limit.limiter == "unknown" and loads.peak < LIMITING
+    if hidden or not (loads.complete and loads.counters):
+        return Gain(Speedup(expected=None, ceiling=None, capped_by="the limiter was not measured"))
     duration = 0.0 if relief.per_unit_of_work else profile.duration_ns or 0.0
     fixed = min(LAUNCH_NS / duration, 1.0) if duration else 0.0
 
     next_limit = max(loads.counters, key=lambda load: _after(load, relief.left))
     # A unit that the file doesn't name can't be assumed to be relieved.
-    unknown = loads.untraced.value if loads.untraced else 0.0
+    unknown = max((t.value for t in (loads.untraced, loads.unnamed_compute) if t), default=0.0)
     remaining = max(_after(next_limit, relief.left), unknown)
     roof = max(
         PRACTICAL_ROOF, loads.peak / max(active_share(profile.launch) or 1.0, PRACTICAL_ROOF / 100)
@@ -88,6 +90,11 @@ def estimate_gain(profile: Profile, relief: Relief) -> Gain:
     return Gain(speedup, 1 / max(_time_left(profile, relief), _LEAST_LEFT))
 
 
+def assumes_stalls(profile: Profile, relief: Relief) -> bool:
+    """Whether the gain rests on a typical share of waiting rather than a measured one."""
+    return relief.time_left is None and not all(map(profile.stall, relief.stalls_removed))
+
+
 def _after(load: Load, left: Mapping[Path, float]) -> float:
     return load.percent * min(1.0, max(0.0, left.get(load.path, 1.0)))
 
@@ -96,11 +103,10 @@ def _time_left(profile: Profile, relief: Relief) -> float:
     """The fraction of the time that would remain if no unit's throughput got in the way."""
     if relief.time_left is not None:
         return relief.time_left
-    if not all(map(profile.stall, relief.stalls_removed)):
+    if assumes_stalls(profile, relief):
         limiting = profile.limit.load
-        if limiting and relief.left.get(limiting.path, 1.0) < 1:
-            return relief.left[limiting.path]
-        return 1 - _ASSUMED_STALL_SHARE * min(relief.stalls_removed.values(), default=0.0)
+        by_load = relief.left.get(limiting.path, 1.0) if limiting else 1.0
+        return min(by_load, 1 - _ASSUMED_STALL_SHARE * fmean(relief.stalls_removed.values()))
 
     def share(reason: str) -> float:
         stall = profile.stall(reason)

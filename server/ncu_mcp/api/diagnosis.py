@@ -138,6 +138,8 @@ def _next_capture(
     elif profile.limit.limiter == "unknown":
         reason = "To name the limiter."
     else:
-        reason = "To confirm the cause." if assessment.findings else "To find the cause."
+        reason = (
+            "To confirm the cause and its gain." if assessment.findings else "To find the cause."
+        )
     with_source = "SourceCounters" in sections
     return suggest_capture(report, info, sections, reason, import_source=with_source, extra=extra)

@@ -12,7 +12,7 @@ Kind = Literal["defect", "rewrite", "symptom"]
 
 
 class Speedup(Result):
-    """Factors. Both are null only where the unit loads were not measured."""
+    """Factors. Both are null only where the counters for the limiter are missing."""
 
     expected: float | None
     ceiling: float | None

@@ -1,14 +1,13 @@
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.loads import LIMITING, NEARLY_IDLE
+from ncu_mcp.analysis.loads import LIMITING, may_hide_hot_slice
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, percent, rule
 from ncu_mcp.analysis.speedup import Relief
 from ncu_mcp.metrics import Path
-from ncu_mcp.model import Concept, Reading
+from ncu_mcp.model import Reading
 from ncu_mcp.results.base import Confidence
 
 _ATOMIC_UNIT = "lts__d_atomic_input_cycles_active"
-_MEAN = Concept("L2 atomic load", m.SPEED_OF_LIGHT, (_ATOMIC_UNIT + m.ELAPSED,))
 # An update and its acknowledgement take two turns, so one address saturates at about half load.
 _BUSY_SLICE = 40.0
 # Shared atomics that take this much of the L1 data path are retried or serialised.
@@ -20,7 +19,7 @@ _LEFT = 0.1
 @rule(
     "atomic-contention",
     "defect",
-    needs=(_MEAN,),
+    needs=(m.ATOMIC_LOAD,),
     sharpened_by=(m.SHARED_ATOMIC_LOAD, m.CYCLES_PER_ISSUE),
     suspected_under=("l2",),
 )
@@ -31,14 +30,14 @@ def atomic_contention(profile: Profile) -> Outcome:
     when shared atomics take 20% of the L1 data path. Where the report has only the mean, it fires
     at low confidence if that load would saturate a single slice and no unit is otherwise busy.
     """
-    mean, busiest = profile.read(_MEAN), profile.read(_ATOMIC_UNIT + m.BUSIEST)
+    mean, busiest = profile.read(m.ATOMIC_LOAD), profile.read(_ATOMIC_UNIT + m.BUSIEST)
     if busiest and busiest.value >= _BUSY_SLICE:
         summary = f"atomics keep the busiest L2 slice {busiest.value:.0f}% busy"
-        return _global(summary, (busiest, *profile.readings(_MEAN)), busiest.value, "high")
+        return _global(summary, (busiest, *profile.readings(m.ATOMIC_LOAD)), busiest.value, "high")
     if mean and mean.value >= _BUSY_SLICE:
         return _global(f"atomics keep L2 {mean.value:.0f}% busy", (mean,), mean.value, "high")
     slices = profile.read(m.device("l2s_count"))
-    idle = profile.limit.limiter == "latency" and profile.loads.peak < NEARLY_IDLE
+    idle = profile.loads.complete and may_hide_hot_slice(profile.launch, profile.loads)
     if mean and slices and idle and not busiest:
         if_one_slice = min(100.0, mean.value * slices.value)
         if if_one_slice >= LIMITING:

@@ -31,6 +31,8 @@ def low_occupancy(profile: Profile) -> Outcome:
         return Absent(f"resources allow {now:.0f}% occupancy", evidence)
     if harmless := profile.why_waits_are_harmless:
         return Absent(harmless, evidence)
+    if profile.is_tensor_kernel is None:
+        return None
     if profile.is_tensor_kernel:
         return Absent("tensor-core kernels trade occupancy for tile size", evidence)
     if (profile.value(m.WAVES) or 1) < 1:

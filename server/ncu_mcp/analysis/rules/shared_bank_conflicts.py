@@ -86,7 +86,7 @@ def _fix(profile: Profile, turns: float) -> str:
     side = "accesses"
     if loads is not None and stores is not None:
         side = "loads" if loads > 3 * stores else "stores" if stores > 3 * loads else side
-    if profile.loads.percent(Path.TENSOR):
+    if profile.uses_tensor_cores:
         return (
             f"The {side} conflict. Matrix loads need 16-byte rows: align the tile to 128 bytes, "
             "and XOR-swizzle its 16-byte chunks or pad each row by 16 bytes."

@@ -4,7 +4,6 @@ from ncu_mcp.analysis.loads import blocks_per_sm
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, factor, rule
 from ncu_mcp.analysis.speedup import LAUNCH_NS, WARP_SCALING, Relief
-from ncu_mcp.metrics import Path
 
 # Below twice the launch cost, spreading the same work can't halve the time. Only batching helps.
 _TOO_SHORT_TO_SPREAD_NS = 2 * LAUNCH_NS
@@ -45,7 +44,7 @@ def _fix(profile: Profile, batch: bool, sms: float) -> str:
             "This launch is mostly fixed cost, so more blocks alone won't shorten it: batch more "
             "work into it, or fuse it with a neighbour."
         )
-    if profile.loads.percent(Path.TENSOR):
+    if profile.uses_tensor_cores:
         return (
             f"Use smaller output tiles or split K, so that at least {sms:.0f} blocks run; or "
             "batch problems."

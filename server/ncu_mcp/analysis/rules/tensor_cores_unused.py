@@ -29,7 +29,7 @@ def tensor_cores_unused(profile: Profile) -> Outcome:
     """
     tensor, issue = profile.loads.of_path(Path.TENSOR), profile.loads.percent(Path.ISSUE)
     sms = profile.value(m.SM_COUNT)
-    if tensor and tensor.percent > 0:
+    if tensor and profile.uses_tensor_cores:
         return Absent("the tensor cores are in use", (tensor.reading,))
     fused = profile.readings(m.operations_per_cycle("ffma"), m.operations_per_cycle("hfma"))
     lone = profile.readings(m.operations_per_cycle("fadd"), m.operations_per_cycle("fmul"))
