@@ -29,8 +29,15 @@ def export_raw(
     metric: Annotated[
         str | None, Field(description="Substring, glob or regex for the tidy tables' metrics")
     ] = None,
+    html: Annotated[bool, Field(description="Also write a page of charts for one launch")] = False,
+    launch: Annotated[int | None, Field(ge=0, description="The page's launch")] = None,
+    baseline: Annotated[str | None, Field(description="Earlier report, for the page")] = None,
+    baseline_launch: Annotated[int | None, Field(ge=0)] = None,
+    source_root: Annotated[str | None, Field(description="For the page")] = None,
 ) -> ExportResult:
-    """Save a report as a raw CSV in base units and a per-kernel summary. Never overwrites."""
+    """Save a report as a raw CSV in base units and a per-kernel summary. Call it when the user
+    wants files, tables or an HTML report. It never overwrites.
+    """
     opened = session.reports.open(report)
     reader = opened.reader
     if reader.report.from_nsight_systems:
@@ -44,6 +51,25 @@ def export_raw(
     suffixes = {"raw_csv": ".raw.csv", "summary": ".summary.md"}
     suffixes |= {"details": ".details.txt"} if details else {}
     suffixes |= {f"table_{format}": f".tidy.{format}" for format in formats}
+    page = None
+    if html or baseline:
+        from ncu_mcp.api.pictures import html_report
+
+        page = html_report(
+            session,
+            opened.id,
+            kernel=kernel,
+            launch=launch,
+            source_root=source_root,
+            baseline=baseline,
+            baseline_launch=baseline_launch,
+        )
+        suffixes["html"] = ".html"
+    elif (launch, baseline_launch, source_root) != (None, None, None):
+        raise NcuMcpError(
+            "`launch`, `baseline_launch` and `source_root` apply only to the HTML page.",
+            "Add `html`, or narrow the other files with `kernel`.",
+        )
     folder, stem = _destination(opened.path, out_dir)
     launches = (reader.launch(info.index) for info in infos) if kernel else reader.launches()
 
@@ -53,6 +79,8 @@ def export_raw(
         files.write_raw_csv(paths["raw_csv"], spool, infos)
         summary = pages.summary(reader.report, group_kernels(infos), spool.launch)
         files.write_lines(paths["summary"], [summary])
+        if page:
+            files.write_lines(paths["html"], [page])
         if details:
             files.write_lines(paths["details"], (x for one in spool for x in pages.details(one)))
         for format in formats:

@@ -95,7 +95,7 @@ def check_table_formats(formats: Collection[str]) -> None:
     if "parquet" in formats and not find_spec("pyarrow"):
         raise NcuMcpError(
             "Writing Parquet needs pyarrow, which is not installed.",
-            "Install the extra with `pip install 'ncu-mcp[parquet]'`, or ask for csv or json.",
+            "Run `pip install pyarrow` in this package's environment, or ask for csv or json.",
         )
 
 

@@ -7,6 +7,7 @@ _CONTENTS = {
     "raw_csv": "ncu's raw page, in base units",
     "summary": "a summary of each kernel",
     "details": "each launch's sections",
+    "html": "a self-contained page of charts",
 }
 
 
