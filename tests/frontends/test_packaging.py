@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -76,8 +77,10 @@ async def test_the_plugins_command_starts_the_server(clone):
 
 
 @pytest.mark.anyio
-async def test_mcp_run_loads_the_entry_point():
-    async with connect(argv=(str(SCRIPTS / "mcp"), "run", "server/main.py"), cwd=ROOT) as client:
+async def test_the_command_that_mcp_dev_gives_the_inspector(clone, tmp_path):
+    argv = (UV, "run", "--with", f"mcp=={version('mcp')}", "mcp", "run", "server/main.py")
+    environment = WITH_SCRIPTS | {"UV_PROJECT_ENVIRONMENT": str(tmp_path / "env")}
+    async with connect(argv=argv, cwd=clone, env=environment) as client:
         assert "shared-bank-conflicts" in await call_text(client, "diagnose", report=EXAMPLE)
 
 
