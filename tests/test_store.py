@@ -90,7 +90,7 @@ def test_a_reference_to_nothing(session, reference):
 
 def test_a_misspelt_name_gets_the_nearest(session, tmp_path):
     (tmp_path / "matmul.ncu-rep").touch()
-    with pytest.raises(NcuMcpError, match=r"Did you mean 'matmul\.ncu-rep'"):
+    with pytest.raises(NcuMcpError, match=r"Did you mean `matmul\.ncu-rep`"):
         session.reports.open(str(tmp_path / "matmull.ncu-rep"))
 
 

@@ -16,6 +16,7 @@ from mcp.server.mcpserver.resources import TextResource
 
 from ncu_mcp import __version__, skill
 from ncu_mcp.errors import NcuMcpError, nearest
+from ncu_mcp.quoting import code
 from ncu_mcp.session import Session, Watcher
 from ncu_mcp.tools import TOOLS, Tool
 
@@ -105,8 +106,10 @@ def _find(name: str) -> Tool:
     tools = {tool.name: tool for tool in TOOLS}
     if name not in tools:
         guess = nearest(name, tools)
-        remedy = f"Did you mean {guess!r}?" if guess else f"The tools are: {', '.join(tools)}."
-        raise NcuMcpError(f"There is no tool {name[:80]!r}.", remedy)
+        remedy = (
+            f"Did you mean {code(guess, 300)}?" if guess else f"The tools are: {', '.join(tools)}."
+        )
+        raise NcuMcpError(f"There is no tool {code(name, 80)}.", remedy)
     return tools[name]
 
 

@@ -1,5 +1,6 @@
 """The command line: `serve`, and a subcommand for each tool."""
 
+import os
 import signal
 import sys
 import tempfile
@@ -55,7 +56,7 @@ def install_skill(folder: Path) -> None:
     from ncu_mcp import skill
 
     try:
-        click.echo(f"Installed the skill in {skill.install(folder.expanduser())}")
+        click.echo(f"Installed the skill in {skill.install(Path(os.path.expanduser(folder)))}")
     except (NcuMcpError, OSError) as error:
         raise click.ClickException(str(error)) from None
 

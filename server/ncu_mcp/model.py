@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Dim3 = tuple[int, int, int]
+UNNAMED_KERNEL = "unnamed"  # a paste that lost its heading
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.quoting import code
 
 _TIME_LIMIT_S = 1.0
 _LONGEST_PATTERN = 1000
@@ -53,7 +54,7 @@ def _search(pattern: str, names: list[str]) -> list[str]:
         raise _too_costly(pattern) from None
     except (regex.error, ValueError, KeyError) as error:
         raise NcuMcpError(
-            f"Nothing contains {pattern[:80]!r}, and it is not a valid regex ({error}).",
+            f"Nothing contains {code(pattern, 80)}, and it is not a valid regex ({error}).",
             "Give part of a name, a glob such as dram__*, or a regex.",
         ) from None
 
@@ -68,6 +69,6 @@ def _repeats(pattern: str) -> int:
 
 def _too_costly(pattern: str) -> NcuMcpError:
     return NcuMcpError(
-        f"The pattern {pattern[:80]!r} takes too long to match.",
+        f"The pattern {code(pattern, 80)} takes too long to match.",
         "Avoid nested repeats: give part of a name, or a glob such as dram__*.",
     )

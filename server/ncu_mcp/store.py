@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ncu_mcp import report_ids
 from ncu_mcp.errors import NcuMcpError, nearest
+from ncu_mcp.quoting import code
 from ncu_mcp.readers.base import Reader
 from ncu_mcp.readers.formats import open_file, open_text
 from ncu_mcp.readers.limits import check_launch_count
@@ -64,7 +65,7 @@ class ReportStore:
             )
         if not path.exists():
             raise NcuMcpError(
-                f"The report {report_id} was at {str(path)!r}, which no longer exists.",
+                f"The report {report_id} was at {code(path, 300)}, which no longer exists.",
                 "Give its new path.",
             )
         return self._open_path(path, expected_id=report_id)
@@ -75,14 +76,14 @@ class ReportStore:
             versions = [version_of(file) for file in (rank_reports(path) if is_folder else [path])]
         except PermissionError:
             raise NcuMcpError(
-                f"There is no permission to read {str(path)!r}.",
+                f"There is no permission to read {code(path, 300)}.",
                 "A capture made with sudo belongs to root: change the file's owner or mode.",
             ) from None
         report_id = report_ids.make_id((str(path), versions))
         if expected_id and report_id != expected_id:
             raise NcuMcpError(
                 f"The file behind {expected_id} has changed since it was imported.",
-                f"To read it as it is now, give its path: {str(path)!r}.",
+                f"To read it as it is now, give its path: {code(path, 300)}.",
             )
 
         def load() -> OpenReport:
@@ -104,7 +105,7 @@ class ReportStore:
             try:
                 readers.append(open_file(version, self._library))
             except NcuMcpError as error:
-                problem = f"{version.path.name!r}: {error.problem}"
+                problem = f"{code(version.path.name, 300)}: {error.problem}"
                 raise NcuMcpError(problem, error.remedy) from error
             launches += len(readers[-1].report.launches)
             check_launch_count(launches)
@@ -123,13 +124,15 @@ def _locate(reference: str) -> Path:
         raise NcuMcpError("No report was named.", "Give a report's path or id, or ncu's output.")
     # These, unlike Path's methods, don't raise for an unknown user or an overlong name.
     for candidate in (reference, name, f"{name}.ncu-rep", f"{name}.ncu-repz"):
-        if os.path.exists(expanded := os.path.expanduser(candidate)):  # noqa: PTH110, PTH111
+        if os.path.exists(expanded := os.path.expanduser(candidate)):  # noqa: PTH110
             return Path(expanded).resolve()
     path = Path(name).absolute()
     guess = None
     if os.access(path.parent, os.R_OK) and path.parent.is_dir():
         guess = nearest(path.name, (file.name for file in path.parent.glob("*.ncu-rep*")))
     raise NcuMcpError(
-        f"There is no report at {str(path)[:300]!r}.",
-        f"Did you mean {guess!r}?" if guess else "Give a report's path or id, or ncu's output.",
+        f"There is no report at {code(path, 300)}.",
+        f"Did you mean {code(guess, 300)}?"
+        if guess
+        else "Give a report's path or id, or ncu's output.",
     )

@@ -14,6 +14,7 @@ from typing import Any, Literal, cast
 from pydantic import BaseModel, ValidationError, create_model
 
 from ncu_mcp.errors import NcuMcpError, nearest
+from ncu_mcp.quoting import code
 from ncu_mcp.results.base import Result
 from ncu_mcp.session import Session, Watcher
 
@@ -74,7 +75,9 @@ class Tool:
         except NcuMcpError:
             raise
         except OSError as error:
-            raise NcuMcpError(f"{error}.", "Check the path and its permissions.") from error
+            raise NcuMcpError(
+                f"{code(error, 300)}.", "Check the path and its permissions."
+            ) from error
         except Exception as error:
             raise NcuMcpError(
                 f"{self.name} met an unexpected {type(error).__name__}.",
@@ -91,9 +94,13 @@ class Tool:
             if name not in valid:
                 guess = nearest(name, valid)
                 raise NcuMcpError(
-                    f"{self.name} has no argument {name[:80]!r}.",
-                    f"Did you mean {guess!r}?" if guess else f"It takes: {', '.join(valid)}.",
+                    f"{self.name} has no argument {code(name, 80)}.",
+                    f"Did you mean {code(guess, 300)}?"
+                    if guess
+                    else f"It takes: {', '.join(valid)}.",
                 )
+        if holding := [name for name, value in arguments.items() if _holds_nul(value)]:
+            raise NcuMcpError(f"`{holding[0]}` holds a NUL character.", "Remove it and call again.")
         given = {name: value for name, value in arguments.items() if value is not None}
         try:
             return dict(self.arguments.model_validate(given))
@@ -103,6 +110,15 @@ class Tool:
             raise NcuMcpError(
                 f"Invalid arguments for {self.name}. {faults}.", "Correct them and call again."
             ) from None
+
+
+def _holds_nul(value: object) -> bool:
+    """No path, option or variable can hold one, and the system calls raise on it."""
+    if isinstance(value, dict):
+        return _holds_nul([*value, *value.values()])
+    if isinstance(value, list | tuple):
+        return any(map(_holds_nul, value))
+    return isinstance(value, str) and "\0" in value
 
 
 def _flatten(field: dict[str, Any]) -> dict[str, Any]:

@@ -101,7 +101,7 @@ def test_pm_samples_that_outlast_the_kernel():
 @pytest.mark.parametrize(
     ("setting", "remedy"),
     [
-        ({}, "pm_sampling_buffer_size"),
+        ({}, "`pm_sampling_buffer`"),
         ({"version": "2024.1.1"}, "2024.2.1"),
         ({"capability": (7, 5)}, "400000"),
     ],

@@ -141,7 +141,7 @@ def test_chip_metrics(real_ncu):
     assert has_metric("gh100", "dram__bytes_read.sum.per_second")
     assert not has_metric("gh100", "dram__bytes_read.pct")
     assert not has_metric("gb202", "dram__bytes_read.sum")
-    assert "Did you mean 'gh100'?" in error_of(chip_metrics, "h100")
+    assert "Did you mean `gh100`?" in error_of(chip_metrics, "h100")
 
 
 def test_chip_metrics_say_that_they_need_ncu(no_ncu):

@@ -71,13 +71,18 @@ async def test_a_chart_comes_as_an_image(client):
 @pytest.mark.parametrize(
     ("tool", "arguments", "message"),
     [
-        ("diagnose", {"report": EXAMPLE, "kernal": "x"}, "Did you mean 'kernel'"),
-        ("diagnos", {}, "Did you mean 'diagnose'"),
+        ("diagnose", {"report": EXAMPLE, "kernal": "x"}, "Did you mean `kernel`"),
+        ("diagnos", {}, "Did you mean `diagnose`"),
         ("diagnose", {}, "report: Field required"),
         ("diagnose", {"report": EXAMPLE, "launch": -1}, "launch: Input should be greater"),
         ("diagnose", {"report": EXAMPLE, "format": "xml"}, "'markdown' or 'json'"),
         ("diagnose", {"report": "missing.ncu-rep"}, "missing.ncu-rep"),
         ("diagnose", {"report": "bad\0name"}, "report"),
+        ("collect_profile", {"command": ["./app"], "kernel": "a\0"}, "NUL"),
+        ("diagnose", {"report": EXAMPLE, "source_root": "~nobody-here"}, "not a folder"),
+        ("collect_profile", {"command": ["./app"], "cwd": "~nobody-here"}, "not a folder"),
+        ("diagnose", {"report": EXAMPLE, "kernel": "<img src=x>"}, "`<img src=x>`"),
+        ("diagnose", {"report": "Memory Throughput % 88\nDuration us 3"}, "Section:"),
         ("collect_profile", {"command": "./app --fast"}, "valid list"),
     ],
 )

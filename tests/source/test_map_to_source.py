@@ -78,7 +78,7 @@ async def test_over_stdio(tmp_path):
         assert [row["text"].split()[0] for row in line["sass"]] == ["LDS"] * 4
         assert [row["line"] for row in line["context"]] == [94, 95, 96]
         error = await call_error(client, "map_to_source", report=report, finding="bank-conflict")
-        assert "'shared-bank-conflicts'" in error
+        assert "`shared-bank-conflicts`" in error
 
 
 @pytest.mark.parametrize("sample", real.SAMPLES)

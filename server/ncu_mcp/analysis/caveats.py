@@ -18,7 +18,7 @@ ENOUGH_SAMPLES = 400
 # With less DRAM load than this, the first touch of the data is a small part of the run.
 _DRAM_MATTERS = 15.0
 # Passes disagree by a little even on long kernels.
-_IMPOSSIBLE_PERCENT = 101.0
+_IMPOSSIBLE_PERCENT, _PASSES_AGREE = 101.0, 1.05
 _LAUNCHER = re.compile(r"mpirun|mpiexec|torchrun|deepspeed|torch\.distributed")
 _COLLECTIVE = re.compile(r"nccl|nvshmem", re.IGNORECASE)
 
@@ -71,6 +71,11 @@ def failure_caveats(report: Report, launch: Launch) -> Iterator[Caveat]:
             "failed-capture",
             "Every counter is empty: replay failed for this launch. Check the kernel with "
             "`compute-sanitizer`, then capture fewer sections or use application replay.",
+        )
+    elif launch.info.duration_ns is None and any(info.duration_ns for info in report.launches):
+        yield caveat(
+            "failed-capture",
+            "Other launches have a duration and this one has none, so its capture probably failed.",
         )
 
 
@@ -147,6 +152,10 @@ def _hardware(profile: Profile) -> Iterator[Caveat]:
             "A ratio is above 100% because its passes disagreed. Don't rely on it.",
             *impossible,
         )
+    achieved, possible = map(profile.read, (m.ACHIEVED_OCCUPANCY, m.THEORETICAL_OCCUPANCY))
+    if achieved and possible and achieved.value > possible.value * _PASSES_AGREE and not impossible:
+        message = "Achieved occupancy is above what is possible. Don't rely on it."
+        yield caveat("unreliable-ratio", message, achieved, possible)
     if (mps := profile.read(m.USES_MPS)) and mps.value:
         yield caveat(
             "mps", "Under MPS the counters cover every client, not this kernel alone.", mps

@@ -64,8 +64,8 @@ def _remarks(
         yield _remedy(launch, settings)
     elif span > (1 + _MISMATCH) * duration:
         yield (
-            f"PM samples span {span / duration:.1f} times the kernel: sampling doesn't stop at its "
-            "ends, and shared units also show other work."
+            f"Only if you read the PM timeline: it spans {span / duration:.1f} times the "
+            "kernel, as sampling doesn't stop at its ends, and shared units also show other work."
         )
     else:
         return
@@ -81,10 +81,10 @@ def _remedy(launch: Launch, settings: CaptureSettings) -> str:
     if capability == _TURING:
         return (
             "On Turing set `pm_sampling_interval` (cycles, such as 400000) and "
-            "`pm_sampling_buffer_size` (such as 50000000), and trust the multi-pass L1 hit rate."
+            "`pm_sampling_buffer` (such as 50000000), and trust the multi-pass L1 hit rate."
         )
     if version and version < _COMPLETE_SINCE:
         return (
             "`ncu` before 2024.2.1 can lose samples: upgrade, or set the interval and buffer size."
         )
-    return "Set `pm_sampling_interval` and `pm_sampling_buffer_size` to fit its length."
+    return "Set `pm_sampling_interval` and `pm_sampling_buffer` to fit its length."

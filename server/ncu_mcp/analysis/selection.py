@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ncu_mcp.analysis.kernels import group_kernels, main_kernel
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.quoting import code
 
 _NAMES_LISTED = 12
 
@@ -37,7 +38,14 @@ def select_launch(
         "first kernel (no durations)" if chosen.total_ns is None else "kernel with the most time"
     )
     aside = "" if chosen is groups[0] else ", initialisation aside"
-    return Selection(chosen.typical, f"{why} of the {measure}{aside}, of {len(groups)} kernels.")
+    why = f"{why} of the {measure}{aside}, of {len(groups)} kernels."
+    untimed = [group for group in groups if group.total_ns is None]
+    if untimed and chosen.total_ns is not None:
+        why += (
+            f" That ranking is incomplete: {len(untimed)} of them, such as launch "
+            f"{untimed[0].typical.index}, have no duration."
+        )
+    return Selection(chosen.typical, why)
 
 
 def filter_launches(
@@ -84,7 +92,7 @@ def _named_launch(report: Report, launch: int, candidates: Sequence[LaunchInfo])
         )
     if all(info.index != launch for info in candidates):
         raise NcuMcpError(
-            f"Launch {launch} is {report.launches[launch].kernel[:80]!r}, outside the filter.",
+            f"Launch {launch} is {code(report.launches[launch].kernel, 80)}, outside the filter.",
             f"`launch` counts every launch; the first match is {candidates[0].index}.",
         )
     return report.launches[launch]
@@ -92,12 +100,12 @@ def _named_launch(report: Report, launch: int, candidates: Sequence[LaunchInfo])
 
 def _not_found(what: str, wanted: str, names: Sequence[str]) -> NcuMcpError:
     distinct = list(dict.fromkeys(names))
-    listed = ", ".join(repr(name[:80]) for name in distinct[:_NAMES_LISTED])
+    listed = ", ".join(code(name, 80) for name in distinct[:_NAMES_LISTED])
     more = len(distinct) - _NAMES_LISTED
     guess = nearest(wanted[:200], distinct)
     return NcuMcpError(
-        f"No {what} in this report matches {wanted[:80]!r}.",
-        (f"Did you mean {guess[:80]!r}? " if guess else "")
+        f"No {what} in this report matches {code(wanted, 80)}.",
+        (f"Did you mean {code(guess, 80)}? " if guess else "")
         + f"It has: {listed}"
         + (f" and {more} more (see import_report)." if more > 0 else "."),
     )

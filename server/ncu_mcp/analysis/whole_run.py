@@ -29,6 +29,8 @@ _START_UP_CALLS = (
 
 
 def summarise_kernel(group: KernelGroup, all_ns: float) -> KernelSummary:
+    main = group.configuration_of(group.typical)
+    configurations = sorted(group.configurations, key=lambda other: other is not main)
     flags = {
         "initialisation": group.is_setup,
         "library": is_library_kernel(group.launches[0]),
@@ -43,7 +45,7 @@ def summarise_kernel(group: KernelGroup, all_ns: float) -> KernelSummary:
         share=group.total_ns / all_ns if group.total_ns is not None and all_ns else None,
         typical_launch=group.typical.index,
         tags=[tag for tag, applies in flags.items() if applies],
-        configurations=list(map(_configuration, group.configurations[:_CONFIGURATIONS_LISTED])),
+        configurations=list(map(_configuration, configurations[:_CONFIGURATIONS_LISTED])),
         configuration_count=len(group.configurations),
     )
 

@@ -13,7 +13,7 @@ from ncu_mcp.capture.install import INSTALL_REMEDY, Installation
 from ncu_mcp.capture.jobs import Job, Jobs
 from ncu_mcp.capture.plan import validate
 from ncu_mcp.capture.refusals import enforce
-from ncu_mcp.capture.rules import unsplit_command
+from ncu_mcp.capture.rules import unsplit_command, unsplit_launcher
 from ncu_mcp.capture.workspace import open_workspace
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.results.capture import Capture
@@ -64,7 +64,7 @@ def collect_profile(
     processes: Annotated[kinds.Processes | None, Field(description="Who launches kernels")] = None,
     process_filter: Annotated[str | None, Field(description="E.g. exclude-tree:NAME")] = None,
     launcher: Annotated[
-        list[str] | None, Field(description="Prefix such as mpirun -n 4; one report per rank")
+        list[str] | None, Field(description="Such as [mpirun, -n, 4]; one report per rank")
     ] = None,
     rank_env: Annotated[str | None, Field(description="The launcher's rank variable")] = None,
     communicator: Annotated[
@@ -93,6 +93,7 @@ def collect_profile(
     request = kinds.Request(**{k: v for k, v in given.items() if k not in ("session", "watcher")})
     watcher = watcher or Watcher()
     until = _deadline(watcher)
+    enforce(request, unsplit_launcher)
     workspace = open_workspace(request, session.service(Installation).ncu())
     if len(command) == 1 and not workspace.finds(command[0]):
         enforce(request, unsplit_command)

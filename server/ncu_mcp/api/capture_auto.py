@@ -15,7 +15,7 @@ from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.suggest import cover, position
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import LaunchInfo, Report
-from ncu_mcp.render.text import code
+from ncu_mcp.quoting import code
 from ncu_mcp.results.capture import Capture, Step
 
 

@@ -1,9 +1,11 @@
 """Why one launch is slow."""
 
+import math
 from typing import Annotated
 
-from pydantic import Field, JsonValue
+from pydantic import Field
 
+from ncu_mcp import metrics as m
 from ncu_mcp.analysis import narrative
 from ncu_mcp.analysis.assessment import Assessment, assess
 from ncu_mcp.analysis.caveats import find_caveats, has_failed, has_peers
@@ -17,7 +19,7 @@ from ncu_mcp.analysis.selection import select_launch
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg, SourceRootArg
 from ncu_mcp.api.source import finding_lines
 from ncu_mcp.capture.suggest import suggest_capture
-from ncu_mcp.model import Report
+from ncu_mcp.model import Dim3, Launch, Report
 from ncu_mcp.render.charts.missing import ChartKind
 from ncu_mcp.results.base import Evidence, LineRef, NextCapture
 from ncu_mcp.results.diagnosis import Diagnosis, Finding, UnitLoad
@@ -64,7 +66,7 @@ def diagnose(
         launch=info.index,
         kernel=info.kernel,
         signature=info.signature,
-        grid=info.grid,
+        grid=_grid(profile),
         block=info.block,
         selection=selection.why,
         duration_ns=info.duration_ns,
@@ -108,6 +110,8 @@ def load_profile(opened: OpenReport, index: int) -> Profile:
 
 
 def unit_loads(profile: Profile) -> list[UnitLoad]:
+    limiting = [profile.limit.load] if profile.limit.load else []
+    others = [x for x in profile.loads.by_unit() if x.unit != profile.limit.limiter]
     return [
         UnitLoad(
             unit=load.unit,
@@ -115,8 +119,14 @@ def unit_loads(profile: Profile) -> list[UnitLoad]:
             percent=round(load.percent, 2),
             evidence=Evidence.of(load.reading),
         )
-        for load in profile.loads.by_unit()
+        for load in (*limiting, *others)
     ]
+
+
+def _grid(profile: Profile) -> Dim3 | None:
+    """Some reports from 2020 give the grid's dimensions in threads, against their block count."""
+    grid, blocks = profile.launch.info.grid, profile.value(m.GRID_SIZE)
+    return None if grid and blocks and math.prod(grid) != blocks else grid
 
 
 def _with_lines(findings: list[Finding], lines: dict[str, list[LineRef]]) -> list[Finding]:
@@ -132,14 +142,18 @@ def _next_capture(
         return suggest_capture(report, info, sections, reason, realistic=True)
     if not sections:
         return None
-    extra: dict[str, JsonValue] = {}
     if has_failed(profile.launch):
-        reason, extra = "To get counters without kernel replay.", {"replay_mode": "application"}
-    elif profile.limit.limiter == "unknown":
+        return capture_after_failure(report, profile.launch)
+    if profile.limit.limiter == "unknown":
         reason = "To name the limiter."
     else:
         reason = (
             "To confirm the cause and its gain." if assessment.findings else "To find the cause."
         )
-    with_source = "SourceCounters" in sections
-    return suggest_capture(report, info, sections, reason, import_source=with_source, extra=extra)
+    with_source = m.SOURCE_COUNTERS in sections
+    return suggest_capture(report, info, sections, reason, import_source=with_source)
+
+
+def capture_after_failure(report: Report, launch: Launch) -> NextCapture:
+    reason = "To get counters without kernel replay."
+    return suggest_capture(report, launch.info, (), reason, extra={"replay_mode": "application"})

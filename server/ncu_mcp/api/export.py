@@ -1,5 +1,6 @@
 """`export_raw`: a report's figures as files."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,6 +12,7 @@ from ncu_mcp.api import export_files as files
 from ncu_mcp.api.arguments import KernelArg, ReportArg
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.patterns import matching
+from ncu_mcp.quoting import code
 from ncu_mcp.render import pages
 from ncu_mcp.results.export import ExportResult
 from ncu_mcp.session import Session
@@ -96,7 +98,7 @@ def export_raw(
 
 def _destination(source: Path | None, out_dir: str | None) -> tuple[Path, str]:
     default = source.parent if source else Path("ncu_reports")
-    folder = Path(out_dir).expanduser() if out_dir else default
+    folder = Path(os.path.expanduser(out_dir)) if out_dir else default
     return folder.absolute(), source.stem.removesuffix(".raw") if source else "pasted"
 
 
@@ -104,6 +106,6 @@ def _chosen_metrics(pattern: str, spool: files.Spool) -> set[str]:
     if names := set(matching(pattern, spool.units)):
         return names
     raise NcuMcpError(
-        f"No metric in this report matches {pattern[:80]!r}.",
+        f"No metric in this report matches {code(pattern, 80)}.",
         "query_metrics lists what it holds, and says why a metric is missing.",
     )

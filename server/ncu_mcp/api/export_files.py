@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import Launch, LaunchInfo, Metric
+from ncu_mcp.quoting import code
 from ncu_mcp.readers.text.values import OPCODES_COLUMN
 from ncu_mcp.render import tables
 
@@ -88,7 +89,9 @@ def write_raw_csv(path: Path, spool: Spool, infos: Sequence[LaunchInfo]) -> None
         writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerow(map(tables.csv_cell, columns))
         writer.writerow(tables.csv_cell(spool.units.get(column)) for column in columns)
-        writer.writerows([row.get(column, "") for column in columns] for row in spool.raw_rows())
+        # Numbered afresh, since `launch` is the ID column and a filter leaves gaps.
+        rows = (row | {"ID": str(position)} for position, row in enumerate(spool.raw_rows()))
+        writer.writerows([row.get(column, "") for column in columns] for row in rows)
 
 
 def check_table_formats(formats: Collection[str]) -> None:
@@ -152,7 +155,7 @@ def _claim(folder: Path, name: str, suffixes: Mapping[str, str], claimed: dict[s
             claimed[kind] = path
     except OSError as error:
         raise NcuMcpError(
-            f"The export can't be written to {str(folder)!r}: {error.strerror}.",
+            f"The export can't be written to {code(folder, 300)}: {error.strerror}.",
             "Give an `out_dir` that you can write to.",
         ) from error
     return True

@@ -7,13 +7,13 @@ from pydantic import Field
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis import whole_run
 from ncu_mcp.analysis.assessment import assess
-from ncu_mcp.analysis.caveats import failure_caveats
+from ncu_mcp.analysis.caveats import failure_caveats, has_failed
 from ncu_mcp.analysis.coverage import coverage
 from ncu_mcp.analysis.kernels import KernelGroup, group_kernels, main_kernel
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.selection import filter_launches
 from ncu_mcp.api.arguments import KernelArg, NvtxRangeArg, ReportArg
-from ncu_mcp.api.diagnosis import load_profile
+from ncu_mcp.api.diagnosis import capture_after_failure, load_profile
 from ncu_mcp.capture.suggest import suggest_capture
 from ncu_mcp.model import Launch, Report
 from ncu_mcp.results.base import NextCapture
@@ -88,7 +88,8 @@ def _opportunity(group: KernelGroup, profile: Profile) -> list[Opportunity]:
     findings = assess(profile).findings
     expected = findings[0].speedup.expected if findings else None
     total = group.configuration_of(group.typical).total_ns
-    if not (expected and total) or group.is_setup:
+    # A gain per unit of work needs other launches to merge with, so it is no saving by itself.
+    if not (expected and total) or group.is_setup or findings[0].speedup.per_unit_of_work:
         return []
     saveable = total * (1 - 1 / expected)
     return [
@@ -126,6 +127,8 @@ def _first_capture(report: Report, main: KernelGroup, launch: Launch) -> NextCap
             ", skipping its first launch as a warm-up." if skip else "."
         )
         return suggest_capture(report, main.typical, (), reason, launch_skip=skip)
+    if has_failed(launch):
+        return capture_after_failure(report, launch)
     if launch.read(m.COMPUTE_TOTAL) or launch.read(m.IDEAL_SECTORS):
         return None
     return suggest_capture(report, main.typical, (), "To triage the top kernel.")

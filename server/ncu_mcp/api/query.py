@@ -75,7 +75,8 @@ def query_metrics(
 def _in_launch(pattern: str, launch: Launch) -> list[MetricRow]:
     labels = {name: entry[1] for name in launch.metrics if (entry := label_of(name))}
     by_label = set(matching(pattern, labels.values()))
-    names = {*matching(pattern, launch.metrics), *(n for n in labels if labels[n] in by_label)}
+    as_name = re.sub(r"(?<=\w) (?=\w)", "_", pattern)  # "bank conflict"
+    names = {*matching(as_name, launch.metrics), *(n for n in labels if labels[n] in by_label)}
     # The exact name first, then what `ncu` itself shows, then measured before empty.
     order = sorted(
         names, key=lambda n: (n != pattern, n not in labels, launch.metrics[n].value is None, n)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ncu_mcp.model import Frame
-from ncu_mcp.render.text import shorten
+from ncu_mcp.quoting import shorten
 from ncu_mcp.results.base import LineRef
 from ncu_mcp.results.source import BlamedLine, CallSite, Position, SassLine, Waiter
 from ncu_mcp.source.files import SourceFiles

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from ncu_mcp.capture.install import INSTALL_REMEDY, locate, query
 from ncu_mcp.errors import NcuMcpError, nearest
+from ncu_mcp.quoting import code
 
 _METRIC_NAME = re.compile(r"\w[\w.]*")
 _ROLL_UP = re.compile(r"\.(?:avg|sum|min|max|pct|ratio|max_rate)(?:\.|$)")
@@ -33,8 +34,9 @@ def _query(chip: str, *options: str) -> dict[str, str]:
     if chip.lower() not in chips:
         guess = nearest(chip[:40], chips)
         raise NcuMcpError(
-            f"ncu {found[1]} knows no chip {chip[:40]!r}.",
-            (f"Did you mean {guess!r}? " if guess else "") + f"It has: {', '.join(chips)}.",
+            f"ncu {found[1]} knows no chip {code(chip, 40)}.",
+            (f"Did you mean {code(guess, 300)}? " if guess else "")
+            + f"It has: {', '.join(chips)}.",
         )
     lines = query(*ncu, *options, "--chips", chip.lower(), "--csv").splitlines()
     rows = csv.DictReader(line for line in lines if line.startswith('"'))

@@ -15,8 +15,8 @@ from ncu_mcp.capture.run import Run
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.model import Report
 from ncu_mcp.privacy import redact
+from ncu_mcp.quoting import block, code
 from ncu_mcp.readers.base import Reader
-from ncu_mcp.render.text import block, code
 
 _OUTPUT_BYTES = 1500
 _NAMES_LISTED = 20

@@ -48,7 +48,7 @@ class Ncu:
 def locate() -> tuple[str, str] | None:
     """The path and version of the `ncu` to use."""
     if named := os.environ.get("NCU_MCP_NCU"):
-        path = shutil.which(Path(named).expanduser())
+        path = shutil.which(Path(os.path.expanduser(named)))
         if path and (version := _version(path)):
             return str(Path(path).absolute()), version
         raise NcuMcpError(

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.quoting import code
 from ncu_mcp.results.capture import Capture
 from ncu_mcp.session import Watcher
 
@@ -84,7 +85,7 @@ class Jobs:
                 return self._jobs[job_id]
             known = ", ".join(list(self._jobs)[-10:])
         raise NcuMcpError(
-            f"There is no job {job_id[:40]!r}.",
+            f"There is no job {code(job_id, 40)}.",
             f"The latest jobs are: {known}."
             if known
             else "A job ends with the server that started it; its report, if any, is in `out_dir`.",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ncu_mcp.capture import launchers, options
 from ncu_mcp.capture.install import Ncu
 from ncu_mcp.capture.request import Request
-from ncu_mcp.render.text import code
+from ncu_mcp.quoting import code
 
 _SHELL_SYNTAX = frozenset({"|", "||", "&&", ";", ">", ">>", "<", "2>&1", "&"})
 
@@ -54,8 +54,8 @@ def _processes(request: Request) -> Iterator[str]:
         )
     if name == "srun":
         yield (
-            "Slurm starts srun's tasks outside this process tree, where ncu can't see them: move "
-            "srun and its options to `launcher`."
+            "That is unlikely to be enough: Slurm starts srun's tasks outside this process tree, "
+            "where ncu can't see them. Move srun and its options to `launcher`."
         )
     elif name and name.startswith("mpi"):
         yield (

@@ -7,7 +7,7 @@ from typing import Any
 
 from ncu_mcp.capture.request import Request
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.render.text import block
+from ncu_mcp.quoting import block
 
 _MOST_CORRECTIONS = 8
 _LONGEST_CALL = 3000

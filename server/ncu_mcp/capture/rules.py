@@ -9,7 +9,7 @@ from ncu_mcp.capture.install import Ncu
 from ncu_mcp.capture.refusals import Refusal
 from ncu_mcp.capture.request import DEFAULT_MAX_RUNS, DEFAULT_TIMEOUT_S, Request
 from ncu_mcp.errors import nearest
-from ncu_mcp.render.text import code
+from ncu_mcp.quoting import code
 
 _INVALID = "invalid-argument"
 _REASON = "WHY THE FOCUSED GOALS FELL SHORT"
@@ -41,12 +41,12 @@ def _command(request: Request) -> Iterator[Refusal]:
     if any("\0" in word for word in (*request.command, *request.launcher)):
         yield Refusal(_INVALID, "A command can't hold a NUL.", command=example, launcher=())
     if _ASSIGNMENT.match(first):
-        why = "No shell is involved: move the leading NAME=value words to `env`."
         program = next((i for i, w in enumerate(rest) if not _ASSIGNMENT.match(w)), len(rest))
-        yield Refusal(_INVALID, why, command=rest[program:] or example)
-    if len(request.launcher) == 1 and " -" in request.launcher[0]:
-        why = "`launcher` is a list with one word in each item."
-        yield Refusal(_INVALID, why, launcher=request.launcher[0].split())
+        moved = dict(word.split("=", 1) for word in (first, *rest[:program]))
+        why = f"No shell is involved: move {', '.join(map(code, moved))} to `env`, with the values."
+        yield Refusal(
+            _INVALID, why, command=rest[program:] or example, env={**request.env, **moved}
+        )
     name = launchers.program_name(first)
     if name in _PROFILERS:
         why = f"`command` is the program alone, without {name}: the ncu command is built for you."
@@ -57,6 +57,13 @@ def _command(request: Request) -> Iterator[Refusal]:
             "as in `ssh HOST ncu-mcp serve`."
         )
         yield Refusal(_INVALID, why, command=example)
+
+
+def unsplit_launcher(request: Request) -> Iterator[Refusal]:
+    """Checked first, since the launcher's program decides how ranks are numbered."""
+    if len(request.launcher) == 1 and " -" in request.launcher[0]:
+        why = "`launcher` is a list with one word in each item."
+        yield Refusal(_INVALID, why, launcher=request.launcher[0].split())
 
 
 def unsplit_command(request: Request) -> Iterator[Refusal]:

@@ -14,6 +14,7 @@ from ncu_mcp.capture.install import Ncu
 from ncu_mcp.capture.plan import REPORT_SUFFIX, Setting
 from ncu_mcp.capture.request import Request
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.quoting import code
 
 RECORD_SUFFIX = ".capture.json"
 
@@ -56,12 +57,12 @@ class Workspace:
 
 
 def open_workspace(request: Request, ncu: Ncu | None) -> Workspace:
-    cwd = Path(request.cwd or ".").expanduser().resolve()
+    cwd = Path(os.path.expanduser(request.cwd or ".")).resolve()
     if not cwd.is_dir():
-        raise NcuMcpError(f"`cwd` {str(cwd)[:300]!r} is not a folder.", "Give one that exists.")
-    out_dir = (cwd / Path(request.out_dir or _DEFAULT_OUT_DIR).expanduser()).resolve()
+        raise NcuMcpError(f"`cwd` {code(cwd, 300)} is not a folder.", "Give one that exists.")
+    out_dir = (cwd / Path(os.path.expanduser(request.out_dir or _DEFAULT_OUT_DIR))).resolve()
     if out_dir.exists() and not out_dir.is_dir():
-        raise NcuMcpError(f"`out_dir` {str(out_dir)[:300]!r} is a file.", "Give a folder.")
+        raise NcuMcpError(f"`out_dir` {code(out_dir, 300)} is a file.", "Give a folder.")
     env = {**os.environ, **request.env}
     inherited = (value for name, value in os.environ.items() if _CREDENTIAL.search(name))
     setting = Setting(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import KernelCode, Launch, Timeline
+from ncu_mcp.quoting import code
 from ncu_mcp.readers.base import Reader
 
 _SUFFIXES = (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report")
@@ -20,7 +21,7 @@ def rank_reports(folder: Path) -> list[Path]:
     paths = sorted(p for p in folder.iterdir() if p.suffix in _SUFFIXES and p.is_file())
     if not paths:
         raise NcuMcpError(
-            f"The folder {str(folder)!r} holds no .ncu-rep file.",
+            f"The folder {code(folder, 300)} holds no .ncu-rep file.",
             "Give the path of a report, or of a folder with one report per rank.",
         )
     return [path for _, path in sorted(zip(_ranks(paths), paths, strict=True))]
@@ -87,7 +88,7 @@ def _check_one_run(readers: Sequence[Reader], paths: Sequence[Path]) -> None:
 
 
 def _not_ranks(paths: Sequence[Path], why: str) -> NcuMcpError:
-    listed = ", ".join(repr(path.name[:80]) for path in paths[:_FILES_LISTED])
+    listed = ", ".join(code(path.name, 80) for path in paths[:_FILES_LISTED])
     more = len(paths) - _FILES_LISTED
     return NcuMcpError(
         f"The reports in this folder are not the ranks of one run: {why}.",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.quoting import code
 from ncu_mcp.readers.limits import MAX_REPORT_BYTES, check_size
 
 # Up to here, reading the whole file on every call costs a few milliseconds.
@@ -25,7 +26,8 @@ class FileVersion:
     def check_unchanged(self) -> None:
         if not self.path.is_file() or version_of(self.path) != self:
             raise NcuMcpError(
-                f"The report {str(self.path)!r} was changed or removed while it was being read.",
+                f"The report {code(self.path, 300)} was changed or removed while it was "
+                "being read.",
                 "Wait until it is completely written, then call again with its path.",
             )
 
@@ -34,7 +36,7 @@ def version_of(path: Path) -> FileVersion:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise NcuMcpError(
-            f"{str(path)!r} is a pipe or a device, not a file.",
+            f"{code(path, 300)} is a pipe or a device, not a file.",
             "Save the output to a file, or pass the text itself (`-` on the command line).",
         )
     check_size(status.st_size, MAX_REPORT_BYTES, "The file")

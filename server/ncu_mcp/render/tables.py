@@ -53,7 +53,6 @@ def raw_cells(launch: Launch) -> dict[str, str]:
     push_pop = _ranges(r for r in info.nvtx if r.kind == "push_pop")
     mix = "; ".join(f"{opcode}: {count}" for opcode, count in launch.opcodes.items())
     heading: dict[str, Cell] = {
-        "ID": info.index,
         PUSH_POP_COLUMN: push_pop and f"0 {push_pop}",
         START_END_COLUMN: _ranges((r for r in info.nvtx if r.kind == "start_end"), "0:"),
         "Kernel Name": info.signature,

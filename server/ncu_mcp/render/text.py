@@ -1,39 +1,18 @@
-"""Markdown building blocks. Whatever comes from a report or a user goes through `code`."""
+"""Markdown building blocks. Whatever comes from a report or a user goes through `quoting`."""
 
 import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+from ncu_mcp.quoting import block, code
 from ncu_mcp.results.base import Caveat, Evidence, NextCapture
 
 REPLY_BUDGET = 8000  # bytes; editors move a longer reply to a file
 
+_LONGEST_COMMAND = 1500
 # `ncu` labels some of these sector counts "byte", and wavefront counts "sectors".
 _MISLABELLED = ("memory_l", "derived__memory_l")
-# Control characters, and those that reorder or hide text.
-_INVISIBLE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-)
-
-
-def shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
-def code(text: object, limit: int = 120) -> str:
-    """An inline code span that no content can break out of."""
-    flat = shorten(" ".join(_INVISIBLE.sub(" ", str(text)).split()), limit) or " "
-    fence = _fence(flat, 1)
-    padding = " " if "`" in flat else ""
-    return f"{fence}{padding}{flat}{padding}{fence}"
-
-
-def block(text: str, language: str = "") -> str:
-    """A fenced block that no content can break out of."""
-    clean = _INVISIBLE.sub(" ", text.replace("\r\n", "\n"))
-    fence = _fence(clean, 3)
-    return f"{fence}{language}\n{clean}\n{fence}"
 
 
 def command(argv: Sequence[str]) -> str:
@@ -126,13 +105,10 @@ def caveat(note: Caveat) -> str:
 
 
 def next_capture(capture: NextCapture) -> str:
+    if len(shlex.join(capture.argv).encode()) > _LONGEST_COMMAND:
+        return f'{capture.reason} The command is too long to show: see `format="json"`.'
     arguments = {name: value for name, value in capture.arguments.items() if name != "command"}
     return (
         f"{capture.reason} Call `collect_profile` with your command and "
         f"{code(json.dumps(arguments), 400)}, or run:\n{command(capture.argv)}"
     )
-
-
-def _fence(text: str, shortest: int) -> str:
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    return "`" * max(shortest, longest + 1)

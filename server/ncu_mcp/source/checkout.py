@@ -11,6 +11,7 @@ from pathlib import Path, PurePath
 from typing import Literal
 
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.quoting import code
 
 Language = Literal["cuda", "python", "fortran", "other"]
 
@@ -36,10 +37,10 @@ def language_of(name: str) -> Language | None:
 
 def choose_root(source_root: str | None) -> Path | None:
     if source_root:
-        root = Path(source_root).expanduser().resolve()
+        root = Path(os.path.expanduser(source_root)).resolve()
         if not root.is_dir():
             raise NcuMcpError(
-                f"`source_root` {source_root[:200]!r} is not a folder.",
+                f"`source_root` {code(source_root, 200)} is not a folder.",
                 "Give the folder that holds your checkout, or leave it out.",
             )
         return root

@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.model import Instruction
+from ncu_mcp.quoting import code
 from ncu_mcp.source import counters
 from ncu_mcp.source.counters import Counter
 from ncu_mcp.source.sass import Kind, Operation
@@ -118,6 +119,6 @@ def check_finding(finding: str, rule_ids: Collection[str]) -> None:
         containing = (name for name in known if len(finding) > 2 and finding.casefold() in name)
         guess = next(containing, None) or nearest(finding[:80], known)
         raise NcuMcpError(
-            f"There is no finding {finding[:80]!r}.",
-            f"Did you mean {guess!r}?" if guess else f"The ids are: {', '.join(known)}.",
+            f"There is no finding {code(finding, 80)}.",
+            f"Did you mean {code(guess, 300)}?" if guess else f"The ids are: {', '.join(known)}.",
         )

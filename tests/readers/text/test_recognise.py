@@ -40,11 +40,11 @@ def test_another_value_settles_the_convention(layout, other, expected):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([(DURATION, "us", "1,234")], "'1,234' is ambiguous"),
+        ([(DURATION, "us", "1,234")], "`1,234` is ambiguous"),
         ([(DURATION, "us", "1,5"), (SHARE, "%", "2.5")], "mixes decimal points"),
         ([(DURATION, "ms", "1.898.400")], "spreadsheet"),
-        ([(DURATION, "us", "12.Jan")], "'12.Jan'"),
-        ([(DURATION, "us", "1,2,3")], "'1,2,3'"),
+        ([(DURATION, "us", "12.Jan")], "`12.Jan`"),
+        ([(DURATION, "us", "1,2,3")], "`1,2,3`"),
         ([(DURATION, "cycle", "12")], "scale is unknown"),
     ],
 )

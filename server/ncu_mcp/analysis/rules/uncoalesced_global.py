@@ -31,6 +31,7 @@ class _Traffic:
     evidence: tuple[Reading, ...]
     formula: str
     confidence: Confidence
+    is_lower_bound: bool = False
 
 
 @rule(
@@ -54,7 +55,10 @@ def uncoalesced_global(profile: Profile) -> Outcome:
     if waste < _LEAST_WASTE:
         return Absent(f"{waste:.0%} of global sectors are excess", traffic.evidence)
     return Found(
-        summary=f"{waste:.0%} of the sectors that global accesses touch are excess",
+        summary=(
+            f"{'at least ' * traffic.is_lower_bound}{waste:.0%} of the sectors that global "
+            "accesses touch are excess"
+        ),
         evidence=traffic.evidence,
         severity=percent("excess sectors", waste, traffic.formula),
         fix=_fix(profile, waste),
@@ -74,7 +78,7 @@ def _measured(profile: Profile) -> _Traffic | None:
 
 
 def _by_proxy(profile: Profile) -> _Traffic | None:
-    sectors, excess = 0.0, 0.0
+    sectors, excess, by_width = 0.0, 0.0, False
     evidence: list[Reading] = []
     for access in _ACCESSES:
         count = profile.read(m.l1_traffic("sectors", "global", access))
@@ -89,9 +93,12 @@ def _by_proxy(profile: Profile) -> _Traffic | None:
         elif requests and count.value > _WIDEST_REQUEST * requests.value:
             excess += count.value - _WIDEST_REQUEST * requests.value
             evidence += [count, requests]
+            by_width = True
     if not sectors or excess / sectors < _LEAST_WASTE_BY_PROXY:
         return None  # these counters can suggest the defect, but can't clear it
-    return _Traffic(sectors, excess, tuple(evidence), "unused bytes / bytes in all sectors", "low")
+    return _Traffic(
+        sectors, excess, tuple(evidence), "unused bytes / bytes in all sectors", "low", by_width
+    )
 
 
 def _relief(profile: Profile, traffic: _Traffic, waste: float) -> Relief:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Literal
 
-from ncu_mcp.model import NcuAdvice, NvtxRange
+from ncu_mcp.model import UNNAMED_KERNEL, NcuAdvice, NvtxRange
 from ncu_mcp.readers.labels import section_id
 from ncu_mcp.readers.limits import check_launch_count
 from ncu_mcp.readers.text.console_rows import (
@@ -19,7 +19,6 @@ from ncu_mcp.readers.text.console_rows import (
 from ncu_mcp.readers.text.reader import TextReader
 from ncu_mcp.readers.text.sheet import (
     DEFAULT_DOMAIN,
-    UNNAMED_KERNEL,
     Sheet,
     capability,
     dimensions,

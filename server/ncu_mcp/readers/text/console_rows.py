@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.quoting import code
 from ncu_mcp.readers.text.numbers import looks_numeric
 from ncu_mcp.readers.text.units import is_unit
 
@@ -56,6 +57,6 @@ def by_words(line: str, value_count: int) -> PrintedRow | None:
 
 def misaligned(label: str) -> NcuMcpError:
     return NcuMcpError(
-        f"The row {label[:80]!r} has lost its alignment, so its columns can't be told apart.",
+        f"The row {code(label, 80)} has lost its alignment, so its columns can't be told apart.",
         "Paste the output with its spaces intact, or give the file.",
     )

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.model import NcuAdvice, NvtxRange
+from ncu_mcp.model import UNNAMED_KERNEL, NcuAdvice, NvtxRange
+from ncu_mcp.quoting import code
 from ncu_mcp.readers.limits import check_launch_count
 from ncu_mcp.readers.text import csv_rows
 from ncu_mcp.readers.text.csv_rows import Row, unguard
@@ -14,7 +15,6 @@ from ncu_mcp.readers.text.numbers import COMMA, POINT, looks_numeric, unreadable
 from ncu_mcp.readers.text.reader import TextReader
 from ncu_mcp.readers.text.sheet import (
     DEFAULT_DOMAIN,
-    UNNAMED_KERNEL,
     Sheet,
     capability,
     dimensions,
@@ -242,6 +242,6 @@ def _refuse_unscaled(names: Sequence[str]) -> None:
     scaled = (n for n in names if _NEEDS_SCALE.search(n) and not n.startswith("device__"))
     if name := next((n for n in scaled if "pct" not in n), None):
         raise NcuMcpError(
-            f"This raw CSV has lost its row of units, so the scale of {name[:80]!r} is unknown.",
+            f"This raw CSV has lost its row of units, so the scale of {code(name, 80)} is unknown.",
             "Keep the row under the header, or give the .ncu-rep.",
         )

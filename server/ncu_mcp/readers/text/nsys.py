@@ -7,6 +7,7 @@ from typing import Literal
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import Activity, Launch, LaunchInfo, Report
+from ncu_mcp.quoting import code
 from ncu_mcp.readers.limits import check_launch_count
 from ncu_mcp.readers.text import csv_rows
 from ncu_mcp.readers.text.console_rows import by_columns, rule_spans
@@ -52,7 +53,7 @@ class _Row:
         base, exponent = to_base(self.units[key] or "ns")
         value = convention.parse(self.cells[key], exponent)
         if value is None or value < 0 or base != "ns":
-            raise unreadable(self.cells[key], f"The {key} of {self.cells['name'][:60]!r}")
+            raise unreadable(self.cells[key], f"The {key} of {code(self.cells['name'], 60)}")
         return value
 
 
@@ -153,7 +154,7 @@ def _of_kind(rows: Sequence[_Row], kind: str) -> list[_Row]:
 def _count(row: _Row, convention: Convention) -> int:
     count = convention.parse(row.cells["count"])
     if not isinstance(count, int) or count < 1:
-        raise unreadable(row.cells["count"], f"The count of {row.cells['name'][:60]!r}")
+        raise unreadable(row.cells["count"], f"The count of {code(row.cells['name'], 60)}")
     return count
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.quoting import code
 
 _SPACES = " '\u00a0\u202f\u2009\u2019"
 _LONGEST_NUMBER = 400  # the largest double, grouped
@@ -84,14 +85,14 @@ def settle(texts: Iterable[str], clues: Iterable[Clue]) -> Convention:
                 proofs.setdefault(POINT if point_is_decimal else COMMA, clue.text)
         if not proofs:
             raise NcuMcpError(
-                f"The number {doubtful!r} is ambiguous: nothing in this file shows whether its "
-                "separator marks decimals or thousands.",
+                f"The number {code(doubtful, 300)} is ambiguous: nothing in this file shows "
+                "whether its separator marks decimals or thousands.",
                 _IN_BASE_UNITS,
             )
     if len(proofs) > 1:
         raise NcuMcpError(
-            f"This file mixes decimal points ({proofs[POINT][:40]!r}) with decimal commas "
-            f"({proofs[COMMA][:40]!r}), so its numbers are ambiguous. A spreadsheet may have "
+            f"This file mixes decimal points ({code(proofs[POINT], 40)}) with decimal commas "
+            f"({code(proofs[COMMA], 40)}), so its numbers are ambiguous. A spreadsheet may have "
             "converted only some of them, or runs from two locales were joined.",
             _IN_BASE_UNITS,
         )
@@ -100,6 +101,6 @@ def settle(texts: Iterable[str], clues: Iterable[Clue]) -> Convention:
 
 def unreadable(text: str, where: str) -> NcuMcpError:
     return NcuMcpError(
-        f"{where} is {text[:40]!r}, which is not a number as this file writes them.",
+        f"{where} is {code(text, 40)}, which is not a number as this file writes them.",
         f"A spreadsheet or other output may have changed it. {_IN_BASE_UNITS}",
     )

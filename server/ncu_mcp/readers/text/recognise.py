@@ -6,6 +6,7 @@ from dataclasses import replace
 from ncu_mcp.capture.failures import Failure, classify
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.privacy import redact
+from ncu_mcp.quoting import code
 from ncu_mcp.readers.text.console import read_console
 from ncu_mcp.readers.text.gui_csv import read_gui_csv
 from ncu_mcp.readers.text.ncu_csv import read_csv
@@ -121,7 +122,7 @@ def _lines(text: str) -> list[str]:
 
 def _as_error(failure: Failure) -> NcuMcpError:
     kernels = failure.available_kernels
-    listed = ", ".join(repr(name[:80]) for name in kernels[:_KERNELS_LISTED])
+    listed = ", ".join(code(name, 80) for name in kernels[:_KERNELS_LISTED])
     more = len(kernels) - _KERNELS_LISTED
     available = f" Available kernels: {listed}{f' and {more} more' if more > 0 else ''}."
     return NcuMcpError(
@@ -136,6 +137,11 @@ def _not_results(text: str) -> NcuMcpError:
     for pattern, problem, remedy in _NOT_RESULTS:
         if re.search(pattern, text):
             return NcuMcpError(problem, remedy)
+    if re.search(r"Throughput|Occupancy|Duration|\w__\w+\.(?:avg|sum)", text[:100_000]):
+        return NcuMcpError(
+            "This looks like a part of ncu's output, but it has no heading to say which.",
+            'Paste it with the kernel line and the "Section:" lines, or give the report.',
+        )
     return NcuMcpError(
         "This is not a Nsight Compute report, nor text or CSV that ncu or nsys prints.",
         _GIVE_THE_REPORT,

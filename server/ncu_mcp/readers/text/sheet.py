@@ -10,7 +10,6 @@ from ncu_mcp.model import Dim3, NcuAdvice, NvtxRange
 from ncu_mcp.readers.labels import metric_of, section_id
 from ncu_mcp.readers.text.units import to_base
 
-UNNAMED_KERNEL = "unnamed"
 DEFAULT_DOMAIN = "<default domain>"
 
 _DIMENSIONS = re.compile(r"\(?\s*([0-9]{1,10}),\s*([0-9]{1,10}),\s*([0-9]{1,10})\s*\)?")

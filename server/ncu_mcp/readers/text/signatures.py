@@ -7,7 +7,8 @@ CUT = "…"
 
 # `ncu` sometimes drops the opening bracket of <unnamed>, which would unbalance the rest.
 _ANONYMOUS = re.compile(r"(?:(?:(?<!\w)<)?unnamed>|\(anonymous namespace\))::")
-_TOKEN = re.compile(r"[<(\[]|[>)\]]|[^<(\[>)\]]+")
+# Square brackets don't count: `ncu` leaves them unbalanced in the names of nested lambdas.
+_TOKEN = re.compile(r"[<(>)]|[^<(>)]+")
 _MANGLED = re.compile(r"_Z(N?)L?")
 _LENGTH = re.compile(r"[0-9]{1,4}")
 
@@ -28,9 +29,9 @@ def function_name(signature: str) -> str:
         token = match[0]
         if token == "(" and not depth:
             break
-        if token in "<([":
+        if token in "<(":
             depth += 1
-        elif token in ">)]":
+        elif token in ">)":
             depth = max(depth - 1, 0)
         elif not depth:
             outside += token

@@ -6,13 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from ncu_mcp.model import Frame, Instruction, KernelCode, Launch, LaunchInfo, Metric, Report
+from ncu_mcp.model import (
+    UNNAMED_KERNEL,
+    Frame,
+    Instruction,
+    KernelCode,
+    Launch,
+    LaunchInfo,
+    Metric,
+    Report,
+)
+from ncu_mcp.quoting import code
 from ncu_mcp.readers.labels import metric_of
 from ncu_mcp.readers.limits import check_launch_count
 from ncu_mcp.readers.text import csv_rows
 from ncu_mcp.readers.text.numbers import Clue, Convention, settle, unreadable
 from ncu_mcp.readers.text.reader import TextReader
-from ncu_mcp.readers.text.sheet import UNNAMED_KERNEL
 from ncu_mcp.readers.text.signatures import function_name
 
 _ADDRESS = re.compile(r"(?:0x)?[0-9a-fA-F]{4,16}")
@@ -121,7 +130,7 @@ def _code(listing: _Listing, convention: Convention) -> KernelCode:
         for name, text in printed.cells.items():
             value = convention.parse(text)
             if value is None:
-                raise unreadable(text, f"{name[:120]!r} at {pc:#x}")
+                raise unreadable(text, f"{code(name, 120)} at {pc:#x}")
             if value:
                 counters[name] = value
         sass = None if printed.sass in ("", "N/A") else printed.sass

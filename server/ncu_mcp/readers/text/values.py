@@ -10,6 +10,7 @@ from functools import lru_cache
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import Launch, LaunchInfo, Metric, Report
 from ncu_mcp.privacy import redact
+from ncu_mcp.quoting import code
 from ncu_mcp.readers.labels import EITHER_BASIS, LABELS
 from ncu_mcp.readers.text.csv_rows import unguard
 from ncu_mcp.readers.text.numbers import Clue, Convention, looks_numeric, settle, unreadable
@@ -82,13 +83,13 @@ def _metric(name: str, unit: str, text: str, convention: Convention, index: int)
     if name in _LISTS:
         return Metric(name, text, base)
     if (exponent > 0 or "pct_of_peak" in name) and _REGROUPED.fullmatch(total):
-        raise unreadable(text, f"{name[:120]!r} of launch {index}")
+        raise unreadable(text, f"{code(name, 120)} of launch {index}")
     value = convention.parse(total.removesuffix("%").rstrip() if base == "%" else total, exponent)
     if value is not None or _NOT_MEASURED.fullmatch(total):
         return Metric(name, value, base)
     # Names with a suffix are hardware counters, which are always numbers.
     if looks_numeric(total) or ("__" in name and "." in name):
-        raise unreadable(text, f"{name[:120]!r} of launch {index}")
+        raise unreadable(text, f"{code(name, 120)} of launch {index}")
     return Metric(name, unguard(text), base)
 
 
@@ -124,7 +125,7 @@ def _nanoseconds(duration: Metric) -> float | None:
         return None
     if duration.unit != "ns":
         raise NcuMcpError(
-            f"The duration has the unit {duration.unit[:20]!r}, so its scale is unknown.",
+            f"The duration has the unit {code(duration.unit, 20)}, so its scale is unknown.",
             "Keep the units that ncu prints, or give the .ncu-rep.",
         )
     return duration.value

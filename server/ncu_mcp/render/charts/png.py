@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ncu_mcp.analysis.timeline import KernelTimeline
-from ncu_mcp.render import text
+from ncu_mcp.quoting import shorten
 from ncu_mcp.render.charts.bars import THRESHOLDS, Bar, absent_units, load_bars, stall_bars
 from ncu_mcp.render.charts.canvas import WIDTH_INCHES, Draw, as_png
 from ncu_mcp.render.charts.missing import ChartKind, why_missing
@@ -39,7 +39,7 @@ def chart_png(kind: ChartKind, diagnosis: Diagnosis, timeline: KernelTimeline | 
         draw = partial(_draw_bars, bars=stall_bars(diagnosis.stalls), marks=())
         caption = "Share of warp time, by what the warps wait for."
     # The bundled font has no glyph for much of Unicode.
-    kernel = text.shorten(diagnosis.kernel.encode("unicode_escape").decode(), 32)
+    kernel = shorten(diagnosis.kernel.encode("unicode_escape").decode(), 32)
     title = f"{kind.capitalize()}: {kernel}, launch {diagnosis.launch}"
 
     def draw_with_labels(figure: "Figure") -> None:

@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from ncu_mcp import __version__
 from ncu_mcp.analysis.timeline import KernelTimeline
+from ncu_mcp.quoting import shorten
 from ncu_mcp.render import text
 from ncu_mcp.render.charts import bars
 from ncu_mcp.render.charts.canvas import as_inline_svg
@@ -69,7 +70,13 @@ def _environment() -> Environment:
         prose=_prose, percent=_percent, command=shlex.join, file_name=_file_name, metric=_metric
     )
     environment.globals.update(
-        text=text, bars=bars, gain=gain, headline=headline, Colour=Colour, version=__version__
+        text=text,
+        shorten=shorten,
+        bars=bars,
+        gain=gain,
+        headline=headline,
+        Colour=Colour,
+        version=__version__,
     )
     return environment
 

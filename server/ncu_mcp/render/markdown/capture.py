@@ -2,8 +2,9 @@
 
 import shlex
 
+from ncu_mcp.quoting import block, code, shorten
 from ncu_mcp.render import text
-from ncu_mcp.render.text import block, bullets, code, duration, paragraphs, table
+from ncu_mcp.render.text import bullets, duration, paragraphs, table
 from ncu_mcp.results.capture import Capture
 
 _LONGEST_COMMAND = 2000
@@ -102,7 +103,7 @@ def _plan(result: Capture) -> str:
     commands = [shlex.join(argv) for argv in (*result.client_argvs[:1], result.argv)]
     if result.client_argvs:
         commands[0] += f" &  # started {_count(len(result.client_argvs), 'time', 'times')}"
-    shown = [text.shorten(command, _LONGEST_COMMAND) for command in commands]
+    shown = [shorten(command, _LONGEST_COMMAND) for command in commands]
     return paragraphs(
         "## Plan" if result.status != "planned" else None,
         block("\n".join(shown), "sh"),

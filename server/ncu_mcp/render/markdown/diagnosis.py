@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
+from ncu_mcp.quoting import code
 from ncu_mcp.render import text
-from ncu_mcp.render.text import bullets, cite, code, paragraphs
+from ncu_mcp.render.text import bullets, cite, paragraphs
 from ncu_mcp.results.base import LineRef
 from ncu_mcp.results.diagnosis import Diagnosis, DurationGap, Finding, Occupancy, Roofline, Speedup
 
@@ -54,7 +55,7 @@ def _render(result: Diagnosis, detail: _Detail) -> str:
         f"# {code(result.kernel, 80)}, launch {result.launch}: {text.duration(result.duration_ns)}",
         _context(result),
         f"## Hypothesis\n{result.hypothesis}",
-        "## Evidence\n" + (bullets(_evidence(result, detail)) or "No counter was measured."),
+        "## Evidence\n" + (bullets(_evidence(result, detail)) or "No unit's load was measured."),
         *(_finding(f, n <= detail.full_findings, detail) for n, f in enumerate(result.findings, 1)),
         _dismissed(result, detail),
         _gap(result.duration_gap) if result.duration_gap else None,

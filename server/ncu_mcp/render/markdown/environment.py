@@ -1,6 +1,7 @@
 """Markdown for `check_environment`."""
 
-from ncu_mcp.render.text import bullets, code, paragraphs
+from ncu_mcp.quoting import code
+from ncu_mcp.render.text import bullets, paragraphs
 from ncu_mcp.results.environment import Environment
 
 _PERMISSION = {

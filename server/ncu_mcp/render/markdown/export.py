@@ -1,6 +1,7 @@
 """The reply of `export_raw`."""
 
-from ncu_mcp.render.text import bullets, code, paragraphs
+from ncu_mcp.quoting import code
+from ncu_mcp.render.text import bullets, paragraphs
 from ncu_mcp.results.export import ExportResult
 
 _CONTENTS = {

@@ -2,8 +2,9 @@
 
 import shlex
 
+from ncu_mcp.quoting import code
 from ncu_mcp.render import text
-from ncu_mcp.render.text import bullets, code, duration, paragraphs, table
+from ncu_mcp.render.text import bullets, duration, paragraphs, table
 from ncu_mcp.results.overview import KernelSummary, Outside, Overview, RankSummary, Settings
 
 _ROWS = (15, 8, 3)

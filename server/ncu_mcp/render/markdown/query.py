@@ -1,7 +1,8 @@
 """A table of metrics."""
 
+from ncu_mcp.quoting import code
 from ncu_mcp.render import text
-from ncu_mcp.render.text import code, paragraphs, table
+from ncu_mcp.render.text import paragraphs, table
 from ncu_mcp.results.query import MetricList, MetricRow, Missing
 
 

@@ -3,8 +3,9 @@
 import textwrap
 from collections.abc import Iterator
 
+from ncu_mcp.quoting import block, code, shorten
 from ncu_mcp.render import text
-from ncu_mcp.render.text import block, bullets, code, number, paragraphs
+from ncu_mcp.render.text import bullets, number, paragraphs
 from ncu_mcp.results.source import BlamedLine, MappedFile, Position, SassLine, SourceMap, Waiter
 from ncu_mcp.source import counters
 from ncu_mcp.source.structure.outline import Excerpt, Outline
@@ -158,9 +159,7 @@ def _hot_sass(lines: list[SassLine]) -> str | None:
 
 
 def _sass(lines: list[SassLine]) -> str:
-    rows = (
-        f"{_percent(s.share):>4} {s.offset:>7} {text.shorten(s.text or '?', 90)}" for s in lines
-    )
+    rows = (f"{_percent(s.share):>4} {s.offset:>7} {shorten(s.text or '?', 90)}" for s in lines)
     return block("\n".join(rows))
 
 
