@@ -5,15 +5,29 @@ from collections.abc import Iterable
 
 HIDDEN = "<hidden>"
 
-_IPV4 = r"(?<![\w.-])(?:\d{1,3}\.){3}\d{1,3}(?![\w/-]|\.\w)"
+_QUAD = r"(?:\d{1,3}\.){3}\d{1,3}"
+# Four numbers between slashes, or after a name and a dash, are a version.
+_IPV4 = rf"(?<![\w./-]){_QUAD}(?!\w|\.\w)|(?<=/){_QUAD}(?![\w/-]|\.\w)"
 _HEX = r"[0-9a-fA-F]{1,4}"
 _IPV6 = rf"(?<![\w:])(?:(?:{_HEX}:){{7}}{_HEX}|(?:{_HEX}:){{1,6}}(?::{_HEX}){{1,6}})(?![\w:])"
 _URL_HOST = r"(?<=://)[^/\s]+"
-_ADDRESS = re.compile(f"{_URL_HOST}|{_IPV4}|{_IPV6}")
-_ASSIGNMENT = re.compile(r"((?:--export=\w+,)?[A-Z_][A-Z0-9_]*|\w+_proxy)=.*", re.DOTALL)
-_PRIVATE_OPTION = re.compile(
-    r"-H|--?(?:[\w-]*[-_])?(?:hosts?|hostname|nodelist|addr|address|endpoint|server|token|password"
-    r"|secret|api[-_]?key)"
+# As opposed to `kernel.cu:1234`, which is a place in a file.
+_HOST_AND_PORT = (
+    r"(?<![\w./:-])[A-Za-z][\w.-]{2,252}"
+    r"(?<!\.[ch])(?<!\.cu|\.py|\.cc|\.rs|\.jl)(?<!\.cuh|\.[ch]pp|\.f90):\d{4,5}(?![\w:]|\.\d)"
+)
+_REMOTE_PATH = r"(?<![\w.-])[\w.-]{1,64}@[A-Za-z][\w.-]{0,252}(?=:[/~])"
+_ADDRESS = re.compile("|".join((_URL_HOST, _REMOTE_PATH, _IPV4, _IPV6, _HOST_AND_PORT)))
+_PRIVATE_WORD = (
+    r"(?:hosts?|hostname|nodelist|master|addr|address|endpoint|server|proxy|token|password|secret"
+    r"|(?:api|access)[-_]?key)"
+)
+_PRIVATE_OPTION = rf"-H|--?(?:[\w-]{{0,40}}[-_])?{_PRIVATE_WORD}"
+_VARIABLE = rf"[A-Z_][A-Z0-9_]{{0,80}}|(?:[\w.]{{0,40}}[_.])?{_PRIVATE_WORD}"
+# Also inside one word, as in `bash -c "A=1 ./app --token x"` and `--export=A=1,B=2`.
+_PRIVATE_VALUE = re.compile(
+    rf"((?<![\w.-])(?:(?:{_VARIABLE})=|(?:{_PRIVATE_OPTION})(?:=|[ ]+(?!-))))"
+    r"""("[^"]*"|'[^']*'|\S+)"""
 )
 # Shorter values, such as "0" or "on", identify nothing and occur everywhere.
 _SHORTEST_SECRET = 4
@@ -33,14 +47,14 @@ def redact_command(argv: Iterable[str], secrets: Iterable[str] = ()) -> tuple[st
     shown = []
     previous = ""
     for word in argv:
-        option, equals, _ = word.partition("=")
-        if _PRIVATE_OPTION.fullmatch(previous) and not word.startswith("-"):
+        name, equals, _ = word.partition("=")
+        # Slurm's `-w` names nodes; a program's own `-w` is usually a width.
+        names_nodes = previous == "-w" and word[:1].isalpha()
+        if names_nodes or (re.fullmatch(_PRIVATE_OPTION, previous) and not word.startswith("-")):
             shown.append(HIDDEN)
-        elif assignment := _ASSIGNMENT.fullmatch(word):
-            shown.append(f"{assignment[1]}={HIDDEN}")
-        elif equals and _PRIVATE_OPTION.fullmatch(option):
-            shown.append(f"{option}={HIDDEN}")
+        elif equals and re.fullmatch(_VARIABLE, name):  # the value may hold spaces
+            shown.append(f"{name}={HIDDEN}")
         else:
-            shown.append(redact(word, secrets))
+            shown.append(redact(_PRIVATE_VALUE.sub(rf"\1{HIDDEN}", word), secrets))
         previous = word
     return tuple(shown)
