@@ -165,3 +165,11 @@ def test_a_file_replaced_under_an_open_reader_is_noticed(session, sample, tmp_pa
         reader.launch(0)
     shutil.copy(sample, path)
     assert reader.launch(0).value("gpu__time_duration.sum") == 89_856
+
+
+def test_one_report_does_not_change_the_next_ones_metrics(sample):
+    with Session() as first:
+        alone = first.reports.open(str(sample)).reader.launch(0)
+    with Session() as second:
+        second.reports.open(real.report("reports/rtx5090-transpose-pair.ncu-rep")).reader.launch(0)
+        assert second.reports.open(str(sample)).reader.launch(0) == alone

@@ -1,4 +1,4 @@
-"""Run functions in the worker process, and replace it when it crashes, hangs or grows."""
+"""Run functions in the worker process, and replace it for each report or when it fails."""
 
 import pickle
 import subprocess
@@ -23,6 +23,7 @@ class Worker:
     def __init__(self, memory_limit: int = _MEMORY_LIMIT) -> None:
         self._memory_limit = memory_limit
         self._process: subprocess.Popen[bytes] | None = None
+        self._source: object = None  # the report that the process has loaded
         self._reads = 0
         self._lock = threading.Lock()
 
@@ -51,13 +52,18 @@ class Worker:
 
         `source` is the report's path, and a value that changes whenever its content does.
         """
-        request = ((str(source[0]), source[1]), function, indexes, arguments, timeout_s + _GRACE_S)
+        request = (str(source[0]), function, indexes, arguments, timeout_s + _GRACE_S)
         with self._lock:
+            # The native library keeps state between reports: after another one, it gives derived
+            # metrics different units.
+            if self._source not in (None, source):
+                self.close()
             try:
                 reply: list[T] = self._exchange(request, timeout_s)
             except BaseException:
                 self.close()  # after an interrupt too, or the next call would get this reply
                 raise
+            self._source = source
             self._reads += len(indexes)
             if self._reads >= _READS_BETWEEN_CHECKS:
                 self._replace_if_grown()
@@ -70,7 +76,7 @@ class Worker:
 
     def close(self) -> None:
         """Takes no lock, so that it also ends a call that is under way."""
-        process, self._process = self._process, None
+        process, self._process, self._source = self._process, None, None
         if process:
             process.kill()
             process.wait()

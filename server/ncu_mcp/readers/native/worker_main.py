@@ -12,18 +12,16 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends us
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the native code prints must stay off the pipe
-    loaded: object = None
     actions: list[tuple[Any, int]] = []
     while True:
         try:
-            source, function, indexes, arguments, timeout_s = pickle.load(sys.stdin.buffer)
+            path, function, indexes, arguments, timeout_s = pickle.load(sys.stdin.buffer)
         except EOFError:
             os._exit(0)
         # Ends a hang even if the parent has been killed, since it doesn't need the GIL.
         faulthandler.dump_traceback_later(timeout_s, exit=True)
         try:
-            if loaded != source:
-                actions, loaded = _load(source[0]), source
+            actions = actions or _load(path)  # a process serves one report
             reply: object = [
                 function(actions[index][0].action_by_idx(actions[index][1]), index, *arguments)
                 for index in indexes
