@@ -59,11 +59,22 @@ def test_differing_clocks_are_stated(session):
         ((1000,), (980,), "no_change"),
         ((1000,), (950,), "faster"),
         ((1000, 1001, 1002), (980, 981, 982), "faster"),
-        ((900, 1000, 1100), (850, 950, 1050), "no_change"),
+        ((900, 1000, 1100), (1050, 850, 950), "no_change"),
+        ((100, 100, 250, 100, 100), (170,) * 5, "slower"),
+        ((100, 900, 300, 2000), (200, 1800, 600, 4000), "slower"),
         ((5000, 1000, 1001, 1002), (1000, 1001, 1002), "no_change"),
         ((3.0,), (2.8,), "no_change"),
     ],
-    ids=["floor", "past-floor", "tight-spread", "wide-spread", "warm-up", "timer-jitter"],
+    ids=[
+        "floor",
+        "past-floor",
+        "tight-spread",
+        "wide-spread",
+        "outlier",
+        "varied-inputs",
+        "warm-up",
+        "timer-jitter",
+    ],
 )
 def test_noise(session, save, before, after, verdict):
     assert (
@@ -132,3 +143,35 @@ def test_tabulates_three_block_sizes(session, save, in_one_report):
         first, second, third = map(save, runs)
         result = api.compare_reports(session, first, second, series=[third])
     assert [(run.block[0], run.speedup) for run in result.series] == [(64, 1), (128, 1.6), (256, 2)]
+
+
+def test_a_regression_in_another_kernel_is_listed_and_fails_the_gate(session, save):
+    before = save(*timed(1000, kernel="main"), *timed(400, kernel="side"))
+    after = save(*timed(1000, kernel="main"), *timed(4000, kernel="side"))
+    result = api.compare_reports(session, before, after, fail_over_pct=5)
+    assert [(other.kernel, other.speedup) for other in result.other_kernels] == [("side", 0.1)]
+    assert (result.verdict, result.regression) == ("no_change", True)
+    assert not api.compare_reports(
+        session, before, after, kernel="main", fail_over_pct=5
+    ).regression
+
+
+def test_noise_never_excuses_a_large_slowdown_at_the_gate(session, save):
+    paths = save(*timed(100, 1000, 2000)), save(*timed(1500, 3000, 200, 1500))
+    result = api.compare_reports(session, *paths, fail_over_pct=5)
+    assert (result.verdict, result.regression) == ("no_change", True)
+    assert "too noisy" in result.summary
+
+
+def test_what_was_there_but_did_not_pay_is_not_new(session):
+    names = ("1-local", "2-registers")
+    paths = (real.report(f"reports/a100-mma-localarray-{name}.ncu-rep") for name in names)
+    assert statuses(api.compare_reports(session, *paths)) == {"local-memory": "fixed"}
+
+
+def test_counters_are_compared_even_without_durations(session):
+    names = ("2-bank-conflicts", "3-padded")
+    paths = (real.report(f"exports/old-text-transpose-{name}.txt") for name in names)
+    result = api.compare_reports(session, *paths)
+    assert result.verdict == "not_comparable"
+    assert result.metrics[0].after < result.metrics[0].before / 50

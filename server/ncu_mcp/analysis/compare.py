@@ -8,20 +8,15 @@ from functools import cached_property
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.assessment import Assessment, assess
 from ncu_mcp.analysis.caveats import is_debug_build
-from ncu_mcp.analysis.kernels import Configuration, group_of
+from ncu_mcp.analysis.kernels import Configuration, group_kernels, group_of
+from ncu_mcp.analysis.noise import TOO_NOISY, Timing, noise, verdict
+from ncu_mcp.analysis.pairing import same_shape
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.roofline import main_arithmetic
 from ncu_mcp.model import Report
-from ncu_mcp.results.comparison import FindingChange, MetricChange, Verdict
+from ncu_mcp.results.comparison import FindingChange, MetricChange, OtherKernel, Verdict
 from ncu_mcp.results.diagnosis import Finding
 
-# One launch says nothing of its own noise. Repeats under locked clocks agree to about 2%.
-ONE_LAUNCH_NOISE = 0.03
-FREE_CLOCK_NOISE = 0.05
-# Launches of one run share their clocks and memory layout, so they understate the noise.
-LEAST_NOISE = 0.01
-_TIMER_JITTER_NS = 300
-_ENOUGH_REPEATS = 3
 _CLOCKS_DIFFER, _WORK_DIFFERS, _METRIC_MOVED = 0.03, 0.1, 0.05
 # A severity that falls to this fraction has been addressed, if not removed.
 _REDUCED = 0.8
@@ -48,6 +43,11 @@ class Side:
         own = self.profile.launch.info.duration_ns
         return own if self.named else self.configuration.median_ns
 
+    @property
+    def timing(self) -> Timing:
+        free = self.report.settings.clock_control == "none"
+        return Timing(self.configuration, self.duration_ns, free)
+
 
 def speedup(before: Side, after: Side) -> float | None:
     """None if the two can't be compared."""
@@ -64,39 +64,34 @@ def different_gpus(before: Side, after: Side) -> bool:
     return any(None not in pair and pair[0] != pair[1] for pair in zip(ours, theirs, strict=True))
 
 
-def noise(before: Side, after: Side) -> tuple[float, str]:
-    """The relative change that could be chance, and where that figure comes from."""
-    sides = (before, after)
-    jitter = _TIMER_JITTER_NS / min(side.duration_ns or math.inf for side in sides)
-    # Launches of one configuration that are compared with each other aren't repeats of one thing.
-    apart = before.configuration != after.configuration
-    spreads = [spread for side in sides if apart and (spread := _spread(side)) is not None]
-    if len(spreads) == len(sides):
-        return max(LEAST_NOISE, sum(spreads), jitter), "the spread of repeated launches"
-    free = any(side.report.settings.clock_control == "none" for side in sides)
-    floor = max(FREE_CLOCK_NOISE if free else ONE_LAUNCH_NOISE, jitter, *spreads)
-    return floor, f"a floor, for want of {_ENOUGH_REPEATS} repeated launches on each side"
-
-
-def _spread(side: Side) -> float | None:
-    """Half the range of the launches, without the outer tenths, relative to their median."""
-    configuration = side.configuration
-    times = [info.duration_ns or 0.0 for info in configuration.steady]
-    if configuration.launch_count < _ENOUGH_REPEATS or not (
-        configuration.median_ns and configuration.range_ns
-    ):
-        return None
-    trim = len(times) // 10
-    low, high = (times[trim], times[-1 - trim]) if trim else configuration.range_ns
-    return (high - low) / 2 / configuration.median_ns
-
-
-def verdict(ratio: float | None, noise_level: float) -> Verdict:
-    if ratio is None:
-        return "not_comparable"
-    if max(ratio, 1 / ratio) - 1 <= noise_level:
-        return "no_change"
-    return "faster" if ratio > 1 else "slower"
+def other_kernels(before: Side, after: Side) -> list[OtherKernel]:
+    """The other kernels that both reports have and whose time changed, worst first."""
+    later = {group.signature: group for group in group_kernels(after.report.launches)}
+    changed = []
+    for group in group_kernels(before.report.launches):
+        match = later.get(group.signature)
+        if match is None or group.signature == before.profile.launch.info.signature:
+            continue
+        old = group.configuration_of(group.typical)
+        new = match.configuration_of(same_shape(group.typical, match))
+        if not (old.median_ns and new.median_ns):
+            continue
+        level, _ = noise(
+            Timing(old, old.median_ns, before.timing.free_clocks),
+            Timing(new, new.median_ns, after.timing.free_clocks),
+        )
+        ratio = old.median_ns / new.median_ns
+        if verdict(ratio, min(level, TOO_NOISY)) != "no_change":
+            changed.append(
+                OtherKernel(
+                    kernel=group.name,
+                    before_launch=old.typical.index,
+                    after_launch=new.typical.index,
+                    speedup=round(ratio, 4),
+                    noise=round(level, 4),
+                )
+            )
+    return sorted(changed, key=lambda other: other.speedup)
 
 
 def differences(before: Side, after: Side) -> list[str]:
@@ -164,7 +159,7 @@ def finding_changes(before: Side, after: Side) -> list[FindingChange]:
     # Only what the earlier capture could have seen counts as new.
     cleared = {entry.id for entry in before.assessment.ruled_out}
     for finding in after.assessment.findings:
-        if finding.id in cleared and finding.id not in earlier:
+        if finding.kind == "defect" and finding.id in cleared - before.assessment.severities.keys():
             new = _change(finding, after)
             changes.append(new.model_copy(update={"status": "new", "before": None}))
     return changes
@@ -187,7 +182,9 @@ def _change(finding: Finding, after: Side) -> FindingChange:
         reduced = comparable and later.value <= _REDUCED * severity.value
         return change.model_copy(update={"status": "reduced" if reduced else "remains"})
     if any(entry.id == finding.id for entry in after.assessment.ruled_out):
-        return change.model_copy(update={"status": "fixed"})
+        # A rewrite or a symptom also drops out when something else starts to limit.
+        status = "fixed" if finding.kind == "defect" else "no_longer_applies"
+        return change.model_copy(update={"status": status})
     return change
 
 
@@ -213,12 +210,16 @@ def metric_changes(before: Side, after: Side) -> list[MetricChange]:
     return changes[:_METRICS_LISTED]
 
 
-def summary(outcome: Verdict, before: Side, after: Side, changes: list[FindingChange]) -> str:
+def summary(
+    outcome: Verdict, level: float, before: Side, after: Side, changes: list[FindingChange]
+) -> str:
     if outcome == "not_comparable":
         if different_gpus(before, after):
             return "The two ran on different GPUs. Capture both on the same one."
         return "A duration was not measured. Capture both with goal triage."
     parts = []
+    if outcome == "no_change" and level > TOO_NOISY:
+        parts.append("The timings are too noisy to tell: capture more launches, or a larger input.")
     fixed = " and ".join(f"`{c.id}`" for c in changes if c.status in ("fixed", "reduced"))
     if fixed and outcome == "faster":
         parts.append(f"The counters for {fixed} improved, and the kernel is faster.")

@@ -5,6 +5,7 @@ from difflib import SequenceMatcher
 from ncu_mcp.analysis.kernels import KernelGroup, group_kernels
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.quoting import code
 
 # A prefix or suffix such as `opt_` or `_v2` keeps two names at least this alike.
 _SIMILAR = 0.6
@@ -16,11 +17,14 @@ _NAMES_LISTED = 10
 def counterpart(launch: LaunchInfo, own: Report, other: Report) -> tuple[LaunchInfo, str]:
     """Return the launch in `other` that corresponds to `launch`, and how it was matched."""
     group, how = _matching_kernel(launch, own, other)
-    same_shape = (
-        c for c in group.configurations if (c.grid, c.block) == (launch.grid, launch.block)
-    )
-    configuration = next(same_shape, None)
-    return configuration.typical if configuration else group.typical, how
+    return same_shape(launch, group), how
+
+
+def same_shape(launch: LaunchInfo, group: KernelGroup) -> LaunchInfo:
+    """The group's typical launch with that grid and block, or else its typical launch."""
+    alike = (c for c in group.configurations if (c.grid, c.block) == (launch.grid, launch.block))
+    configuration = next(alike, None)
+    return configuration.typical if configuration else group.typical
 
 
 def _matching_kernel(launch: LaunchInfo, own: Report, other: Report) -> tuple[KernelGroup, str]:
@@ -40,9 +44,11 @@ def _matching_kernel(launch: LaunchInfo, own: Report, other: Report) -> tuple[Ke
         return similar, "by a similar name"
     if len(new) == 1:
         return new[0], "as the only new kernel; check that it is the right one"
-    names = ", ".join(f"{g.name[:60]!r} (launch {g.typical.index})" for g in groups[:_NAMES_LISTED])
+    names = ", ".join(
+        f"{code(g.name, 60)} (launch {g.typical.index})" for g in groups[:_NAMES_LISTED]
+    )
     raise NcuMcpError(
-        f"No kernel in the other report clearly corresponds to {launch.kernel[:80]!r}.",
+        f"No kernel in the other report clearly corresponds to {code(launch.kernel, 80)}.",
         f"Give both `before_launch` and `after_launch`. The other report has: {names}.",
     )
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis import compare
+from ncu_mcp.analysis import compare, noise
 from ncu_mcp.analysis.compare import Side
 from ncu_mcp.analysis.kernels import group_kernels
 from ncu_mcp.analysis.pairing import counterpart
@@ -62,25 +62,35 @@ def compare_reports(
     runs = [_run(opened, side, sides[0]) for (opened, _), side in zip(steps, sides, strict=True)]
     old, new = sides[0], sides[last]
     ratio = compare.speedup(old, new)
-    noise, basis = compare.noise(old, new) if ratio else (None, None)
-    verdict = compare.verdict(ratio, noise or 0.0)
-    changes = compare.finding_changes(old, new) if ratio else []
+    level, basis = noise.noise(old.timing, new.timing) if ratio else (0.0, None)
+    verdict = noise.verdict(ratio, level)
+    same_gpu = not compare.different_gpus(old, new)
+    changes = compare.finding_changes(old, new) if same_gpu else []
+    unfiltered = (kernel, before_launch, after_launch) == (
+        None,
+        None,
+        None,
+    ) and first.id != second.id
+    others = compare.other_kernels(old, new) if unfiltered and same_gpu else []
+    if unfiltered and len({info.signature for info in old.report.launches}) > 1:
+        pairing += ", for the kernel with the most time before"
+    gated = [(ratio, level), *((other.speedup, other.noise) for other in others)]
     return Comparison(
         verdict=verdict,
         speedup=runs[last].speedup,
-        summary=compare.summary(verdict, old, new, changes),
-        noise=noise and round(noise, 4),
+        summary=compare.summary(verdict, level, old, new, changes),
+        noise=round(level, 4) if ratio else None,
         noise_basis=basis,
         pairing=pairing,
         before=runs[0],
         after=runs[last],
         differences=compare.differences(old, new) if ratio else [],
         findings=changes,
-        metrics=compare.metric_changes(old, new) if ratio else [],
+        metrics=compare.metric_changes(old, new) if same_gpu else [],
         series=runs if len(runs) > 2 else [],
-        # A gate that can't compare must not pass.
+        other_kernels=others,
         regression=fail_over_pct is not None
-        and (ratio is None or (verdict == "slower" and 100 * (1 / ratio - 1) > fail_over_pct)),
+        and any(noise.fails_gate(*pair, fail_over_pct) for pair in gated),
     )
 
 

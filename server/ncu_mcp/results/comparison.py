@@ -30,7 +30,7 @@ class FindingChange(Result):
     """What happened to a finding's own counter, whatever happened to the time."""
 
     id: str
-    status: Literal["fixed", "reduced", "remains", "new", "not_measured"]
+    status: Literal["fixed", "reduced", "remains", "new", "no_longer_applies", "not_measured"]
     measure: str
     before: float | None
     after: float | None
@@ -43,6 +43,14 @@ class MetricChange(Result):
     before: float
     after: float
     unit: str
+
+
+class OtherKernel(Result):
+    kernel: str
+    before_launch: int
+    after_launch: int
+    speedup: float
+    noise: float
 
 
 class Comparison(Result):
@@ -58,6 +66,7 @@ class Comparison(Result):
     findings: list[FindingChange]
     metrics: list[MetricChange]
     series: list[Run]
+    other_kernels: list[OtherKernel]  # whose time also changed, when no kernel was named
     regression: bool
 
     @property

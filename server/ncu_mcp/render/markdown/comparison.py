@@ -1,8 +1,11 @@
 """A before/after verdict."""
 
+from ncu_mcp.quoting import code
 from ncu_mcp.render import text
-from ncu_mcp.render.text import bullets, code, duration, paragraphs, quantity, table
-from ncu_mcp.results.comparison import Comparison, FindingChange, Run
+from ncu_mcp.render.text import bullets, duration, paragraphs, quantity, table
+from ncu_mcp.results.comparison import Comparison, FindingChange, OtherKernel, Run
+
+_OTHERS_LISTED = 8
 
 
 def headline(result: Comparison) -> str:
@@ -36,8 +39,9 @@ def _render(result: Comparison, name_width: int) -> str:
         f"# {headline(result)}",
         "**This fails the regression check.**" * result.regression,
         result.summary,
-        f"GPUs: {gpus}." * (result.speedup is None),
+        f"GPUs: {gpus}." * (result.before.gpu != result.after.gpu),
         bullets(result.differences),
+        _others(result.other_kernels, name_width),
         table(
             header,
             ((label, *_row(run, name_width)) for label, run in zip(labels, runs, strict=True)),
@@ -45,6 +49,21 @@ def _render(result: Comparison, name_width: int) -> str:
         f"Paired {result.pairing}.{noise}",
         f"## Findings\n{bullets(map(_finding, result.findings))}" * bool(result.findings),
         f"## What changed\n{table(('Metric', 'Before', 'After'), metrics)}" * bool(metrics),
+    )
+
+
+def _others(others: list[OtherKernel], name_width: int) -> str | None:
+    rows = [
+        f"{code(other.kernel, name_width)}: {text.factor(max(other.speedup, 1 / other.speedup))} "
+        f"{'faster' if other.speedup > 1 else 'slower'}"
+        for other in others[:_OTHERS_LISTED]
+    ]
+    if (more := len(others) - len(rows)) > 0:
+        rows.append(f'{more} more are in `format="json"`')
+    return (
+        f"Other kernels changed too; `kernel` compares one of them:\n{bullets(rows)}"
+        if rows
+        else None
     )
 
 
