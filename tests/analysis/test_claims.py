@@ -27,6 +27,10 @@ def check(session, text):
         f"**{DRAM}**: about 90%",
         f"{DRAM} is above 80%",
         f"{DRAM} = 0.88",
+        f"{DRAM} and {L2} are 88% and 57% respectively",
+        f"{DRAM} is no more than 90%",
+        f"{DRAM} averaged over 3 launches is 88%",
+        f"{TIME} dropped from 120 us to 89.9 us",
         f"{DRAM} = 88,35 %",
         f"| `{DRAM}` | 88.35 | % |",
         f"| {TIME} | us | 89.86 |",
@@ -56,6 +60,15 @@ def test_accepts(session, text):
     [
         (f"{DRAM} = 90%", "wrong_value"),
         (f"{DRAM} = 88.5%", "wrong_value"),
+        (f"{DRAM} is no more than 20%", "wrong_value"),
+        (f"{DRAM} is not above 20%", "wrong_value"),
+        (f"{DRAM} is just over 5%", "wrong_value"),
+        (f"{DRAM} averaged over 3 launches is 12%", "wrong_value"),
+        (f"{DRAM} and {L2} are 57% and 88% respectively", "wrong_value"),
+        (f"{TIME} = 90 us. {SECTORS} is zero.", "wrong_value"),
+        (f"{TIME} went from 120 us to 10 us", "wrong_value"),
+        (f"{DRAM} should rise to 95%", "no_value_cited"),
+        (f"{SECTORS} (67% of all sectors)", "no_value_cited"),
         (f"{DRAM} = -88.35%", "wrong_value"),
         (f"{DRAM} = 0.88%", "wrong_value"),
         (f"{DRAM} = 88 GB/s", "wrong_value"),
@@ -103,3 +116,8 @@ def test_our_own_answers_pass(session, name):
     diagnosis = api.diagnose(session, path, launch=launch)
     result = api.check_claims(session, path, render_diagnose(diagnosis), launch=launch)
     assert result.ok == bool(diagnosis.evidence), result.claims
+
+
+def test_the_other_end_of_a_change_is_marked_unchecked(session):
+    (claim,) = check(session, f"{TIME} went from 89.9 us to 10 us").claims
+    assert (claim.verdict, claim.unchecked) == ("ok", "10 us")

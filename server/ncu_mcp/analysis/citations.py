@@ -1,6 +1,7 @@
 """Find metric names in prose, and the number cited for each."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -23,16 +24,30 @@ _CLAUSE_END = re.compile(r"[.!?](?:\s|$)|;|\n(?![ \t]*[-\d])|\n[ \t]*(?:- |\d+\.
 # Numbers that name a place rather than give a value.
 _PLACE = re.compile(r"(?:\b(?:lines?|launch|rank|id|step|kernel|sm|cuda)\s*|#)$", re.IGNORECASE)
 _HEDGE = re.compile(
-    r"(?:about|around|roughly|approx\w*\.?|nearly|almost|~|\u2248)[\s*`]*$", re.IGNORECASE
+    r"(?:about|around|roughly|approx\w*\.?|nearly|almost"
+    r"|just (?:over|under|above|below)|~|\u2248)[\s*`]*$",
+    re.IGNORECASE,
 )
 _ABOVE = re.compile(
     r"(?:above|over|more than|at least|exceeds|(?<![-=])>=?|\u2265)[\s*`]*$", re.IGNORECASE
 )
 _BELOW = re.compile(r"(?:below|under|less than|at most|<=?|\u2264)[\s*`]*$", re.IGNORECASE)
-_CONTEXT = 20  # characters before a number that can qualify it
+_ZERO = re.compile(r"(?<=[ *`])zero\b(?!-)")
+_PREDICTION = re.compile(r"\b(?:should|would|will|could|might|expected to)\b")
+_CHANGE = re.compile(r"\d[^\d,;]{0,16}(?:\bto\b|->|\u2192)[ *`~]{0,6}\d")
+_NEGATED = re.compile(r"(?:\bno|\bnot|n't|\bnever)\s+(?:[a-z]+\s+){0,2}[\s*`<>=]*$", re.IGNORECASE)
+# Numbers that count something else than the metric.
+_COUNTED = ("launches", "passes", "runs", "kernels", "iterations", "times", "reports")
+_CONTEXT = 30  # characters before a number that can qualify it
 _REACH = 160  # characters from a name within which a number can belong to it
 
-Relation = Literal["equal", "about", "above", "below"]
+Relation = Literal["equal", "about", "above", "below", "other"]
+_OPPOSITE: dict[Relation, Relation] = {
+    "equal": "other",
+    "about": "other",
+    "above": "below",
+    "below": "above",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,23 +59,45 @@ class Cited:
     relation: Relation
 
 
-def find_citations(text: str) -> Iterator[tuple[str, Cited | None]]:
+def find_citations(text: str) -> Iterator[tuple[str, tuple[Cited, ...]]]:
+    """Each name with its number: none, one, or the two ends of "from A to B"."""
+    text = _ZERO.sub("0", text)
     mentions = list(_METRIC.finditer(text))
+    in_order = _respective_numbers(text, mentions)
     taken = 0  # numbers before this position belong to an earlier name
     for index, mention in enumerate(mentions):
         following = mentions[index + 1].start() if index + 1 < len(mentions) else len(text)
         before = _CLAUSE_END.split(text[max(taken, mention.start() - _REACH) : mention.start()])[-1]
         after = _CLAUSE_END.split(text[mention.end() : min(following, mention.end() + _REACH)])[0]
+        after = _PREDICTION.split(after)[0]
         earlier, later = list(_numbers(before)), list(_numbers(after))
         # In "88% (name)" the number comes first, and what follows the bracket is something else.
         bracketed = re.search(r"[(\[][^()\[\]]*$", before) and re.match(r"[^(\[\d]*[)\]]", after)
         taken = mention.end()
-        if later and not (bracketed and earlier) and not _introduces_next(after, later[0][1]):
-            cited, end = later[0]
-            taken += end
-            yield mention[0], _with_leading_unit(cited, after)
+        if index in in_order:
+            taken += len(after)
+            yield mention[0], (in_order[index],)
+        elif later and not (bracketed and earlier) and not _introduces_next(after, later[0][1]):
+            ends = later[:2] if _CHANGE.search(after[: later[:2][-1][1]]) else later[:1]
+            taken += ends[-1][1]
+            yield mention[0], tuple(_with_leading_unit(cited, after) for cited, _ in ends)
         else:
-            yield mention[0], earlier[-1][0] if earlier else None
+            yield mention[0], tuple(cited for cited, _ in earlier[-1:])
+
+
+def _respective_numbers(text: str, mentions: list[re.Match[str]]) -> dict[int, Cited]:
+    """For "A and B are 1 and 2 respectively": the number of each mention, by its position."""
+    found: dict[int, Cited] = {}
+    starts = [mention.start() for mention in mentions]
+    for word in re.finditer(r"\brespectively\b", text):
+        clause = _CLAUSE_END.split(text[max(0, word.start() - 4 * _REACH) : word.start()])[-1]
+        named = range(
+            bisect_left(starts, word.start() - len(clause)), bisect_left(starts, word.start())
+        )
+        numbers = list(_numbers(text[mentions[named[-1]].end() : word.start()])) if named else []
+        if len(numbers) == len(named):
+            found |= {index: cited for index, (cited, _) in zip(named, numbers, strict=True)}
+    return found
 
 
 def _introduces_next(after: str, number_end: int) -> bool:
@@ -93,6 +130,8 @@ def _numbers(text: str) -> Iterator[tuple[Cited, int]]:
         scale = 10.0 ** min(int(match["exponent"] or 0), 99)
         value = float(plain) * scale * (-1 if match["sign"] else 1)
         words = tuple(re.findall(r"%|[^\W\d]+(?:/[^\W\d]+)?", match["words"]))
+        if words and words[0] in _COUNTED:
+            continue
         shown = text[match.start() : match.start("words")]
         yield Cited(shown, value, _last_digit(plain) * scale, words, _relation(lead)), match.end()
 
@@ -107,6 +146,11 @@ def _last_digit(plain: str) -> float:
 
 
 def _relation(lead: str) -> Relation:
+    relation: Relation = "equal"
     if _HEDGE.search(lead):
-        return "about"
-    return "above" if _ABOVE.search(lead) else "below" if _BELOW.search(lead) else "equal"
+        relation = "about"
+    elif _ABOVE.search(lead):
+        relation = "above"
+    elif _BELOW.search(lead):
+        relation = "below"
+    return _OPPOSITE[relation] if _NEGATED.search(lead) else relation

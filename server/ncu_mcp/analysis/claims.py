@@ -32,15 +32,21 @@ _SUGGESTIONS = 20
 
 
 def check_text(text: str, launch: Launch, kernel_names: Collection[str]) -> list[Claim]:
-    claims: dict[tuple[str, Cited | None], Claim] = {}
-    for name, cited in find_citations(text):
-        if name not in kernel_names and (name, cited) not in claims:
-            claims[name, cited] = _check(name, cited, launch, suggest=len(claims) < _SUGGESTIONS)
+    claims: dict[tuple[str, tuple[Cited, ...]], Claim] = {}
+    for name, numbers in find_citations(text):
+        if name in kernel_names or (name, numbers) in claims:
+            continue
+        suggest = len(claims) < _SUGGESTIONS
+        checks = [_check(name, cited, launch, suggest=suggest) for cited in numbers or (None,)]
+        # Only one end of a change can be this launch's.
+        claim = next((check for check in checks if check.verdict == "ok"), checks[0])
+        other = next((check.cited for check in checks if check is not claim), None)
+        claims[name, numbers] = claim.model_copy(update={"unchecked": other})
     return list(claims.values())
 
 
 def _check(name: str, cited: Cited | None, launch: Launch, *, suggest: bool) -> Claim:
-    shown = " ".join((cited.text, *_unit_words(cited))) if cited else None
+    shown = _as_written(cited) if cited else None
     # A name may be cited without its suffix; any of its collected forms can then be meant.
     exact = launch.metrics.get(name)
     meant = (
@@ -60,10 +66,20 @@ def _check(name: str, cited: Cited | None, launch: Launch, *, suggest: bool) -> 
     )
     if agreeing:
         return claim
-    if cited is None or isinstance(metric.value, str):
+    if cited is None or isinstance(metric.value, str) or _is_share_of_something(cited, metric):
         return claim.model_copy(update={"verdict": "no_value_cited", "cited": None})
     verdict = "not_measured" if metric.value is None else "wrong_value"
     return claim.model_copy(update={"verdict": verdict})
+
+
+def _as_written(cited: Cited) -> str:
+    lead = {"equal": (), "other": ("not",)}.get(cited.relation, (cited.relation,))
+    return " ".join((*lead, cited.text, *_unit_words(cited))).replace(" %", "%")
+
+
+def _is_share_of_something(cited: Cited, metric: Metric) -> bool:
+    """As in "94% of all wavefronts" beside a count: a computed figure, not the count."""
+    return cited.words == ("%", "of") and metric.unit != "%" and "pct" not in metric.name
 
 
 def _unit_words(cited: Cited) -> list[str]:
@@ -97,10 +113,9 @@ def _agrees(cited: Cited, metric: Metric) -> bool:
             slack = min(slack, 0.5)  # "0 ms" is no rounding of 90 us
         if cited.relation == "about":
             slack = max(slack, _ROUGHLY * abs(metric.value))
-        too_low, too_high = value < metric.value - slack, value > metric.value + slack
-        if {"above": metric.value >= value, "below": metric.value <= value}.get(
-            cited.relation, not (too_low or too_high)
-        ):
+        near = abs(value - metric.value) <= slack
+        holds = {"above": metric.value >= value, "below": metric.value <= value, "other": not near}
+        if holds.get(cited.relation, near):
             return True
     return False
 

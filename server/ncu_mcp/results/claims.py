@@ -13,6 +13,7 @@ class Claim(Result):
     verdict: ClaimVerdict
     value: int | float | str | None = None
     unit: str = ""
+    unchecked: str | None = None  # the other end of "from A to B"
     did_you_mean: str | None = None
 
 

@@ -1,7 +1,8 @@
 """A verdict for each citation."""
 
+from ncu_mcp.quoting import code
 from ncu_mcp.render import text
-from ncu_mcp.render.text import bullets, code, paragraphs
+from ncu_mcp.render.text import bullets, paragraphs
 from ncu_mcp.results.claims import Claim, ClaimCheck
 
 
@@ -33,6 +34,7 @@ def _claim(claim: Claim) -> str:
     if claim.verdict == "wrong_value" and isinstance(claim.value, int | float):
         actual = text.metric_value(claim.metric, claim.value, claim.unit)
         return f"**Wrong**: {name} is {actual}, not {cited}."
-    return (
-        f"Right: {name} is {cited}." if claim.verdict == "ok" else f"Named without a value: {name}."
-    )
+    if claim.verdict != "ok":
+        return f"Named without a value: {name}."
+    other = f" {code(claim.unchecked, 40)} was **not checked**: it needs the other report."
+    return f"Right: {name} is {cited}.{other * bool(claim.unchecked)}"
