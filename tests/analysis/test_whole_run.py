@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from ncu_mcp import api
 from ncu_mcp import metrics as m
+from ncu_mcp.analysis.kernels import KernelGroup
 from ncu_mcp.analysis.whole_run import summarise_ranks
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import LaunchInfo
@@ -62,8 +65,8 @@ def test_nvtx_ranges_are_shown_and_selectable(session):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"kernel": "daxpi_kernel"}, "Did you mean 'daxpy_kernel'"),
-        ({"nvtx_range": "daxpi"}, "Did you mean 'daxpy'"),
+        ({"kernel": "daxpi_kernel"}, "Did you mean `daxpy_kernel`"),
+        ({"nvtx_range": "daxpi"}, "Did you mean `daxpy`"),
         ({"launch": 3}, "0 to 2"),
         ({"launch": 0, "kernel": "daxpy"}, "first match is 1"),
     ],
@@ -99,3 +102,39 @@ def test_names_the_slowest_rank_and_where_it_loses():
         "halo",
         2,
     )
+
+
+def test_the_stages_of_a_reduction_are_not_autotuning(session, tmp_path):
+    stages = [(256, 9e5)] * 3 + [(128, 9e4), (32, 3e3)]
+    launches = [launch({m.BLOCK_SIZE: n, m.DURATION: ns}) for n, ns in stages]
+    assert api.diagnose(session, write_raw_csv(tmp_path / "r.csv", launches)).duration_ns == 9e5
+
+
+def test_a_kernel_that_takes_random_state_is_not_initialisation():
+    info = LaunchInfo(index=0, kernel="paths", signature="paths(curandStateXORWOW *, float *)")
+    assert not KernelGroup((info,)).is_setup
+
+
+def test_a_kernel_without_a_duration_makes_the_ranking_incomplete(session):
+    path = real.report("reports/gtx1660s-raytracer.ncu-rep")
+    assert "incomplete" in api.diagnose(session, path).selection
+    assert "failed-capture" in [c.id for c in api.diagnose(session, path, kernel="trace").caveats]
+
+
+def test_a_gain_per_unit_of_work_is_no_saving(session):
+    path = real.report("reports/rtx5090-bank-conflict-full.ncu-rep")
+    assert api.import_report(session, path).opportunities == []
+
+
+def test_the_next_capture_reaches_the_diagnosed_kernel(session):
+    lambdas = api.diagnose(session, real.report("exports/new-text-hopper-pytorch-silu.txt"))
+    assert lambdas.next_capture.arguments["kernel"] == "vectorized_elementwise_kernel"
+    path = real.report("exports/nsys-kern-sum-llm-decode.csv")
+    launches = session.reports.open(path).reader.report.launches
+    for info in launches[:8]:
+        argv = api.diagnose(session, path, launch=info.index).next_capture.argv
+        pattern = argv[argv.index("--kernel-name") + 1]
+        if pattern.startswith("regex:"):
+            assert [i for i in launches if re.search(pattern[6:], i.signature)] == [info]
+        else:
+            assert [i for i in launches if i.kernel == pattern] == [info]

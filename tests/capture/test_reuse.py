@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,21 @@ def test_a_repeat_is_refused_and_rerun_overrides(capture, collect, stand_in):
     assert "(reuse-first)" in message and first.report in message
     assert len(stand_in.calls) == 1
     assert collect(**corrected_call(message)).report != first.report
+
+
+def test_code_in_the_output_folder_is_watched(capture, collect):
+    collect(**CALL, out_dir="src")
+    assert is_refused(collect, out_dir="src")
+    Path("src/k.cu").write_text("b")
+    assert not is_refused(collect, out_dir="src")
+
+
+def test_a_repeat_that_waited_in_the_queue_is_refused(capture, collect, stand_in):
+    stand_in.play({"report": real.report("nvidia:addConstDouble.ncu-rep"), "seconds": 1})
+    with ThreadPoolExecutor() as pool:
+        errors = [call.exception() for call in [pool.submit(capture) for _ in range(2)]]
+    assert ["reuse-first" in str(error) for error in errors].count(True) == 1
+    assert len(stand_in.calls) == 1
 
 
 def test_another_request_is_captured(capture, collect, monkeypatch):

@@ -13,9 +13,12 @@ from ncu_mcp.model import Dim3, LaunchInfo
 _WARM_UP_EXCESS = 1.15
 # An autotuner varies the block shape; a change of problem size alone varies only the grid.
 _AUTOTUNE_BLOCK_SHAPES = 3
+# Candidates do the same work, so the winner isn't this much faster than the median one. The last
+# stage of a reduction is.
+_AUTOTUNE_SPREAD = 3
 # Frameworks' random-number and fill kernels. This labels a launch and never picks a diagnosis.
 _LIBRARY_SETUP = re.compile(
-    r"distribution_elementwise|FillFunctor|curand|generate_seed|gen_sequenced|TensorFill|BlockForEach"
+    r"distribution_elementwise|FillFunctor|generate_seed_pseudo|gen_sequenced|TensorFill|BlockForEach"
 )
 _LIBRARY_KERNEL = re.compile(
     r"\b(?:at|c10|native|cublas\w*|cudnn\w*|cub|thrust)::|^(?:void )?(?:nvjet_|cudnn|nccl|cufft)"
@@ -98,9 +101,13 @@ class KernelGroup:
         found = [Configuration(key[0], key[1], tuple(infos)) for key, infos in by_shape.items()]
         return sorted(found, key=lambda configuration: -(configuration.total_ns or 0))
 
-    @property
+    @cached_property
     def is_autotuned(self) -> bool:
-        return len({info.block for info in self.launches}) >= _AUTOTUNE_BLOCK_SHAPES
+        if len({info.block for info in self.launches}) < _AUTOTUNE_BLOCK_SHAPES:
+            return False
+        times = [c.median_ns for c in self.configurations if c.median_ns]
+        last = self.configuration_of(self.launches[-1]).median_ns
+        return not (times and last) or last * _AUTOTUNE_SPREAD >= statistics.median(times)
 
     @property
     def is_setup(self) -> bool:

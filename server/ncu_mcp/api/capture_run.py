@@ -18,7 +18,7 @@ from ncu_mcp.capture.run import Run, run_plan
 from ncu_mcp.capture.verify import check_collected
 from ncu_mcp.capture.workspace import Workspace
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.render.text import code, shorten
+from ncu_mcp.quoting import code, shorten
 from ncu_mcp.results.capture import Capture, CapturedKernel
 from ncu_mcp.session import Session
 from ncu_mcp.store import OpenReport
@@ -63,7 +63,11 @@ class Capturer:
         if earlier := self.find_earlier(self.asked):
             raise self.reuse_refusal(earlier)
         with self.turn(job) as granted:
-            return self.run(self.asked, job) if granted else _cancelled(job.latest)
+            if not granted:
+                return _cancelled(job.latest)
+            if earlier := self.find_earlier(self.asked):  # made while this one was queued
+                raise self.reuse_refusal(earlier)
+            return self.run(self.asked, job)
 
     @contextmanager
     def turn(self, job: Job) -> Iterator[bool]:

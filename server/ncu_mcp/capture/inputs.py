@@ -51,8 +51,9 @@ def input_states(request: Request, workspace: Workspace) -> list[FileState] | No
                 return None
             status = _stat(path)
             if status and stat.S_ISDIR(status.st_mode):
-                if path.name not in _UNWATCHED_FOLDERS and path != workspace.out_dir:
-                    folders.append((path, takes_all))
+                if path.name not in _UNWATCHED_FOLDERS:
+                    # Our own reports are not inputs, but code that shares their folder is.
+                    folders.append((path, takes_all and path != workspace.out_dir))
             elif status and (takes_all or _is_code(path, status)):
                 files.add(path)
     statuses = ((str(path), _stat(path)) for path in files)

@@ -1,5 +1,6 @@
 """The smallest capture that would tell more about one launch of a report. Pure."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ from pydantic import JsonValue
 from ncu_mcp.capture import goals
 from ncu_mcp.capture.options import capture_options
 from ncu_mcp.capture.request import Request
-from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.model import UNNAMED_KERNEL, LaunchInfo, Report
 from ncu_mcp.results.base import NextCapture
 
 PLACEHOLDER = "./your_program"
@@ -59,11 +60,30 @@ def _aim(report: Report, launch: LaunchInfo, launch_skip: int | None) -> dict[st
     """The filter and skip that reach `launch` again."""
     options = report.settings.options
     window = _window(options)
+    if launch.kernel == UNNAMED_KERNEL:
+        return window | {"kernel": "KERNEL_NAME"}
     if launch_skip is not None or launch.invocations > 1:
         # A summary's row stands for many launches: take the one after the warm-up.
         skip = 1 if launch_skip is None else launch_skip
-        return window | {"kernel": launch.kernel, "launch_skip": skip or None}
+        return window | _instance(launch, report.launches) | {"launch_skip": skip or None}
     return window | position(options, report.launches, launch)
+
+
+def _instance(launch: LaunchInfo, launches: Sequence[LaunchInfo]) -> dict[str, Any]:
+    """A filter that tells this template instance from the others of its name."""
+    others = {info.signature for info in launches if info.kernel == launch.kernel} - {
+        launch.signature
+    }
+    if not others or launch.kernel not in launch.signature:
+        return {"kernel": launch.kernel}
+    own = launch.signature[launch.signature.index(launch.kernel) :]
+    # A lone identifier survives the ways in which tools differ when they demangle.
+    for word in re.findall(r"[A-Za-z_]\w{3,}(?![\w…])", own):
+        if not any(word in other for other in others):
+            return {"kernel_regex": f"{re.escape(launch.kernel)}.*{word}", "name_base": "demangled"}
+    ends = (match.end() for match in re.finditer(r"[,>)]", own))
+    end = next((end for end in ends if not any(own[:end] in other for other in others)), len(own))
+    return {"kernel": own[:end]}
 
 
 def position(
