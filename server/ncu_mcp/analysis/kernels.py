@@ -29,11 +29,7 @@ _LIBRARY_KERNEL = re.compile(
 
 
 @dataclass(frozen=True)
-class Configuration:
-    """The launches of one kernel that share a grid, a block and a GPU."""
-
-    grid: Dim3 | None
-    block: Dim3 | None
+class _Launches:
     launches: tuple[LaunchInfo, ...]
 
     @cached_property
@@ -42,7 +38,16 @@ class Configuration:
 
     @cached_property
     def total_ns(self) -> float | None:
-        return _total(self.launches)
+        times = [i.duration_ns * i.invocations for i in self.launches if i.duration_ns is not None]
+        return sum(times) if times else None
+
+
+@dataclass(frozen=True)
+class Configuration(_Launches):
+    """The launches of one kernel that share a grid, a block and a GPU."""
+
+    grid: Dim3 | None
+    block: Dim3 | None
 
     @cached_property
     def warm_up(self) -> LaunchInfo | None:
@@ -73,9 +78,7 @@ class Configuration:
 
 
 @dataclass(frozen=True)
-class KernelGroup:
-    launches: tuple[LaunchInfo, ...]
-
+class KernelGroup(_Launches):
     @property
     def name(self) -> str:
         return self.launches[0].kernel
@@ -85,20 +88,12 @@ class KernelGroup:
         return self.launches[0].signature
 
     @cached_property
-    def launch_count(self) -> int:
-        return sum(info.invocations for info in self.launches)
-
-    @cached_property
-    def total_ns(self) -> float | None:
-        return _total(self.launches)
-
-    @cached_property
     def configurations(self) -> list[Configuration]:
         """Most total time first."""
         by_shape = defaultdict(list)
         for info in self.launches:
             by_shape[info.grid, info.block, info.gpu].append(info)
-        found = [Configuration(key[0], key[1], tuple(infos)) for key, infos in by_shape.items()]
+        found = [Configuration(tuple(infos), key[0], key[1]) for key, infos in by_shape.items()]
         return sorted(found, key=lambda configuration: -(configuration.total_ns or 0))
 
     @cached_property
@@ -144,8 +139,3 @@ def group_of(launches: Iterable[LaunchInfo], launch: LaunchInfo) -> KernelGroup:
 def is_library_kernel(launch: LaunchInfo) -> bool:
     """Whether the user can change only the call. This picks advice, never a diagnosis."""
     return bool(_LIBRARY_KERNEL.search(launch.signature.partition("<")[0].partition("(")[0]))
-
-
-def _total(launches: Iterable[LaunchInfo]) -> float | None:
-    times = [i.duration_ns * i.invocations for i in launches if i.duration_ns is not None]
-    return sum(times) if times else None
