@@ -63,11 +63,11 @@ def test_labelled_lines(mapped, case):
 
 @pytest.mark.anyio
 async def test_over_stdio(tmp_path):
+    add, report = real.report(ADD), real.report(TRANSPOSE)
     async with connect(cwd=tmp_path) as client:
-        text = await call_text(client, "map_to_source", report=real.report(ADD))
+        text = await call_text(client, "map_to_source", report=add)
         assert "Line 56 waits for the load on line 55" in text
         assert "The exit waits for the store on line 59" in text
-        report = real.report(TRANSPOSE)
         result = await call_json(
             client, "map_to_source", report=report, finding="shared-bank-conflicts", sass=True
         )
