@@ -65,8 +65,7 @@ def hypothesis(profile: Profile, assessment: Assessment) -> str:
 
 def limiter_evidence(profile: Profile) -> tuple[Reading, ...]:
     """The limiting counter, and the runner-up that would cap a fix."""
-    others = [x for x in profile.loads.by_unit() if x.unit != profile.limit.limiter]
-    units = [load.reading for load in (profile.limit.load, *others) if load][:2]
+    units = [load.reading for load in profile.unit_loads[:2]]
     match profile.limit.limiter:
         case "launch":
             return profile.readings(m.GRID_SIZE, m.SM_COUNT, m.DURATION)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.limiter import Limit, find_limit
-from ncu_mcp.analysis.loads import Loads, read_loads
+from ncu_mcp.analysis.loads import Load, Loads, read_loads
 from ncu_mcp.metrics import Path
 from ncu_mcp.model import Concept, Launch, Reading
 
@@ -48,6 +48,12 @@ class Profile:
     @cached_property
     def limit(self) -> Limit:
         return find_limit(self.launch, self.loads, has_peers=self.has_peers)
+
+    @property
+    def unit_loads(self) -> list[Load]:
+        """Each unit's busiest counter, with the limiting one first."""
+        others = [load for load in self.loads.by_unit() if load.unit != self.limit.limiter]
+        return [self.limit.load, *others] if self.limit.load else others
 
     @property
     def totals_peak(self) -> float:

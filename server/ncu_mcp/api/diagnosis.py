@@ -110,8 +110,6 @@ def load_profile(opened: OpenReport, index: int) -> Profile:
 
 
 def unit_loads(profile: Profile) -> list[UnitLoad]:
-    limiting = [profile.limit.load] if profile.limit.load else []
-    others = [x for x in profile.loads.by_unit() if x.unit != profile.limit.limiter]
     return [
         UnitLoad(
             unit=load.unit,
@@ -119,7 +117,7 @@ def unit_loads(profile: Profile) -> list[UnitLoad]:
             percent=round(load.percent, 2),
             evidence=Evidence.of(load.reading),
         )
-        for load in (*limiting, *others)
+        for load in profile.unit_loads
     ]
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PureWindowsPath
 
 from ncu_mcp.quoting import block, code
 from ncu_mcp.results.base import Caveat, Evidence, NextCapture
@@ -82,6 +83,10 @@ def shape(dimensions: Sequence[int]) -> str:
 
 def launch_shape(grid: Sequence[int] | None, block: Sequence[int] | None) -> str:
     return f"{shape(grid)} / {shape(block)}" if grid and block else "-"
+
+
+def file_name(path: str) -> str:
+    return PureWindowsPath(path).name  # it splits at / and \
 
 
 def quantity(value: float, unit: str) -> str:

@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Sequence
 from functools import cache, partial
-from pathlib import PureWindowsPath
 from typing import get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -67,7 +66,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        prose=_prose, percent=_percent, command=shlex.join, file_name=_file_name, metric=_metric
+        prose=_prose, percent=_percent, command=shlex.join, file_name=text.file_name, metric=_metric
     )
     environment.globals.update(
         text=text,
@@ -103,7 +102,3 @@ def _metric(name: str) -> Markup:
 
 def _percent(fraction: float) -> str:
     return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
-
-
-def _file_name(path: str) -> str:
-    return PureWindowsPath(path).name  # it splits at / and \

@@ -1,7 +1,6 @@
 """The five-part answer, within 4 KB."""
 
 from dataclasses import dataclass
-from pathlib import PureWindowsPath
 
 from ncu_mcp.quoting import code
 from ncu_mcp.render import text
@@ -120,7 +119,7 @@ def _finding(finding: Finding, in_full: bool, detail: _Detail) -> str:
 
 
 def _place(line: LineRef) -> str:
-    return code(f"{PureWindowsPath(line.file).name}:{line.line}", 70)  # it splits at / and \
+    return code(f"{text.file_name(line.file)}:{line.line}", 70)
 
 
 def _line(line: LineRef) -> str:

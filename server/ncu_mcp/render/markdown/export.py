@@ -1,7 +1,7 @@
 """The reply of `export_raw`."""
 
 from ncu_mcp.quoting import code
-from ncu_mcp.render.text import bullets, paragraphs
+from ncu_mcp.render.text import bullets, count, paragraphs
 from ncu_mcp.results.export import ExportResult
 
 _CONTENTS = {
@@ -13,7 +13,7 @@ _CONTENTS = {
 
 
 def render_export_raw(result: ExportResult) -> str:
-    launches = f"{result.launch_count:,} launch{'' if result.launch_count == 1 else 'es'}"
+    launches = count(result.launch_count, "launch", "launches")
     table = f"a tidy table of {result.table_rows or 0:,} rows"
     lines = []
     for kind, path in result.files.items():
