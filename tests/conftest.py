@@ -10,6 +10,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="rewrite tests/golden/replies")
+
+
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
