@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ncu_mcp.account.counters import STALL_PREFIX
 from ncu_mcp.readers.native.cubin import Cubin
 from ncu_mcp.readers.native.nvdisasm import find_nvdisasm
-from ncu_mcp.source.counters import STALL_PREFIX
 from ncu_mcp.source.measures import BY_FINDING, TIME
 from ncu_mcp.source.ranking import CodeProfile
 from tests.source.compiled import ARCHITECTURES, KERNELS, LINE, cubin, kernel

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from ncu_mcp.account import counters
 from ncu_mcp.analysis.kernels import is_library_kernel
 from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.analysis.selection import select_launch
@@ -16,7 +17,7 @@ from ncu_mcp.render.text import REPLY_BUDGET
 from ncu_mcp.results.base import Caveat, LineRef
 from ncu_mcp.results.source import SourceMap
 from ncu_mcp.session import Session
-from ncu_mcp.source import counters, measures
+from ncu_mcp.source import measures
 from ncu_mcp.source.cache import SourceCache
 from ncu_mcp.source.checkout import Checkout, choose_root
 from ncu_mcp.source.definition import Definition, find_definitions, rebuild_advice

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from ncu_mcp.account.sass import Kind
 from ncu_mcp.model import Frame
 from ncu_mcp.quoting import shorten
 from ncu_mcp.results.base import LineRef
@@ -10,7 +11,6 @@ from ncu_mcp.source.files import SourceFiles
 from ncu_mcp.source.inlining import Owner, owner_of
 from ncu_mcp.source.measures import Blamed
 from ncu_mcp.source.ranking import RankedLine, Ranking, Wait
-from ncu_mcp.source.sass import Kind
 from ncu_mcp.source.structure.outline import Excerpt, Focus, Outline, Subject
 from ncu_mcp.source.structure.parsers import ParsedFile, parse
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from ncu_mcp.account.flow import Flow, Subroutine
 from ncu_mcp.model import Frame
-from ncu_mcp.source.flow import Flow, Subroutine
 
 
 class Owner(IntEnum):

@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from types import MappingProxyType
 
+from ncu_mcp.account import counters
+from ncu_mcp.account.counters import Counter
+from ncu_mcp.account.sass import Kind, Operation
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.model import Instruction
 from ncu_mcp.quoting import code
-from ncu_mcp.source import counters
-from ncu_mcp.source.counters import Counter
-from ncu_mcp.source.sass import Kind, Operation
 
 
 @dataclass(frozen=True, slots=True)

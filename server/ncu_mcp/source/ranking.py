@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ncu_mcp.account import counters
+from ncu_mcp.account.blame import Transfer, blame
+from ncu_mcp.account.flow import Flow
+from ncu_mcp.account.sass import Kind
 from ncu_mcp.model import Frame, KernelCode
-from ncu_mcp.source import counters
-from ncu_mcp.source.blame import Transfer, blame
-from ncu_mcp.source.flow import Flow
 from ncu_mcp.source.inlining import Placement, may_be_callers_work, place
 from ncu_mcp.source.measures import Blamed, Counted, Measure
-from ncu_mcp.source.sass import Kind
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,11 +3,11 @@
 import textwrap
 from collections.abc import Iterator
 
+from ncu_mcp.account import counters
 from ncu_mcp.quoting import block, code, shorten
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, number, paragraphs
 from ncu_mcp.results.source import BlamedLine, MappedFile, Position, SassLine, SourceMap, Waiter
-from ncu_mcp.source import counters
 from ncu_mcp.source.structure.outline import Excerpt, Outline
 
 # A line with less gets one row, unless it is the first.

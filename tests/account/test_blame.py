@@ -1,11 +1,11 @@
 import pytest
 
+from ncu_mcp.account.counters import STALL_PREFIX
+from ncu_mcp.account.sass import parse_sass
 from ncu_mcp.model import Frame, Instruction, KernelCode
-from ncu_mcp.source.counters import STALL_PREFIX
 from ncu_mcp.source.inlining import Owner, owner_of
 from ncu_mcp.source.measures import TIME
 from ncu_mcp.source.ranking import CodeProfile
-from ncu_mcp.source.sass import parse_sass
 
 
 @pytest.mark.parametrize(

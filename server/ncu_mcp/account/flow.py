@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from ncu_mcp.account.counters import EXECUTED
+from ncu_mcp.account.sass import Operation, parse_sass
 from ncu_mcp.model import KernelCode
-from ncu_mcp.source.counters import EXECUTED
-from ncu_mcp.source.sass import Operation, parse_sass
 
 # A result further away than this has long since arrived. The limit keeps the whole search linear.
 _LONGEST_WALK = 2000

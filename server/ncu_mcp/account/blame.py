@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from ncu_mcp.source import counters
-from ncu_mcp.source.flow import Flow
-from ncu_mcp.source.sass import Kind, Operation
+from ncu_mcp.account import counters
+from ncu_mcp.account.flow import Flow
+from ncu_mcp.account.sass import Kind, Operation
 
 _GLOBAL: tuple[Kind, ...] = ("load", "store", "atomic", "local access")
 _SHARED: tuple[Kind, ...] = ("shared load", "shared store", "shared atomic")

@@ -1,0 +1,1 @@
+"""The account of a launch's work. No I/O."""
