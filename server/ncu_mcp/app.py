@@ -17,8 +17,9 @@ from mcp.server.mcpserver.resources import TextResource
 from ncu_mcp import __version__, skill
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.quoting import code
-from ncu_mcp.session import Session, Watcher
+from ncu_mcp.session import Session
 from ncu_mcp.tools import TOOLS, Tool
+from ncu_mcp.watcher import Watcher
 
 # Clients give up on a call after about 60 s; this leaves time to import a report and reply.
 _PATIENCE_S = 40.0

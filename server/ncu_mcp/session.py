@@ -1,9 +1,7 @@
 """The state that operations share: open reports and running captures."""
 
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from typing import Protocol, Self, TypeVar, cast
 
 from ncu_mcp.store import ReportStore
@@ -46,14 +44,3 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-@dataclass(frozen=True, slots=True)
-class Watcher:
-    """How a front end follows a long operation."""
-
-    # Called with the work done, the total if known, and a message.
-    on_progress: Callable[[float, float | None, str], None] = lambda done, total, message: None
-    cancelled: threading.Event = field(default_factory=threading.Event)
-    # Return a job id after this long. None waits for the end.
-    patience_s: float | None = None

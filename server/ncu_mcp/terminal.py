@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import click
 
-from ncu_mcp.session import Watcher
+from ncu_mcp.watcher import Watcher
 
 
 def show(text: str, *, is_markdown: bool) -> None:

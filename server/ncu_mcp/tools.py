@@ -16,7 +16,8 @@ from pydantic import BaseModel, ValidationError, create_model
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.quoting import code
 from ncu_mcp.results.base import Result
-from ncu_mcp.session import Session, Watcher
+from ncu_mcp.session import Session
+from ncu_mcp.watcher import Watcher
 
 Effect = Literal["reads", "writes_new_files", "controls_job", "runs_program"]
 Format = Literal["markdown", "json"]

@@ -3,7 +3,7 @@ import pytest
 from ncu_mcp.api.capture import capture_status, collect_profile
 from ncu_mcp.api.diagnosis import diagnose
 from ncu_mcp.render.markdown.capture import render_collect_profile
-from ncu_mcp.session import Watcher
+from ncu_mcp.watcher import Watcher
 from tests.capture.helpers import error_of, values
 from tests.support import real
 

@@ -12,7 +12,7 @@ from ncu_mcp.capture import goals
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.verify import check_collected
 from ncu_mcp.render.markdown.capture import render_collect_profile
-from ncu_mcp.session import Watcher
+from ncu_mcp.watcher import Watcher
 from tests.capture.helpers import MPIRUN, corrected_call, error_of, until
 from tests.support import real
 from tests.support.client import call_json, connect

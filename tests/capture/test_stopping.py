@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from ncu_mcp.api.capture import capture_status, collect_profile
-from ncu_mcp.session import Watcher
+from ncu_mcp.watcher import Watcher
 from tests.capture.helpers import MPIRUN, error_of, hanging_processes, is_alive, until
 from tests.support import real
 from tests.support.client import NCU_MCP, connect

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ncu_mcp.session import Watcher
 from ncu_mcp.tools import TOOLS
+from ncu_mcp.watcher import Watcher
 from tests.support import real
 from tests.support.installs import ROOT
 

@@ -1,13 +1,15 @@
 """`collect_profile` and `capture_status`: run `ncu` under the working rules."""
 
 import time
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
 from ncu_mcp.api.capture_auto import first_step, run_auto
-from ncu_mcp.api.capture_run import Capturer
+from ncu_mcp.api.capture_result import finish
 from ncu_mcp.capture import request as kinds
+from ncu_mcp.capture.capturer import Capturer
 from ncu_mcp.capture.goals import Goal
 from ncu_mcp.capture.install import INSTALL_REMEDY, Installation
 from ncu_mcp.capture.jobs import Job, Jobs
@@ -17,7 +19,8 @@ from ncu_mcp.capture.rules import unsplit_command, unsplit_launcher
 from ncu_mcp.capture.workspace import open_workspace
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.results.capture import Capture
-from ncu_mcp.session import Session, Watcher
+from ncu_mcp.session import Session
+from ncu_mcp.watcher import Watcher
 
 _GOALS = (
     "survey: which kernels take the time; triage: the limiter; memory, latency: its cause; "
@@ -98,7 +101,7 @@ def collect_profile(
     if len(command) == 1 and not workspace.finds(command[0]):
         enforce(request, unsplit_command)
     validate(request, workspace.setting)
-    capturer = Capturer(session, workspace, request)
+    capturer = Capturer(workspace, request, partial(finish, session, workspace, request))
     planned = capturer.describe(first_step(request) if goal == "auto" else request)
     if dry_run:
         return capturer.with_reuse_note(planned)
@@ -109,7 +112,7 @@ def collect_profile(
         )
 
     def work(job: Job) -> Capture:
-        return run_auto(capturer, job) if goal == "auto" else capturer.capture_once(job)
+        return run_auto(session, capturer, job) if goal == "auto" else capturer.capture_once(job)
 
     job = session.service(Jobs).start(planned.model_copy(update={"status": "queued"}), work)
     try:

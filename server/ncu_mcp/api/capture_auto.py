@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from ncu_mcp.analysis.kernels import group_of
 from ncu_mcp.analysis.selection import select_launch
-from ncu_mcp.api.capture_run import Capturer
+from ncu_mcp.api.capture_result import summarise
 from ncu_mcp.api.diagnosis import diagnose
 from ncu_mcp.capture import goals
+from ncu_mcp.capture.capturer import Capturer
 from ncu_mcp.capture.jobs import Job
 from ncu_mcp.capture.options import as_recorded
 from ncu_mcp.capture.plan import REPORT_SUFFIX
@@ -17,6 +18,7 @@ from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.quoting import code
 from ncu_mcp.results.capture import Capture, Step
+from ncu_mcp.session import Session
 
 
 def first_step(asked: Request) -> Request:
@@ -34,16 +36,17 @@ def first_step(asked: Request) -> Request:
     )
 
 
-def run_auto(capturer: Capturer, job: Job) -> Capture:
+def run_auto(session: Session, capturer: Capturer, job: Job) -> Capture:
     # One turn for all runs, so that the time budget is not spent in the queue.
     with capturer.turn(job) as granted:
         if not granted:
             return job.latest.model_copy(update={"status": "cancelled"})
-        return _Series(capturer, job).run()
+        return _Series(session, capturer, job).run()
 
 
 class _Series:
-    def __init__(self, capturer: Capturer, job: Job) -> None:
+    def __init__(self, session: Session, capturer: Capturer, job: Job) -> None:
+        self._session = session
         self._capturer = capturer
         self._asked = capturer.asked
         self._job = job
@@ -55,7 +58,7 @@ class _Series:
         surveyed = self._take(survey)
         if not surveyed.report_id:
             return self._with_steps(surveyed)
-        report = self._capturer.session.reports.open(surveyed.report_id).reader.report
+        report = self._session.reports.open(surveyed.report_id).reader.report
         aim = position(as_recorded(survey), report.launches, _past_warm_up(report))
         aimed = replace(self._asked, kernel_regex=None, launch_count=1, **aim)
         result = self._deepen(aimed)
@@ -70,7 +73,7 @@ class _Series:
             result = self._take(request)
             if not result.report_id:
                 return result
-            diagnosis = diagnose(self._capturer.session, result.report_id)
+            diagnosis = diagnose(self._session, result.report_id)
             lacking = [s for s in diagnosis.missing_sections if self._can_add(s, request)]
             spent = self._budget_spent(result) if lacking else None
             if not lacking or spent:
@@ -109,8 +112,8 @@ class _Series:
         capturer, number = self._capturer, len(self._steps)
         earlier = capturer.find_earlier(request)
         if earlier:
-            opened = capturer.session.reports.open(str(earlier))
-            result = capturer.summarise(capturer.describe(request), opened)
+            opened = self._session.reports.open(str(earlier))
+            result = summarise(capturer.describe(request), opened)
         else:
             span = (number / self._asked.max_runs, (number + 1) / self._asked.max_runs)
             try:

@@ -4,19 +4,17 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ncu_mcp.analysis.kernels import group_kernels
 from ncu_mcp.capture import launchers, machine
-from ncu_mcp.capture.failures import Failure, classify, no_kernels
 from ncu_mcp.capture.options import kernel_filter
 from ncu_mcp.capture.plan import Plan, one_report_per_rank
 from ncu_mcp.capture.refusals import corrected_call
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.run import Run
 from ncu_mcp.errors import NcuMcpError, nearest
-from ncu_mcp.model import Report
+from ncu_mcp.failures import Failure, classify, no_kernels
+from ncu_mcp.model import Launch, Report
 from ncu_mcp.privacy import redact
 from ncu_mcp.quoting import block, code
-from ncu_mcp.readers.base import Reader
 
 _OUTPUT_BYTES = 1500
 _NAMES_LISTED = 20
@@ -97,31 +95,33 @@ def absent_ranks(plan: Plan, report: Report) -> Iterator[str]:
         yield f"Only {reported} of {expected} ranks wrote a report."
 
 
-def shortfalls(plan: Plan, reader: Reader) -> Iterator[str]:
+def shortfalls(
+    plan: Plan, report: Report, first: Launch, *, autotuned: Sequence[str], lacks_source: bool
+) -> Iterator[str]:
     """What makes a whole report less than it seems."""
-    request, report = plan.request, reader.report
+    request = plan.request
     if request.goal == "survey" and report.launch_count >= request.launch_limit:
         yield (
             f"The survey stopped at its limit of {request.launch_limit} launches, so later kernels "
             "are unseen. Use `launch_skip` or `nvtx_range` to reach the steady state."
         )
-    groups = group_kernels(report.launches)
-    if tuned := [group.name for group in groups if group.is_autotuned]:
+    if autotuned:
         yield (
-            f"{_listed(tuned[:3])} ran with several block shapes, as under an autotuner, whose "
-            "first launches are only candidates. Warm up, then use `nvtx_range` or `launch_skip`."
+            f"{_listed(autotuned[:3])} ran with several block shapes, as under an autotuner, "
+            "whose first launches are only candidates. Warm up, then use `nvtx_range` or "
+            "`launch_skip`."
         )
-    if any(_GENERATED_NAME.fullmatch(group.name) for group in groups):
+    if any(_GENERATED_NAME.fullmatch(info.kernel) for info in report.launches):
         yield (
             "torch.compile gave its kernels generic names: tell them apart by launch, grid and "
             "block, or set TORCHINDUCTOR_UNIQUE_KERNEL_NAMES=1 in `env`."
         )
-    if not request.whole_graphs and reader.launch(0).value("launch__graph_exec_cuda_id"):
+    if not request.whole_graphs and first.value("launch__graph_exec_cuda_id"):
         yield (
             "This is a CUDA graph's node, measured by itself. whole_graphs=true measures the graph "
             "as one, with warm caches between nodes but no per-instruction metrics."
         )
-    if request.imports_source and not any(reader.code(0).sources.values()):
+    if lacks_source:
         yield (
             "No source was imported. Build with -lineinfo, and give `source_folders` if the files "
             "have moved since; a library's kernels have none."

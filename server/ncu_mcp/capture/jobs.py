@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.quoting import code
 from ncu_mcp.results.capture import Capture
-from ncu_mcp.session import Watcher
+from ncu_mcp.watcher import Watcher
 
 _POLL_S = 0.05
 _HEARTBEAT_S = 2.0

@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from ncu_mcp.capture.failures import Failure, classify
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.failures import Failure, classify
 from ncu_mcp.privacy import redact
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.text.console import read_console

@@ -1,12 +1,10 @@
-"""One capture from start to end: its turn on the GPU, the run, the import and the exports."""
+"""One capture from start to end: its plan, its turn on the GPU and its run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ncu_mcp.analysis.kernels import group_kernels
-from ncu_mcp.api.export import export_raw
 from ncu_mcp.capture import explain, goals, reuse
 from ncu_mcp.capture.gpu_turn import gpu_turn
 from ncu_mcp.capture.jobs import Job
@@ -15,16 +13,11 @@ from ncu_mcp.capture.plan import Plan, make_plan, one_report_per_rank
 from ncu_mcp.capture.refusals import Refusal, refused
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.run import Run, run_plan
-from ncu_mcp.capture.verify import check_collected
 from ncu_mcp.capture.workspace import Workspace
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.quoting import code, shorten
-from ncu_mcp.results.capture import Capture, CapturedKernel
-from ncu_mcp.session import Session
-from ncu_mcp.store import OpenReport
+from ncu_mcp.quoting import code
+from ncu_mcp.results.capture import Capture
 
-_KERNELS_LISTED = 10
-_OUTPUT_BYTES = 600
 _AUTO_NOTE = (
     "After this survey, `auto` triages the kernel with the most time past its warm-up (about "
     "{passes} passes), then adds only the sections that the diagnosis lacks, within {seconds:g} s."
@@ -32,12 +25,17 @@ _AUTO_NOTE = (
 
 
 class Capturer:
-    """Carries out `asked`, which is one run or, for `auto`, several."""
+    """Carries out `asked`, which is one run or, for `auto`, several.
 
-    def __init__(self, session: Session, workspace: Workspace, asked: Request) -> None:
-        self.session = session
+    `finish` turns a run that wasn't cancelled into its result, by reading the report.
+    """
+
+    def __init__(
+        self, workspace: Workspace, asked: Request, finish: Callable[[Capture, Plan, Run], Capture]
+    ) -> None:
         self.workspace = workspace
         self.asked = asked
+        self._finish = finish
 
     def plan(self, request: Request) -> Plan:
         return make_plan(request, self.workspace.setting, self.workspace.unused_stem(request))
@@ -110,66 +108,6 @@ class Capturer:
         if inputs and result.status == "done" and (run.exited_cleanly or request.kill):
             reuse.remember(plan, inputs)
         return result
-
-    def summarise(self, planned: Capture, opened: OpenReport) -> Capture:
-        report = opened.reader.report
-        groups = group_kernels(report.launches)
-        kernels = [
-            CapturedKernel(name=shorten(g.name, 120), launches=g.launch_count, total_ns=g.total_ns)
-            for g in groups[:_KERNELS_LISTED]
-        ]
-        found = {
-            "status": "done",
-            "report_id": opened.id,
-            "report": str(opened.path),
-            "launch_count": report.launch_count,
-            "ranks": len({info.rank for info in report.launches} - {None}) or None,
-            "kernels": kernels,
-            "kernels_left_out": len(groups) - len(kernels),
-        }
-        return planned.model_copy(update=found)
-
-    def _finish(self, planned: Capture, plan: Plan, run: Run) -> Capture:
-        """Judge by the report, since `ncu` exits with 0 after some failures."""
-        secrets = self.workspace.secrets
-        if run.ending == "timeout":
-            raise explain.timeout(plan, run, self.asked, secrets)
-        if not plan.report.exists():
-            raise explain.failure(plan, run, self.asked, secrets)
-        try:
-            opened = self.session.reports.open(str(plan.report))
-        except NcuMcpError as error:
-            raise explain.failure(plan, run, self.asked, secrets, unusable=error.problem) from None
-        collected = check_collected(plan.request, opened.reader.launches())
-        if collected.is_empty:
-            raise explain.failure(
-                plan, run, self.asked, secrets, unusable="It holds no measurement."
-            )
-        gaps = [
-            *explain.missing(collected.missing),
-            *explain.absent_ranks(plan, opened.reader.report),
-        ]
-        warnings = [
-            *gaps,
-            *explain.shortfalls(plan, opened.reader),
-            *explain.logged(plan, run, secrets),
-        ]
-        files: dict[str, str] = {}
-        try:
-            out_dir = str(self.workspace.out_dir)
-            files = export_raw(self.session, opened.id, out_dir, details=plan.request.details).files
-        except (NcuMcpError, OSError) as error:
-            warnings.append(f"The report is whole, but its exports failed: {code(error, 300)}")
-        outcome = {
-            "status": "incomplete" if gaps else "done",
-            "files": files,
-            "passes": collected.passes,
-            "missing": list(collected.missing),
-            "warnings": warnings,
-            "seconds": round(run.seconds, 1),
-            "program_output": run.output.program_tail(_OUTPUT_BYTES, secrets) or None,
-        }
-        return self.summarise(planned, opened).model_copy(update=outcome)
 
     def _planned(self, plan: Plan) -> Capture:
         notes, runs = list(plan.notes), plan.program_runs

@@ -1,0 +1,94 @@
+"""What a finished run left: import its report, check it and export it."""
+
+from collections.abc import Iterator
+
+from ncu_mcp.analysis.kernels import group_kernels
+from ncu_mcp.api.export import export_raw
+from ncu_mcp.capture import explain
+from ncu_mcp.capture.plan import Plan
+from ncu_mcp.capture.request import Request
+from ncu_mcp.capture.run import Run
+from ncu_mcp.capture.verify import check_collected
+from ncu_mcp.capture.workspace import Workspace
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.quoting import code, shorten
+from ncu_mcp.readers.base import Reader
+from ncu_mcp.results.capture import Capture, CapturedKernel
+from ncu_mcp.session import Session
+from ncu_mcp.store import OpenReport
+
+_KERNELS_LISTED = 10
+_OUTPUT_BYTES = 600
+
+
+def summarise(planned: Capture, opened: OpenReport) -> Capture:
+    report = opened.reader.report
+    groups = group_kernels(report.launches)
+    kernels = [
+        CapturedKernel(name=shorten(g.name, 120), launches=g.launch_count, total_ns=g.total_ns)
+        for g in groups[:_KERNELS_LISTED]
+    ]
+    found = {
+        "status": "done",
+        "report_id": opened.id,
+        "report": str(opened.path),
+        "launch_count": report.launch_count,
+        "ranks": len({info.rank for info in report.launches} - {None}) or None,
+        "kernels": kernels,
+        "kernels_left_out": len(groups) - len(kernels),
+    }
+    return planned.model_copy(update=found)
+
+
+def finish(
+    session: Session, workspace: Workspace, asked: Request, planned: Capture, plan: Plan, run: Run
+) -> Capture:
+    """Judge by the report, since `ncu` exits with 0 after some failures."""
+    secrets = workspace.secrets
+    if run.ending == "timeout":
+        raise explain.timeout(plan, run, asked, secrets)
+    if not plan.report.exists():
+        raise explain.failure(plan, run, asked, secrets)
+    try:
+        opened = session.reports.open(str(plan.report))
+    except NcuMcpError as error:
+        raise explain.failure(plan, run, asked, secrets, unusable=error.problem) from None
+    collected = check_collected(plan.request, opened.reader.launches())
+    if collected.is_empty:
+        raise explain.failure(plan, run, asked, secrets, unusable="It holds no measurement.")
+    gaps = [
+        *explain.missing(collected.missing),
+        *explain.absent_ranks(plan, opened.reader.report),
+    ]
+    warnings = [
+        *gaps,
+        *_shortfalls(plan, opened.reader),
+        *explain.logged(plan, run, secrets),
+    ]
+    files: dict[str, str] = {}
+    try:
+        out_dir = str(workspace.out_dir)
+        files = export_raw(session, opened.id, out_dir, details=plan.request.details).files
+    except (NcuMcpError, OSError) as error:
+        warnings.append(f"The report is whole, but its exports failed: {code(error, 300)}")
+    outcome = {
+        "status": "incomplete" if gaps else "done",
+        "files": files,
+        "passes": collected.passes,
+        "missing": list(collected.missing),
+        "warnings": warnings,
+        "seconds": round(run.seconds, 1),
+        "program_output": run.output.program_tail(_OUTPUT_BYTES, secrets) or None,
+    }
+    return summarise(planned, opened).model_copy(update=outcome)
+
+
+def _shortfalls(plan: Plan, reader: Reader) -> Iterator[str]:
+    groups = group_kernels(reader.report.launches)
+    return explain.shortfalls(
+        plan,
+        reader.report,
+        reader.launch(0),
+        autotuned=[group.name for group in groups if group.is_autotuned],
+        lacks_source=plan.request.imports_source and not any(reader.code(0).sources.values()),
+    )
