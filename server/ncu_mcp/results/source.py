@@ -1,9 +1,43 @@
 """The answer of `map_to_source`."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 from ncu_mcp.results.base import Caveat, NextCapture, Result
-from ncu_mcp.source.definition import Definition
-from ncu_mcp.source.files import FileState
-from ncu_mcp.source.structure.outline import Excerpt, Outline
+
+FileState = Literal[
+    "same",  # the checkout's file equals the report's copy
+    "differs",  # it was edited, and lines are translated
+    "unverified",  # the report has no copy to check it against
+    "mismatched",  # no copy either, but its size is not that of the file that was compiled
+    "misfiled",  # the compiler named a file that doesn't hold the kernel
+    "ambiguous",
+    "not_found",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    line: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    function: Excerpt | None = None  # its name
+    loops: tuple[Excerpt, ...] = ()  # outermost first
+    statement: Excerpt | None = None  # where the work is written, if that is on an earlier line
+    # Counters stop at the line, so every access on it that could be the one is listed.
+    expressions: tuple[str, ...] = ()  # or its double literals
+    index: tuple[Excerpt, ...] = ()  # where the variables in their indexes get their values
+    declarations: tuple[Excerpt, ...] = ()  # of what they access
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    file: str
+    line: int
+    text: str
 
 
 class Position(Result):

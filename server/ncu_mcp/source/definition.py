@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ncu_mcp.model import LaunchInfo
+from ncu_mcp.results.source import Definition
 from ncu_mcp.source.checkout import Checkout, Language, decode, language_of
 from ncu_mcp.source.structure.outline import one_line
 
@@ -19,13 +19,6 @@ _MANGLED = re.compile(r"_ZL?(\d+)(\w+)")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 # A parameter list, which may hold one level of brackets, and then a body.
 _SIGNATURE = r"\s*(?:<[^;{}()]{0,300}>\s*)?\((?:[^(){};]|\([^(){};]*+\))*+\)[\w\s]{0,40}\{"
-
-
-@dataclass(frozen=True, slots=True)
-class Definition:
-    file: str
-    line: int
-    text: str
 
 
 def find_definitions(checkout: Checkout, launch: LaunchInfo) -> list[Definition]:

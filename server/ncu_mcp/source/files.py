@@ -4,24 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from ncu_mcp.model import KernelCode
+from ncu_mcp.results.source import FileState
 from ncu_mcp.source.anchor import Anchor, find_anchor
 from ncu_mcp.source.checkout import Checkout, decode, language_of, path_parts, split_lines
 from ncu_mcp.source.definition import is_misfiled
 from ncu_mcp.source.inlining import Owner, owner_of
 from ncu_mcp.source.line_map import LineMap
-
-FileState = Literal[
-    "same",  # the checkout's file equals the report's copy
-    "differs",  # it was edited, and lines are translated
-    "unverified",  # the report has no copy to check it against
-    "mismatched",  # no copy either, but its size is not that of the file that was compiled
-    "misfiled",  # the compiler named a file that doesn't hold the kernel
-    "ambiguous",
-    "not_found",
-]
 
 # Below this, a file of the same name is another file, not an edited one.
 _LEAST_SIMILARITY = 0.3

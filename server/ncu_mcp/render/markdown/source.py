@@ -7,8 +7,16 @@ from ncu_mcp.account import counters
 from ncu_mcp.quoting import block, code, shorten
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, number, paragraphs
-from ncu_mcp.results.source import BlamedLine, MappedFile, Position, SassLine, SourceMap, Waiter
-from ncu_mcp.source.structure.outline import Excerpt, Outline
+from ncu_mcp.results.source import (
+    BlamedLine,
+    Excerpt,
+    MappedFile,
+    Outline,
+    Position,
+    SassLine,
+    SourceMap,
+    Waiter,
+)
 
 # A line with less gets one row, unless it is the first.
 _LEAST_DETAILED_SHARE = 0.05

@@ -7,12 +7,11 @@ from dataclasses import replace
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
+from ncu_mcp.results.source import Excerpt, Outline
 from ncu_mcp.source.structure.outline import (
     MOST_EXPRESSIONS,
     MOST_INDEX_LINES,
-    Excerpt,
     Focus,
-    Outline,
     Subject,
     one_line,
 )

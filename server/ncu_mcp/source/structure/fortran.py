@@ -2,7 +2,8 @@
 
 import re
 
-from ncu_mcp.source.structure.outline import Excerpt, Focus, Outline, one_line
+from ncu_mcp.results.source import Excerpt, Outline
+from ncu_mcp.source.structure.outline import Focus, one_line
 
 _PROCEDURE = re.compile(r"(?!end\b)[\w\s(),=*]*?\b(?:subroutine|function|program)\s+(\w+)", re.I)
 # A loop with a statement label ends at that label, so it is left out.

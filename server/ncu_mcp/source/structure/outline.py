@@ -1,4 +1,4 @@
-"""What every language's parser gives."""
+"""What every language's parser shares."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -16,23 +16,6 @@ class Focus:
 
     subject: Subject | None = None
     is_store: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Excerpt:
-    line: int
-    text: str
-
-
-@dataclass(frozen=True, slots=True)
-class Outline:
-    function: Excerpt | None = None  # its name
-    loops: tuple[Excerpt, ...] = ()  # outermost first
-    statement: Excerpt | None = None  # where the work is written, if that is on an earlier line
-    # Counters stop at the line, so every access on it that could be the one is listed.
-    expressions: tuple[str, ...] = ()  # or its double literals
-    index: tuple[Excerpt, ...] = ()  # where the variables in their indexes get their values
-    declarations: tuple[Excerpt, ...] = ()  # of what they access
 
 
 def one_line(text: str) -> str:

@@ -2,8 +2,9 @@
 
 from typing import Protocol
 
+from ncu_mcp.results.source import Outline
 from ncu_mcp.source.checkout import language_of
-from ncu_mcp.source.structure.outline import Focus, Outline
+from ncu_mcp.source.structure.outline import Focus
 
 
 class ParsedFile(Protocol):

@@ -4,14 +4,8 @@ import ast
 import warnings
 from dataclasses import replace
 
-from ncu_mcp.source.structure.outline import (
-    MOST_EXPRESSIONS,
-    MOST_INDEX_LINES,
-    Excerpt,
-    Focus,
-    Outline,
-    one_line,
-)
+from ncu_mcp.results.source import Excerpt, Outline
+from ncu_mcp.source.structure.outline import MOST_EXPRESSIONS, MOST_INDEX_LINES, Focus, one_line
 
 
 class PythonFile:

@@ -6,12 +6,20 @@ from ncu_mcp.account.sass import Kind
 from ncu_mcp.model import Frame
 from ncu_mcp.quoting import shorten
 from ncu_mcp.results.base import LineRef
-from ncu_mcp.results.source import BlamedLine, CallSite, Position, SassLine, Waiter
+from ncu_mcp.results.source import (
+    BlamedLine,
+    CallSite,
+    Excerpt,
+    Outline,
+    Position,
+    SassLine,
+    Waiter,
+)
 from ncu_mcp.source.files import SourceFiles
 from ncu_mcp.source.inlining import Owner, owner_of
 from ncu_mcp.source.measures import Blamed
 from ncu_mcp.source.ranking import RankedLine, Ranking, Wait
-from ncu_mcp.source.structure.outline import Excerpt, Focus, Outline, Subject
+from ncu_mcp.source.structure.outline import Focus, Subject
 from ncu_mcp.source.structure.parsers import ParsedFile, parse
 
 _MOST_WAITERS = 3

@@ -1,0 +1,199 @@
+"""Rank a launch's lines, and assemble the answer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ncu_mcp.account import counters
+from ncu_mcp.analysis.kernels import is_library_kernel
+from ncu_mcp.analysis.selection import Selection
+from ncu_mcp.model import KernelCode, LaunchInfo, Report
+from ncu_mcp.results.base import Caveat, LineRef
+from ncu_mcp.results.source import Definition, SourceMap
+from ncu_mcp.source import measures, notes
+from ncu_mcp.source.cache import SourceCache
+from ncu_mcp.source.checkout import Checkout
+from ncu_mcp.source.definition import find_definitions, rebuild_advice
+from ncu_mcp.source.files import SourceFiles
+from ncu_mcp.source.lines import LineWriter, sass_line, share
+from ncu_mcp.source.ranking import CodeProfile, Ranking
+
+_BRIEF_LINES = 3
+_LEAST_BRIEF_SHARE = 0.05
+_MOST_DEFINITIONS = 5
+
+
+def map_launch(
+    report_id: str,
+    report: Report,
+    selection: Selection,
+    code: KernelCode,
+    *,
+    checkout: Checkout | None,
+    cache: SourceCache,
+    finding: str | None,
+    top: int,
+    context: int,
+    sass: bool,
+) -> SourceMap:
+    info = selection.launch
+    profile = cache.profile(code).disassembled
+    by_time = finding not in measures.BY_FINDING
+    wanted = measures.BY_FINDING.get(finding or "", (measures.TIME, measures.INSTRUCTIONS))
+    ranking = profile.rank(wanted)
+
+    answer: dict[str, Any] = {}
+    caveats = [notes.LIBRARY_KERNEL] if is_library_kernel(info) else []
+    if finding and finding in measures.PROPERTY_OF:
+        message = (
+            f"`{finding}` is a property of the {measures.PROPERTY_OF[finding]} and has no line of "
+            "its own, so this ranks by time."
+        )
+        caveats.append(Caveat(id="no-line-of-its-own", message=message))
+    if ranking is None:
+        caveats.append(_not_measured(profile, finding, wanted))
+        answer["next_capture"] = notes.source_capture(
+            report, info, "Collect per-instruction counters and import the source."
+        )
+    else:
+        answer |= _totals(ranking)
+        is_sampled = by_time or isinstance(ranking.measure, measures.Blamed)
+        if few := notes.few_samples(ranking, report, info, by_time=is_sampled):
+            caveats.append(few[0])
+            answer["next_capture"] = few[1]
+        if profile.has_lines:
+            files = SourceFiles(profile.code, info.kernel, checkout, cache.line_map)
+            writer = LineWriter(ranking, files, finding)
+            answer |= _lines(ranking, writer, top, context, sass)
+            named = dict.fromkeys(line.frame.file for line in ranking.lines[:top])
+            answer["files"] = [notes.describe_file(files[f], checkout) for f in named]
+            if checkout and any(files[file].state == "misfiled" for file in named):
+                more, answer["definitions"] = _definitions(checkout, info)
+                caveats += more
+            caveats += filter(None, [notes.chain_caveat(ranking, top)])
+        elif profile.has_sass:
+            hottest = sorted(ranking.amounts.items(), key=lambda item: -item[1])[:top]
+            answer["hot_sass"] = [sass_line(ranking, *item) for item in hottest]
+    if not profile.has_lines and not is_library_kernel(info):
+        more, found = _without_lines(profile, report, info, checkout)
+        caveats += more
+        answer = found | answer
+    return SourceMap(
+        report_id=report_id,
+        launch=info.index,
+        kernel=info.kernel,
+        selection=selection.why,
+        finding=finding,
+        source_root=str(checkout.root) if checkout else None,
+        caveats=caveats,
+        **answer,
+    )
+
+
+def brief_lines(
+    kernel: str,
+    code: KernelCode,
+    finding_ids: Sequence[str],
+    *,
+    checkout: Checkout | None,
+    cache: SourceCache,
+) -> dict[str, list[LineRef]]:
+    found: dict[str, list[LineRef]] = {finding: [] for finding in finding_ids}
+    profile = cache.profile(code)
+    if not profile.has_lines:
+        return found
+    files = SourceFiles(profile.code, kernel, checkout, cache.line_map)
+    for finding in found:
+        if ranking := profile.rank(measures.BY_FINDING.get(finding, ())):
+            writer = LineWriter(ranking, files, finding)
+            found[finding] = [
+                writer.brief(line)
+                for place, line in enumerate(ranking.lines[:_BRIEF_LINES])
+                if not place or line.amount >= _LEAST_BRIEF_SHARE * ranking.total
+            ]
+    return found
+
+
+def within_budget(result: SourceMap, budget: int) -> SourceMap:
+    """Long paths and deep call chains can push even five lines past the size of a reply."""
+    while len(result.lines) > 1 and len(result.model_dump_json().encode()) > budget:
+        *kept, last = result.lines
+        result = result.model_copy(
+            update={
+                "lines": kept,
+                "lines_left_out": result.lines_left_out + 1,
+                "share_left_out": round(result.share_left_out + last.share, 4),
+            }
+        )
+    return result
+
+
+def _totals(ranking: Ranking) -> dict[str, Any]:
+    profile = ranking.profile
+    unplaced = sum(
+        sum(counters.stalls(instruction).values())
+        for instruction, placements in zip(
+            profile.code.instructions, profile.placements, strict=True
+        )
+        if not placements
+    )
+    return {
+        "ranked_by": ranking.measure.label,
+        "formula": ranking.formula,
+        "total": round(ranking.total),
+        "samples": round(profile.samples),
+        "samples_without_line": share(unplaced, profile.samples) if profile.samples else None,
+    }
+
+
+def _lines(
+    ranking: Ranking, writer: LineWriter, top: int, context: int, sass: bool
+) -> dict[str, Any]:
+    rest = ranking.lines[top:]
+    return {
+        "lines": [writer.full(line, context, sass) for line in ranking.lines[:top]],
+        "lines_left_out": len(rest),
+        "share_left_out": share(sum(line.amount for line in rest), ranking.total),
+    }
+
+
+def _not_measured(
+    profile: CodeProfile, finding: str | None, wanted: Sequence[measures.Measure]
+) -> Caveat:
+    if any(measure.formula(profile.code.collected) for measure in wanted):
+        message = f"`{finding}` is counted by opcode, and this report holds no SASS."
+    elif profile.code.instructions:
+        message = f"This report has no per-instruction count of {wanted[0].label}."
+    else:
+        message = "This report has no per-instruction counters, so no line can be ranked."
+    return Caveat(id="no-source-counters", message=message)
+
+
+def _without_lines(
+    profile: CodeProfile, report: Report, info: LaunchInfo, checkout: Checkout | None
+) -> tuple[list[Caveat], dict[str, Any]]:
+    caveats, definitions = _definitions(checkout, info) if checkout else ([], [])
+    found: dict[str, Any] = {"definitions": definitions}
+    if not profile.code.instructions and (profile.code.sources or profile.code.source_sizes):
+        return caveats, found  # the build has line info; only the counters are missing
+    advice = rebuild_advice(info, report.settings.program, definitions)
+    if profile.has_sass and report.format == "ncu-rep":
+        situation = "The kernel has no line info."
+    elif profile.has_sass:
+        situation = "This export has no lines: give the report itself, which needs line info."
+    elif profile.code.instructions:
+        situation = (
+            "The report has counters but not the kernel's code. Lines need both, and line info."
+        )
+    else:
+        situation = "Lines also need line info, if the build lacks it."
+    caveats.append(Caveat(id="no-line-info", message=f"{situation} {advice}"))
+    found["next_capture"] = notes.source_capture(report, info, "Then capture again.")
+    return caveats, found
+
+
+def _definitions(checkout: Checkout, info: LaunchInfo) -> tuple[list[Caveat], list[Definition]]:
+    definitions = find_definitions(checkout, info)
+    more = len(definitions) - _MOST_DEFINITIONS
+    message = f"{more} more definitions have this name: narrow `source_root` to see them."
+    caveats = [Caveat(id="more-definitions", message=message)] if more > 0 else []
+    return caveats, definitions[:_MOST_DEFINITIONS]
