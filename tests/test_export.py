@@ -8,7 +8,7 @@ import pytest
 from ncu_mcp.api.diagnosis import diagnose
 from ncu_mcp.api.export import export_raw
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.render.tables import measured
+from ncu_mcp.export.tables import measured
 from tests.support import client, pages, real, report_files
 from tests.support.installs import ROOT
 

@@ -4,7 +4,7 @@ import pytest
 
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.timeline import build_timeline, timeline_metrics
-from ncu_mcp.api.timelines import load_timeline
+from ncu_mcp.api.diagnosis import load_timeline
 from ncu_mcp.model import Launch, LaunchInfo, Metric, Timeline
 from tests.support import real
 

@@ -7,8 +7,7 @@ import matplotlib
 import pytest
 from PIL import Image
 
-from ncu_mcp.api.diagnosis import diagnose
-from ncu_mcp.api.timelines import load_timeline
+from ncu_mcp.api.diagnosis import diagnose, load_timeline
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.render.charts.bars import load_bars, stall_bars
 from ncu_mcp.render.charts.palette import Colour
@@ -76,7 +75,7 @@ def test_threads_and_a_users_settings_change_nothing(session):
 
 
 def test_importing_the_charts_does_not_import_matplotlib():
-    modules = "ncu_mcp.render.charts.png, ncu_mcp.api.timelines"
+    modules = "ncu_mcp.render.charts.png, ncu_mcp.api.diagnosis"
     check = f"import sys, {modules}; assert not {{'matplotlib', 'PIL'}} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ncu_mcp.api.comparison import compare_reports
 from ncu_mcp.api.diagnosis import diagnose
-from ncu_mcp.api.pictures import html_report
+from ncu_mcp.api.html_report import html_report
 from ncu_mcp.api.source import map_to_source
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.render.html.listing import build_listing

@@ -16,6 +16,7 @@ from ncu_mcp.analysis.pm_sampling import activity_metric, sampling_caveats
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.roofline import describe_roofline
 from ncu_mcp.analysis.selection import select_launch
+from ncu_mcp.analysis.timeline import KernelTimeline, build_timeline, timeline_metrics
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg, SourceRootArg
 from ncu_mcp.api.source import finding_lines
 from ncu_mcp.capture.suggest import suggest_capture
@@ -97,7 +98,6 @@ def diagnose(
 
 
 def _with_chart(result: Diagnosis, kind: ChartKind, opened: OpenReport) -> Diagnosis:
-    from ncu_mcp.api.timelines import load_timeline
     from ncu_mcp.render.charts.png import chart_png
 
     timeline = load_timeline(opened, result.launch) if kind == "timeline" else None
@@ -107,6 +107,13 @@ def _with_chart(result: Diagnosis, kind: ChartKind, opened: OpenReport) -> Diagn
 def load_profile(opened: OpenReport, index: int) -> Profile:
     launch = opened.reader.launch(index)
     return Profile(launch, has_peers(opened.reader.report, launch))
+
+
+def load_timeline(opened: OpenReport, index: int) -> KernelTimeline | None:
+    """None if the launch has no samples of the units that the chart shows."""
+    launch = opened.reader.launch(index)
+    names = timeline_metrics(launch)
+    return build_timeline(launch, opened.reader.timelines(index, names)) if names else None
 
 
 def unit_loads(profile: Profile) -> list[UnitLoad]:

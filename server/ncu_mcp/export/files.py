@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.export import tables
 from ncu_mcp.model import Launch, LaunchInfo, Metric
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.text.values import OPCODES_COLUMN
-from ncu_mcp.render import tables
 
 _PARQUET_GROUP_ROWS = 100_000
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from ncu_mcp.analysis.kernels import KernelGroup
+from ncu_mcp.export.tables import capability, csv_cell, measured, shape
 from ncu_mcp.model import Launch, Report
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.labels import LABELS, TITLES, label_of
-from ncu_mcp.render.tables import capability, csv_cell, measured, shape
 from ncu_mcp.render.text import duration, paragraphs, quantity, table
 
 _HEADLINES = {

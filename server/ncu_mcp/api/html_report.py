@@ -1,9 +1,8 @@
-"""One launch as a page for a person."""
+"""Gather the answers that the page for one launch shows."""
 
 from ncu_mcp.api.comparison import compare_reports
-from ncu_mcp.api.diagnosis import diagnose
+from ncu_mcp.api.diagnosis import diagnose, load_timeline
 from ncu_mcp.api.source import map_to_source
-from ncu_mcp.api.timelines import load_timeline
 from ncu_mcp.render.html.page import render_page
 from ncu_mcp.results.comparison import Comparison
 from ncu_mcp.results.diagnosis import Diagnosis
