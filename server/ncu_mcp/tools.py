@@ -5,11 +5,10 @@ docstring is the description, and a keyword-only `watcher` marks it as long-runn
 """
 
 import inspect
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError, create_model
 
@@ -21,19 +20,23 @@ from ncu_mcp.watcher import Watcher
 
 Effect = Literal["reads", "writes_new_files", "controls_job", "runs_program"]
 Format = Literal["markdown", "json"]
+ResultT = TypeVar("ResultT", bound=Result)
+
+
+class _Parts(NamedTuple):
+    operation: Callable[..., Result]
+    render: Callable[[Any], str]
 
 
 @dataclass(frozen=True)
 class Tool:
     name: str
-    # In both `api` and `render.markdown`. Imported on first use, so that a command starts fast.
-    module: str
+    load: Callable[[], _Parts]  # imports on first use, so that a command starts fast
     effect: Effect = "reads"
 
-    @cached_property
+    @property
     def operation(self) -> Callable[..., Result]:
-        function = pkgutil.resolve_name(f"ncu_mcp.api.{self.module}:{self.name}")
-        return cast(Callable[..., Result], function)
+        return self.load().operation
 
     @property
     def description(self) -> str:
@@ -72,7 +75,7 @@ class Tool:
             values["watcher"] = watcher
         try:
             result = self.operation(session, **values)
-            return result, result.model_dump_json() if as_json else self._markdown(result)
+            return result, result.model_dump_json() if as_json else self.load().render(result)
         except NcuMcpError:
             raise
         except OSError as error:
@@ -84,10 +87,6 @@ class Tool:
                 f"{self.name} met an unexpected {type(error).__name__}.",
                 "This is a fault in ncu-mcp: please report it with the input that caused it.",
             ) from error
-
-    def _markdown(self, result: Result) -> str:
-        render = pkgutil.resolve_name(f"ncu_mcp.render.markdown.{self.module}:render_{self.name}")
-        return str(render(result))
 
     def _validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         valid = list(self.arguments.model_fields)
@@ -128,15 +127,90 @@ def _flatten(field: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in merged.items() if k not in ("anyOf", "title") and v is not None}
 
 
+def _pair(operation: Callable[..., ResultT], render: Callable[[ResultT], str]) -> _Parts:
+    """Has mypy check that the renderer takes what the operation returns."""
+    return _Parts(operation, render)
+
+
+def _import_report() -> _Parts:
+    from ncu_mcp.api.overview import import_report
+    from ncu_mcp.render.markdown.overview import render_import_report
+
+    return _pair(import_report, render_import_report)
+
+
+def _diagnose() -> _Parts:
+    from ncu_mcp.api.diagnosis import diagnose
+    from ncu_mcp.render.markdown.diagnosis import render_diagnose
+
+    return _pair(diagnose, render_diagnose)
+
+
+def _map_to_source() -> _Parts:
+    from ncu_mcp.api.source import map_to_source
+    from ncu_mcp.render.markdown.source import render_map_to_source
+
+    return _pair(map_to_source, render_map_to_source)
+
+
+def _compare_reports() -> _Parts:
+    from ncu_mcp.api.comparison import compare_reports
+    from ncu_mcp.render.markdown.comparison import render_compare_reports
+
+    return _pair(compare_reports, render_compare_reports)
+
+
+def _query_metrics() -> _Parts:
+    from ncu_mcp.api.query import query_metrics
+    from ncu_mcp.render.markdown.query import render_query_metrics
+
+    return _pair(query_metrics, render_query_metrics)
+
+
+def _check_claims() -> _Parts:
+    from ncu_mcp.api.claims import check_claims
+    from ncu_mcp.render.markdown.claims import render_check_claims
+
+    return _pair(check_claims, render_check_claims)
+
+
+def _export_raw() -> _Parts:
+    from ncu_mcp.api.export import export_raw
+    from ncu_mcp.render.markdown.export import render_export_raw
+
+    return _pair(export_raw, render_export_raw)
+
+
+def _collect_profile() -> _Parts:
+    from ncu_mcp.api.capture import collect_profile
+    from ncu_mcp.render.markdown.capture import render_collect_profile
+
+    return _pair(collect_profile, render_collect_profile)
+
+
+def _capture_status() -> _Parts:
+    from ncu_mcp.api.capture import capture_status
+    from ncu_mcp.render.markdown.capture import render_capture_status
+
+    return _pair(capture_status, render_capture_status)
+
+
+def _check_environment() -> _Parts:
+    from ncu_mcp.api.environment import check_environment
+    from ncu_mcp.render.markdown.environment import render_check_environment
+
+    return _pair(check_environment, render_check_environment)
+
+
 TOOLS = (
-    Tool("import_report", "overview"),
-    Tool("diagnose", "diagnosis"),
-    Tool("map_to_source", "source"),
-    Tool("compare_reports", "comparison"),
-    Tool("query_metrics", "query"),
-    Tool("check_claims", "claims"),
-    Tool("export_raw", "export", "writes_new_files"),
-    Tool("collect_profile", "capture", "runs_program"),
-    Tool("capture_status", "capture", "controls_job"),
-    Tool("check_environment", "environment"),
+    Tool("import_report", _import_report),
+    Tool("diagnose", _diagnose),
+    Tool("map_to_source", _map_to_source),
+    Tool("compare_reports", _compare_reports),
+    Tool("query_metrics", _query_metrics),
+    Tool("check_claims", _check_claims),
+    Tool("export_raw", _export_raw, "writes_new_files"),
+    Tool("collect_profile", _collect_profile, "runs_program"),
+    Tool("capture_status", _capture_status, "controls_job"),
+    Tool("check_environment", _check_environment),
 )

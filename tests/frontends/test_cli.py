@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from ncu_mcp import api
 from ncu_mcp.tools import TOOLS
 from tests.support.client import NCU_MCP
 from tests.support.installs import ROOT
@@ -19,6 +20,11 @@ def run(*arguments, **options):
 def test_help_lists_every_tool():
     listed = run("--help").stdout
     assert all(tool.name in listed for tool in TOOLS)
+
+
+def test_the_python_api_has_every_tool():
+    operations = {name: getattr(api, name) for name in api.__all__}
+    assert operations == {tool.name: tool.operation for tool in TOOLS}
 
 
 def test_piped_output_is_plain():
@@ -77,3 +83,4 @@ def test_diagnose_imports_no_heavy_library():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pydantic" in imported
     assert not imported & {"mcp", "pandas", "matplotlib", "rich", "jinja2", "psutil"}
+    assert not imported & {"ncu_mcp.export", "ncu_mcp.capture.run", "ncu_mcp.api.comparison"}

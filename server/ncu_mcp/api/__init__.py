@@ -7,9 +7,8 @@ with Session() as session:
     print(api.diagnose(session, "report.ncu-rep").hypothesis)
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
-
-from ncu_mcp.tools import TOOLS
 
 if TYPE_CHECKING:
     from ncu_mcp.api.capture import capture_status, collect_profile
@@ -35,10 +34,22 @@ __all__ = [
     "query_metrics",
 ]
 
+_MODULE_OF = {
+    "capture_status": "capture",
+    "check_claims": "claims",
+    "check_environment": "environment",
+    "collect_profile": "capture",
+    "compare_reports": "comparison",
+    "diagnose": "diagnosis",
+    "export_raw": "export",
+    "import_report": "overview",
+    "map_to_source": "source",
+    "query_metrics": "query",
+}
+
 
 def __getattr__(name: str) -> object:
     """Import an operation on first use, so that one command doesn't pay for all ten."""
-    for tool in TOOLS:
-        if tool.name == name:
-            return tool.operation
-    raise AttributeError(name)
+    if name not in _MODULE_OF:
+        raise AttributeError(name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
