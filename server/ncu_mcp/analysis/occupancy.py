@@ -1,105 +1,152 @@
 """Which resource limits occupancy, and what reaches the next step."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ncu_mcp import metrics as m
+from ncu_mcp.analysis.residency import (
+    MAX_THREADS,
+    Block,
+    Sm,
+    most_registers,
+    read_block,
+    read_sm,
+    reported_limits,
+)
 from ncu_mcp.model import Launch
 from ncu_mcp.results.base import Evidence
 from ncu_mcp.results.diagnosis import Occupancy
 
-# The same on every chip from Volta on: 64K registers in four banks, granted eight at a time.
-_REGISTERS_PER_SCHEDULER, _SCHEDULERS, _REGISTER_STEP = 16_384, 4, 8
-_LEAST_REGISTERS = 24
-_SHARED_STEP = 256
-_BLOCK_SIZES = (128, 256, 192, 384, 512, 96, 64, 768, 1024)  # the usual choices first
+_BLOCK_SIZES = range(m.WARP_SIZE, MAX_THREADS + 1, m.WARP_SIZE)
+_USUAL_SIZES = (128, 256, 512)
+# A kernel that keeps less than this share of its registers is sure to spill. With a free choice
+# of block size, no step needs a deeper cut than 255 to 168.
+_LEAST_REGISTERS_KEPT = 0.6
+_PRINTED_ERROR = 0.01  # of a percentage on a text page
 
 
 @dataclass(frozen=True, slots=True)
-class _Shape:
-    block_warps: int
-    max_warps: int
-    limits: dict[str, int]  # resident blocks that each resource allows
+class Step:
+    """A change that fits more warps on an SM."""
 
-    @property
-    def blocks(self) -> int:
-        return min(self.limits.values())
-
-    @property
-    def binding(self) -> list[str]:
-        return [resource for resource, blocks in self.limits.items() if blocks == self.blocks]
+    block: Block
+    warps: int  # resident after the change, which includes the carve-out if `text` names one
+    text: str
 
 
 def describe_occupancy(launch: Launch) -> Occupancy | None:
-    theoretical, threads = launch.read(m.THEORETICAL_OCCUPANCY), launch.value(m.BLOCK_SIZE)
-    readings = {name: r for name, c in m.BLOCK_LIMITS.items() if (r := launch.read(c))}
-    limits = {name: int(reading.value) for name, reading in readings.items()}
-    if not (theoretical and theoretical.value > 0 and threads and limits and min(limits.values())):
+    theoretical = launch.read(m.THEORETICAL_OCCUPANCY)
+    next_pct = step = None
+    if modelled := _read_model(launch):
+        sm, block = modelled
+        percent, limits = _percent(sm, block), sm.limits(block)
+        if not sm.allocated_bytes(block):
+            del limits["shared memory"]
+        if step := _find_step(sm, block):
+            next_pct = round(100 * step.warps / sm.max_warps, 1)
+    else:
+        percent, limits = 0.0, reported_limits(launch)
+    percent = theoretical.value if theoretical else percent
+    if not (percent > 0 and limits and min(limits.values())):
         return None
-    block_warps = math.ceil(threads / m.WARP_SIZE)
-    resident = min(limits.values()) * block_warps
-    max_warps = launch.value(m.device("max_warps_per_multiprocessor"))
-    shape = _Shape(block_warps, round(max_warps or resident * 100 / theoretical.value), limits)
-    full = resident >= shape.max_warps
-    warps, step = (None, None) if full else _next_step(launch, shape)
+    binding = [name for name, blocks in limits.items() if blocks == min(limits.values())]
+    cited = (
+        (m.THEORETICAL_OCCUPANCY, *(m.BLOCK_LIMITS[name] for name in binding))
+        if theoretical
+        else (m.BLOCK_SIZE, m.REGISTERS, m.SHARED_STATIC, m.SHARED_DYNAMIC)
+    )
     return Occupancy(
         achieved_pct=launch.value(m.ACHIEVED_OCCUPANCY),
-        theoretical_pct=theoretical.value,
-        limited_by=[] if full else shape.binding,
-        next_pct=round(100 * warps / shape.max_warps, 1) if warps else None,
-        next_step=step,
-        evidence=[Evidence.of(r) for r in (theoretical, *(readings[n] for n in shape.binding))],
+        theoretical_pct=percent,
+        limited_by=binding if percent < 100 else [],
+        next_pct=next_pct,
+        next_step=step.text if step else None,
+        evidence=[Evidence.of(reading) for reading in map(launch.read, cited) if reading],
     )
 
 
-def _next_step(launch: Launch, shape: _Shape) -> tuple[int | None, str | None]:
-    if not set(shape.binding) <= {"registers", "shared memory"}:
-        return _other_block_size(launch, shape)
-    blocks = shape.blocks + 1
-    steps = [
-        _registers_for(blocks * shape.block_warps)
-        if resource == "registers"
-        else _shared_memory_for(launch, blocks)
-        for resource in shape.binding
-    ]
-    if None in steps:
-        return _other_block_size(launch, shape)
-    return blocks * shape.block_warps, " and ".join(filter(None, steps))
+def next_step(launch: Launch) -> Step | None:
+    """The easiest change that raises occupancy. None if it is full, or the report can't tell."""
+    modelled = _read_model(launch)
+    return _find_step(*modelled) if modelled else None
 
 
-def _registers_for(warps: int) -> str | None:
-    per_thread = _REGISTERS_PER_SCHEDULER // math.ceil(warps / _SCHEDULERS) // m.WARP_SIZE
-    granted = per_thread // _REGISTER_STEP * _REGISTER_STEP
-    return f"at most {granted} registers per thread" if granted >= _LEAST_REGISTERS else None
-
-
-def _shared_memory_for(launch: Launch, blocks: int) -> str | None:
-    largest = launch.value(m.device("max_shared_memory_per_multiprocessor"))
-    carveout = launch.value(m.SHARED_CARVEOUT)
-    available = largest or carveout
-    if not available:
+def _read_model(launch: Launch) -> tuple[Sm, Block] | None:
+    """A model that can't reproduce the report's occupancy isn't trusted to predict another."""
+    sm, block = read_sm(launch), read_block(launch)
+    if not (sm and block and sm.resident_blocks(block)):
         return None
-    reserved = launch.value(m.SHARED_DRIVER) or 0
-    allowed = int(available // blocks // _SHARED_STEP * _SHARED_STEP - reserved)
-    used = (launch.value(m.SHARED_STATIC) or 0) + (launch.value(m.SHARED_DYNAMIC) or 0)
-    if allowed >= used:
-        return "a larger shared-memory carve-out"
-    return f"at most {allowed:,} bytes of shared memory per block" if allowed > 0 else None
+    reported = launch.value(m.THEORETICAL_OCCUPANCY)
+    if reported is not None and abs(reported - _percent(sm, block)) > _PRINTED_ERROR:
+        return None
+    return sm, block
 
 
-def _other_block_size(launch: Launch, shape: _Shape) -> tuple[int | None, str | None]:
-    registers = launch.value(m.REGISTERS)
-    if not registers:
-        return None, None
-    granted = math.ceil(registers / _REGISTER_STEP) * _REGISTER_STEP
-    by_registers = _REGISTERS_PER_SCHEDULER // (granted * m.WARP_SIZE) * _SCHEDULERS
-    fixed = [n for name, n in shape.limits.items() if name not in ("registers", "warp slots")]
+def _percent(sm: Sm, block: Block) -> float:
+    return 100 * sm.resident_warps(block) / sm.max_warps
 
-    def resident(threads: int) -> int:
-        warps = threads // m.WARP_SIZE
-        return warps * min([min(shape.max_warps, by_registers) // warps, *fixed])
 
-    best = max(_BLOCK_SIZES, key=resident)
-    if resident(best) <= shape.blocks * shape.block_warps:
-        return None, None
-    return resident(best), f"blocks of {best} threads"
+def _find_step(sm: Sm, block: Block) -> Step | None:
+    widest, now = replace(sm, carveout=None), sm.resident_warps(block)
+    # From easiest to hardest: `max` keeps the first of equals.
+    options = [(sm, _resized(sm, block)), (widest, block), (widest, _resized(widest, block))]
+    if trimmed := _trimmed(widest, block, now):
+        options.append((widest, trimmed))
+    best = max((_step(sm, block, *option) for option in options), key=lambda step: step.warps)
+    if best.warps > now:
+        return best
+    # What is left takes both a cut and another block size.
+    cuts = (_trimmed(widest, replace(block, threads=size), now) for size in _BLOCK_SIZES)
+    least = min(filter(None, cuts), key=lambda cut: _share_cut(block, cut), default=None)
+    if least is None:
+        return None
+    return _step(sm, block, widest, _resized(widest, replace(least, threads=block.threads)))
+
+
+def _resized(sm: Sm, block: Block) -> Block:
+    """The block size that fits most warps; of equals, the present one, then a usual, near one."""
+
+    def merit(threads: int) -> tuple[int, bool, bool, bool, float]:
+        return (
+            sm.resident_warps(replace(block, threads=threads)),
+            threads == block.threads,
+            threads in _USUAL_SIZES,
+            threads.bit_count() == 1,
+            -abs(math.log(threads / block.threads)),
+        )
+
+    return replace(block, threads=max((block.threads, *_BLOCK_SIZES), key=merit))
+
+
+def _trimmed(sm: Sm, block: Block, warps: int) -> Block | None:
+    """The block with the least cut to registers and shared memory that fits more than `warps`."""
+    blocks = warps // block.warps + 1
+    registers = min(block.registers, most_registers(blocks * block.warps))
+    shared = min(block.shared_bytes, sm.most_shared_bytes(blocks))
+    if registers < _LEAST_REGISTERS_KEPT * block.registers or shared < 0:
+        return None
+    trimmed = Block(block.threads, registers, shared)
+    return trimmed if sm.resident_blocks(trimmed) >= blocks else None
+
+
+def _share_cut(old: Block, new: Block) -> float:
+    shared = 1 - new.shared_bytes / old.shared_bytes if old.shared_bytes else 0
+    return shared + 1 - new.registers / old.registers
+
+
+def _step(old_sm: Sm, old: Block, sm: Sm, block: Block) -> Step:
+    blocks, changes = sm.resident_blocks(block), []
+    if block.threads != old.threads:
+        changes.append(f"blocks of {block.threads} threads")
+    if block.registers != old.registers:
+        changes.append(f"at most {block.registers} registers per thread")
+    if block.shared_bytes != old.shared_bytes:
+        changes.append(f"at most {block.shared_bytes:,} bytes of shared memory per block")
+    elif block.shared_bytes and block.threads != old.threads:
+        # Tiles often grow with the block, and then the figure wouldn't hold.
+        changes.append("the same shared memory per block")
+    if old_sm.resident_blocks(block) < blocks:
+        needed = blocks * sm.allocated_bytes(block)
+        changes.append(f"a shared-memory carve-out of at least {needed:,} bytes")
+    text = " and ".join(filter(None, (", ".join(changes[:-1]), *changes[-1:])))
+    return Step(block, blocks * block.warps, text)
