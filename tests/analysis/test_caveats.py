@@ -1,10 +1,11 @@
+import shlex
 from dataclasses import replace
 
 import pytest
 
 from ncu_mcp import api
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.caveats import find_caveats
+from ncu_mcp.analysis.caveats import find_caveats, has_peers
 from ncu_mcp.analysis.duration_gap import explain_gap
 from ncu_mcp.analysis.pm_sampling import sampling_caveats
 from ncu_mcp.analysis.profile import Profile
@@ -44,6 +45,39 @@ def test_caveats(subject, ids):
 
 def test_warm_caches_need_no_cold_cache_caveat():
     assert caveat_ids(launch(FITS_L2), cache_control="none") == []
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("", False),
+        ("./app -n 4", False),
+        ("./app flux", False),
+        ("mpirun ./app", True),
+        ("/usr/bin/mpiexec.hydra -np 4 ./app", True),
+        ("mpirun -n 1 ./app -n 4096", False),
+        ("mpirun -n 1 ./server : -n 3 ./client", True),
+        ("bash -c 'cd run && mpirun -n 2 ./app'", True),
+        ("horovodrun -np 2 python train.py", True),
+        ("python -m torch.distributed.run train.py", True),
+        ("python /opt/bin/torchrun --nproc_per_node 8 train.py", True),
+        ("deepspeed train.py -n 1", True),
+        ("accelerate launch train.py", False),
+        ("srun ./app", False),
+        ("srun app -n 4096", False),
+        ("srun --exclusive ./app -n 4096", False),
+        ("srun -N 1 -p gpu ./app", False),
+        ("srun -N1 -n1 ./app", False),
+        ("srun -p gpu --ntasks=4 ./app", True),
+        ("srun -N2 ./app", True),
+        ("srun --ntasks-per-node 4 ./app", True),
+        ("flux run -n 8 ./app", True),
+    ],
+)
+def test_peers_follow_from_the_launcher_and_its_rank_count(command, expected):
+    subject, settings = launch(), CaptureSettings(program=tuple(shlex.split(command)))
+    report = Report(format="ncu-rep", launches=(subject.info,), settings=settings)
+    assert has_peers(report, subject) is expected
 
 
 def test_a_debug_build_is_said_first(session):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.kernels import group_of
 from ncu_mcp.analysis.profile import Profile
+from ncu_mcp.launchers import starts_several_ranks
 from ncu_mcp.metrics import Path
 from ncu_mcp.model import CaptureSettings, Launch, Reading, Report
 from ncu_mcp.results.base import Caveat, Evidence
@@ -19,7 +20,6 @@ ENOUGH_SAMPLES = 400
 _DRAM_MATTERS = 15.0
 # Passes disagree by a little even on long kernels.
 _IMPOSSIBLE_PERCENT, _PASSES_AGREE = 101.0, 1.05
-_LAUNCHER = re.compile(r"mpirun|mpiexec|torchrun|deepspeed|torch\.distributed")
 _COLLECTIVE = re.compile(r"nccl|nvshmem", re.IGNORECASE)
 
 
@@ -29,7 +29,7 @@ def caveat(id: str, message: str, *readings: Reading) -> Caveat:
 
 def has_peers(report: Report, launch: Launch) -> bool:
     settings = report.settings
-    launched = any(_LAUNCHER.search(word) for word in settings.program[:3])
+    launched = starts_several_ranks(settings.program)
     return launch.info.rank is not None or "communicator" in settings.options or launched
 
 

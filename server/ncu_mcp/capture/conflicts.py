@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ncu_mcp.capture import launchers
+from ncu_mcp import launchers
 from ncu_mcp.capture.install import Ncu
 from ncu_mcp.capture.refusals import Refusal
 from ncu_mcp.capture.request import Request
@@ -119,7 +119,7 @@ def _ranks(request: Request) -> Iterator[Refusal]:
         why = "The tcp communicator needs the number of ranks: give the launcher its `-n`."
         yield Refusal(_CONFLICT, why, launcher=[*request.launcher, "-n", "2"])
     named = request.kernel or request.kernel_regex or request.kernel_id or ""
-    if launchers.has_ranks(request) and _COLLECTIVE.search(named) and not request.communicator:
+    if request.has_ranks and _COLLECTIVE.search(named) and not request.communicator:
         why = "A collective waits for its peers, so replaying it on one rank hangs."
         yield Refusal("collectives-hang", why, communicator="tcp" if request.launcher else "shmem")
 

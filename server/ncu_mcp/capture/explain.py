@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ncu_mcp.capture import launchers, machine
+from ncu_mcp import launchers
+from ncu_mcp.capture import machine
 from ncu_mcp.capture.options import kernel_filter
 from ncu_mcp.capture.plan import Plan, one_report_per_rank
 from ncu_mcp.capture.refusals import corrected_call
@@ -53,7 +54,7 @@ def timeout(plan: Plan, run: Run, asked: Request, secrets: Sequence[str]) -> Ncu
         )
     if not started:
         remedies.append("If it should have got there by now, check the filter and the skip.")
-    elif launchers.has_ranks(request) and not request.communicator:
+    elif request.has_ranks and not request.communicator:
         remedies.append("A kernel that waits for other ranks hangs without `communicator`.")
     elif request.replay == "kernel":
         remedies.append('A kernel that waits for the host or a peer needs replay_mode="range".')

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ncu_mcp.capture import launchers, options
+from ncu_mcp import launchers
+from ncu_mcp.capture import options
 from ncu_mcp.capture.install import Ncu
 from ncu_mcp.capture.request import Request
 from ncu_mcp.quoting import code

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ncu_mcp.capture import goals, launchers
+from ncu_mcp.capture import goals
 from ncu_mcp.capture.request import NameBase, Request
 
 Option = tuple[str, ...]  # a flag, and its value if it takes one
@@ -47,7 +47,7 @@ def kernel_filter(request: Request) -> tuple[str | None, NameBase]:
 
 def skips_collectives(request: Request) -> bool:
     chosen = request.names_kernel or request.communicator or request.whole_graphs
-    return launchers.has_ranks(request) and not chosen and not request.replays_ranges
+    return request.has_ranks and not chosen and not request.replays_ranges
 
 
 def nvtx_expressions(request: Request) -> list[str]:
@@ -118,7 +118,7 @@ def _filters(request: Request) -> Iterator[Option]:
     )
     if request.kill:
         yield "--kill", "yes"
-    yield "--target-processes", "all" if launchers.follows_children(request) else "application-only"
+    yield "--target-processes", "all" if request.follows_children else "application-only"
     yield from _given(("--target-processes-filter", request.process_filter))
 
 

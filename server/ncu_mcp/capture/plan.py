@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ncu_mcp.capture import launchers
+from ncu_mcp import launchers
 from ncu_mcp.capture.conflicts import conflicts
 from ncu_mcp.capture.install import Ncu
 from ncu_mcp.capture.notes import plan_notes, trade_off

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from ncu_mcp.capture import goals
+from ncu_mcp.launchers import known_launcher, rank_launcher
 
 Processes = Literal["single", "children", "mpi"]
 Measure = Literal["stable", "realistic"]
@@ -116,6 +117,18 @@ class Request:
         if os.environ.get("NCU_MCP_LOCK_CLOCKS", "").lower() in ("0", "false", "no", "off"):
             return "none"
         return self.clocks or ("none" if self.measure == "realistic" else "base")
+
+    @property
+    def has_ranks(self) -> bool:
+        return bool(self.launcher or self.processes == "mpi" or rank_launcher(self.command))
+
+    @property
+    def follows_children(self) -> bool:
+        if self.processes == "children" or self.process_filter:
+            return True
+        # Under a launcher prefix each rank has its own ncu, whose application is the rank itself.
+        wraps_ranks = self.processes == "mpi" and not self.launcher
+        return wraps_ranks or self.communicator == "shmem" or bool(known_launcher(self.command))
 
     @property
     def names_kernel(self) -> bool:

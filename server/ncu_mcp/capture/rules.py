@@ -4,7 +4,8 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from ncu_mcp.capture import goals, launchers
+from ncu_mcp import launchers
+from ncu_mcp.capture import goals
 from ncu_mcp.capture.install import Ncu
 from ncu_mcp.capture.refusals import Refusal
 from ncu_mcp.capture.request import DEFAULT_MAX_RUNS, DEFAULT_TIMEOUT_S, Request

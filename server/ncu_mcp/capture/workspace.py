@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from ncu_mcp.capture import launchers, machine
+from ncu_mcp import launchers
+from ncu_mcp.capture import machine
 from ncu_mcp.capture.install import Ncu
 from ncu_mcp.capture.plan import REPORT_SUFFIX, Setting
 from ncu_mcp.capture.request import Request

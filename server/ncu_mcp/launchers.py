@@ -1,10 +1,9 @@
-"""What a command's first word says about the processes that will launch kernels."""
+"""What a command says about the processes that will launch kernels."""
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import PureWindowsPath
-
-from ncu_mcp.capture.request import Request
 
 _RANK_LAUNCHERS = re.compile(
     r"(?:mpirun|mpiexec|orterun|prterun)(?:\.\w+)?|srun|jsrun|aprun|flux|horovodrun|torchrun"
@@ -18,6 +17,9 @@ _WRAPPERS = re.compile(
 _RANK_MODULES = re.compile(r"torch\.distributed\.(?:run|launch)|accelerate\..*|deepspeed\..*")
 _PYTHON = re.compile(r"i?python[\d.]*t?|pytest|torchrun|deepspeed|accelerate|.+\.py")
 _RANK_COUNT = re.compile(r"(?:^| )(?:--?np|--?n|--ntasks)[ =]?(\d+)(?: |$)")
+_SEVERAL_PLACES = re.compile(r"(?:^| )(?:-N|--nodes|--(?:ntasks|tasks)-per-node)[ =]?(?:[2-9]|1\d)")
+# These are also the usual way to start a program of one process.
+_OFTEN_ALONE = re.compile(r"srun|jsrun|aprun|flux|accelerate(?:\..*)?")
 
 
 def program_name(word: str) -> str:
@@ -51,13 +53,26 @@ def rank_count(launcher: Sequence[str]) -> int | None:
     return int(match[1]) if match else None
 
 
-def follows_children(request: Request) -> bool:
-    if request.processes == "children" or request.process_filter:
-        return True
-    # Under a launcher prefix each rank has its own ncu, whose application is the rank itself.
-    wraps_ranks = request.processes == "mpi" and not request.launcher
-    return wraps_ranks or request.communicator == "shmem" or bool(known_launcher(request.command))
+def starts_several_ranks(command: Sequence[str]) -> bool:
+    """Whether a recorded command is likely to have run as more than one rank."""
+    words = " ".join(command).split()  # also those of `sh -c "..."`
+    # A launcher may come second, as after the interpreter that runs it.
+    name = len(words) > 1 and (rank_launcher(words) or rank_launcher(words[1:]))
+    if not name:
+        return False
+    own = _own_words(words[[*map(program_name, words)].index(name) :])
+    # A colon starts another program's ranks.
+    if (count := rank_count(own)) and ":" not in words:
+        return count > 1
+    return not _OFTEN_ALONE.fullmatch(name) or bool(_SEVERAL_PLACES.search(" ".join(own)))
 
 
-def has_ranks(request: Request) -> bool:
-    return bool(request.launcher or request.processes == "mpi" or rank_launcher(request.command))
+def _own_words(launch: Sequence[str]) -> Sequence[str]:
+    """A launcher and its options, without the program, whose own `-n` is no rank count."""
+    for position, (before, word) in enumerate(pairwise(launch), 1):
+        may_be_value = before.startswith("-") and "=" not in before and not before[-1].isdigit()
+        is_program = word.startswith("./") or _PYTHON.fullmatch(program_name(word))
+        is_subcommand = position == 1 and word in ("run", "launch")
+        if not (word.startswith("-") or is_subcommand) and (is_program or not may_be_value):
+            return launch[:position]
+    return launch
