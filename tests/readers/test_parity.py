@@ -109,6 +109,14 @@ def test_every_report_page_and_locale(session, locales, name, page, locale):
     check_page(session, name, page, locale, locales)
 
 
+@pytest.mark.parametrize("page", ["raw-csv", "details-text"])
+@pytest.mark.parametrize(
+    "name", ["v100-mpi-jacobi-atomics.ncu-rep", "v100-2019-spmv-full.nsight-cuprof-report"]
+)
+def test_a_grid_that_ncu_prints_in_threads_is_read_in_blocks(session, locales, name, page):
+    check_page(session, f"reports/{name}", page, "de_DE", locales)
+
+
 @pytest.mark.parametrize("layout", [[], ["--csv"]])
 def test_every_label_maps_to_the_name_that_ncu_prints_for_it(layout):
     arguments = ["--import", real.report(SOME_REPORTS[0]), "--print-details", "all", *layout]

@@ -1,6 +1,5 @@
 """Why one launch is slow."""
 
-import math
 from typing import Annotated
 
 from pydantic import Field
@@ -20,7 +19,7 @@ from ncu_mcp.analysis.timeline import KernelTimeline, build_timeline, timeline_m
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg, SourceRootArg
 from ncu_mcp.api.source import finding_lines
 from ncu_mcp.capture.suggest import suggest_capture
-from ncu_mcp.model import Dim3, Launch, Report
+from ncu_mcp.model import Launch, Report
 from ncu_mcp.render.charts.missing import ChartKind
 from ncu_mcp.results.base import Evidence, LineRef, NextCapture
 from ncu_mcp.results.diagnosis import Diagnosis, Finding, UnitLoad
@@ -67,7 +66,7 @@ def diagnose(
         launch=info.index,
         kernel=info.kernel,
         signature=info.signature,
-        grid=_grid(profile),
+        grid=info.grid,
         block=info.block,
         selection=selection.why,
         duration_ns=info.duration_ns,
@@ -126,12 +125,6 @@ def unit_loads(profile: Profile) -> list[UnitLoad]:
         )
         for load in profile.unit_loads
     ]
-
-
-def _grid(profile: Profile) -> Dim3 | None:
-    """Some reports from 2020 give the grid's dimensions in threads, against their block count."""
-    grid, blocks = profile.launch.info.grid, profile.value(m.GRID_SIZE)
-    return None if grid and blocks and math.prod(grid) != blocks else grid
 
 
 def _with_lines(findings: list[Finding], lines: dict[str, list[LineRef]]) -> list[Finding]:

@@ -43,6 +43,19 @@ def test_our_list_of_launches_agrees_with_nvidias_reader(session, name):
     assert listed[0].gpu == actions[0]["device__attribute_display_name"].value()
 
 
+@pytest.mark.parametrize(
+    ("name", "grid"),
+    [
+        ("rtx2070-2019-matrixmul-few-metrics.nsight-cuprof-report", (20, 10, 1)),
+        ("v100-2019-spmv-full.nsight-cuprof-report", (2016, 1, 1)),
+        ("v100-mpi-jacobi-atomics.ncu-rep", (4096, 1, 1)),
+        ("xavier-darknet-fill.nsight-cuprof-report", (9216, 1, 1)),
+    ],
+)
+def test_a_grid_stored_in_threads_is_given_in_blocks(session, name, grid):
+    assert session.reports.open(real.report(f"reports/{name}")).reader.launch(0).info.grid == grid
+
+
 def test_ranges_graphs_and_processes_are_numbered_as_ncu_does(session, sample, tmp_path):
     result = files.first_result(sample)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ncu_mcp.model import Dim3, LaunchInfo, NvtxRange
 from ncu_mcp.privacy import redact
+from ncu_mcp.readers.grids import BLOCK_COUNT, grid_in_blocks
 from ncu_mcp.readers.native.framing import Framing, next_message
 from ncu_mcp.readers.native.wire import Message, encode_varint
 
@@ -59,7 +60,8 @@ def _results(path: Path, framing: Framing) -> Iterator[tuple[str, bytes]]:
 class _Lister:
     def __init__(self, framing: Framing, hosts: Collection[str]) -> None:
         self._hosts = hosts
-        self._wanted = {i: s for i, s in enumerate(framing.strings) if s in (_DURATION, _GPU)}
+        names = (_DURATION, _GPU, BLOCK_COUNT)
+        self._wanted = {i: s for i, s in enumerate(framing.strings) if s in names}
         # A metric starts with its name's id.
         self._starts = tuple(bytes([_NAME_ID << 3]) + encode_varint(i) for i in self._wanted)
 
@@ -77,14 +79,17 @@ class _Lister:
         gpu = values[_GPU].text(_STRING) if _GPU in values else ""
         if not name:
             raise ValueError(f"launch {index} has no name")
+        grid = _dimensions(result.message(_GRID)) if is_kernel else None
+        block = _dimensions(result.message(_BLOCK)) if is_kernel else None
+        block_count = _number(values[BLOCK_COUNT]) if BLOCK_COUNT in values else None
         return LaunchInfo(
             index=index,
             kernel=sys.intern(name),
             signature=sys.intern(signature or name),
             mangled=sys.intern(result.text(_MANGLED)) if is_kernel else None,
             gpu=sys.intern(gpu) or None,
-            grid=_dimensions(result.message(_GRID)) if is_kernel else None,
-            block=_dimensions(result.message(_BLOCK)) if is_kernel else None,
+            grid=grid_in_blocks(grid, block, block_count),
+            block=block,
             duration_ns=_number(values[_DURATION]) if _DURATION in values else None,
             nvtx=tuple(self._ranges(result.message(_KERNEL_NVTX if is_kernel else _OTHER_NVTX))),
         )

@@ -11,6 +11,7 @@ from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import Launch, LaunchInfo, Metric, Report
 from ncu_mcp.privacy import redact
 from ncu_mcp.quoting import code
+from ncu_mcp.readers.grids import BLOCK_COUNT, grid_in_blocks
 from ncu_mcp.readers.labels import EITHER_BASIS, LABELS
 from ncu_mcp.readers.text.csv_rows import unguard
 from ncu_mcp.readers.text.numbers import Clue, Convention, looks_numeric, settle, unreadable
@@ -104,13 +105,16 @@ def _info(sheet: Sheet, index: int, convention: Convention, hosts: set[str]) -> 
         if ends and ends[0] is not None and ends[1] is not None:
             duration_range = (ends[0], ends[1])
     gpu = sheet.texts[sheet.names.index(_GPU)] if _GPU in sheet.names else sheet.gpu
+    block_count = None
+    if BLOCK_COUNT in sheet.names:
+        block_count = convention.parse(sheet.texts[sheet.names.index(BLOCK_COUNT)])
     return LaunchInfo(
         index=index,
         kernel=sheet.kernel or function_name(sheet.signature),
         signature=sheet.signature,
         mangled=sheet.mangled or (sheet.signature if is_mangled(sheet.signature) else None),
         gpu=unguard(gpu) if gpu and not _NOT_MEASURED.fullmatch(gpu) else None,
-        grid=sheet.grid,
+        grid=grid_in_blocks(sheet.grid, sheet.block, block_count),
         block=sheet.block,
         duration_ns=duration,
         invocations=sheet.invocations,
@@ -145,13 +149,13 @@ def _launch(sheet: Sheet, info: LaunchInfo, convention: Convention, hosts: set[s
         if name in (_OPCODES, OPCODES_COLUMN):
             counts = {op: convention.parse(n.strip()) for op, n in _OPCODE_COUNT.findall(text)}
             opcodes = opcodes or {op: int(n) for op, n in counts.items() if n is not None}
-    for metric in _from_heading(sheet):
+    for metric in _from_heading(sheet, info):
         metrics.setdefault(metric.name, metric)
     return Launch(info, _with_basis(Launch(info, metrics)), opcodes, tuple(sheet.advice))
 
 
-def _from_heading(sheet: Sheet) -> Iterator[Metric]:
-    for kind, size in (("grid", sheet.grid), ("block", sheet.block)):
+def _from_heading(sheet: Sheet, info: LaunchInfo) -> Iterator[Metric]:
+    for kind, size in (("grid", info.grid), ("block", info.block)):
         if size:
             yield Metric(f"launch__{kind}_size", math.prod(size))
             for axis, extent in zip("xyz", size, strict=True):
