@@ -60,7 +60,8 @@ def starts_several_ranks(command: Sequence[str]) -> bool:
     name = len(words) > 1 and (rank_launcher(words) or rank_launcher(words[1:]))
     if not name:
         return False
-    own = _own_words(words[[*map(program_name, words)].index(name) :])
+    start = next(i for i, word in enumerate(words) if name in (word, program_name(word)))
+    own = _own_words(words[start:])
     # A colon starts another program's ranks.
     if (count := rank_count(own)) and ":" not in words:
         return count > 1

@@ -63,6 +63,7 @@ def test_warm_caches_need_no_cold_cache_caveat():
         ("python /opt/bin/torchrun --nproc_per_node 8 train.py", True),
         ("deepspeed train.py -n 1", True),
         ("accelerate launch train.py", False),
+        ("python accelerate.d/train.py", False),
         ("srun ./app", False),
         ("srun app -n 4096", False),
         ("srun --exclusive ./app -n 4096", False),
