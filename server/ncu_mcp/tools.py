@@ -83,9 +83,13 @@ class Tool:
                 f"{code(error, 300)}.", "Check the path and its permissions."
             ) from error
         except Exception as error:
+            from ncu_mcp.faults import log_fault  # `logging` is slow to import
+
+            log_fault(self.name, error)
             raise NcuMcpError(
                 f"{self.name} met an unexpected {type(error).__name__}.",
-                "This is a fault in ncu-mcp: please report it with the input that caused it.",
+                "This is a fault in ncu-mcp: please report it with the input that caused it, "
+                "and the traceback on standard error.",
             ) from error
 
     def _validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
