@@ -1,0 +1,46 @@
+"""The SASS of our own kernels, as nvcc compiled them. Run this module to compile them again."""
+
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from ncu_mcp.model import Instruction, KernelCode
+from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES, Cubin
+from ncu_mcp.readers.native.nvdisasm import disassemble
+
+FOLDER = Path(__file__).resolve().parents[1] / "fixtures" / "kernels"
+ARCHITECTURES = ["sm_86", "sm_120"]
+
+
+@cache
+def listings(architecture):
+    """Each kernel's instructions, by its name."""
+    parts = (FOLDER / f"{architecture}.sass").read_text().split("\n\n")
+    return {lines[0]: lines[1:] for lines in map(str.splitlines, parts)}
+
+
+def code(kernel, architecture="sm_86"):
+    """A kernel by its name, or a list of instructions, as in a report with no counters for them."""
+    lines = enumerate(listings(architecture)[kernel] if isinstance(kernel, str) else kernel)
+    return KernelCode(tuple(Instruction(i * INSTRUCTION_BYTES, {}, text) for i, text in lines))
+
+
+def compile_listings(architecture):
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "kernels.cubin")
+        options = ["-cubin", f"-arch={architecture}", "-o", output]
+        subprocess.run(["nvcc", *options, FOLDER / "textbook.cu"], check=True)
+        cubin = Cubin(output.read_bytes())
+    parts = []
+    for name in sorted(cubin.functions):
+        texts = list(disassemble(cubin, {name: 0}).values())
+        while texts[-1] == "NOP":  # padding
+            texts.pop()
+        parts.append("\n".join([name, *texts]))
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    for architecture in ARCHITECTURES:
+        (FOLDER / f"{architecture}.sass").write_text(compile_listings(architecture))
