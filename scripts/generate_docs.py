@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules import RULES
-from ncu_mcp.analysis.rules.base import Rule
+from ncu_mcp.analysis.rules.base import Inquiry, Rule
+from ncu_mcp.model import Launch, LaunchInfo
 from ncu_mcp.render.text import table
 from ncu_mcp.tools import TOOLS, Tool
 
@@ -18,7 +20,10 @@ GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end generated -->)",
 
 
 def rule_entry(rule: Rule) -> str:
-    sections = ", ".join(dict.fromkeys(concept.section for concept in rule.needs))
+    # What a rule needs is whatever it asks of a launch that has nothing.
+    inquiry = Inquiry(Profile(Launch(LaunchInfo(index=0, kernel="", signature=""), {})))
+    rule.check(inquiry)
+    sections = ", ".join(dict.fromkeys(inquiry.missing_sections))
     text = inspect.cleandoc(rule.check.__doc__ or "")
     return f"### `{rule.id}`\n\n{text}\n\nKind: {rule.kind}. Needs: {sections}.\n"
 

@@ -11,6 +11,8 @@ ACTIVE = ".avg.pct_of_peak_sustained_active"
 BUSIEST = ".max.pct_of_peak_sustained_elapsed"
 SECTOR_BYTES = 32
 WARP_SIZE = 32
+LINE_BYTES = 128
+SCHEDULERS = 4  # in an SM
 
 SPEED_OF_LIGHT = "SpeedOfLight"
 LAUNCH_STATS = "LaunchStats"
@@ -45,6 +47,18 @@ CLOCK = _concept(
 ATOMIC_LOAD = _concept(
     SPEED_OF_LIGHT, "L2 atomic load", "lts__d_atomic_input_cycles_active" + ELAPSED
 )
+BUSIEST_ATOMIC_LOAD = _concept(
+    SPEED_OF_LIGHT, "busiest slice's atomic load", "lts__d_atomic_input_cycles_active" + BUSIEST
+)
+L1_WAVEFRONT_LOAD = _concept(
+    SPEED_OF_LIGHT, "L1 wavefront load", "l1tex__data_pipe_lsu_wavefronts" + ELAPSED
+)
+LOAD_STORE_LOAD = _concept(
+    SPEED_OF_LIGHT, "load/store instruction load", "sm__inst_executed_pipe_lsu" + ELAPSED
+)
+BARRIER_LOAD = _concept(
+    SPEED_OF_LIGHT, "barrier and constant load", "sm__inst_executed_pipe_adu" + ELAPSED
+)
 BUSIEST_SLICE = _concept(SPEED_OF_LIGHT, "busiest L2 slice", "lts__throughput" + BUSIEST)
 DRAM_CLOCK = _concept(SPEED_OF_LIGHT, "DRAM clock", "dram__cycles_elapsed.avg.per_second")
 
@@ -63,6 +77,7 @@ SHARED_CARVEOUT = _concept(LAUNCH_STATS, "shared carve-out", "launch__shared_mem
 USES_MPS = _concept(LAUNCH_STATS, "MPS", "launch__uses_mps")
 
 ACHIEVED_OCCUPANCY = _concept(OCCUPANCY, "achieved occupancy", "sm__warps_active" + ACTIVE)
+ACTIVE_WARPS = _concept(OCCUPANCY, "active warps per SM", "sm__warps_active.avg.per_cycle_active")
 THEORETICAL_OCCUPANCY = _concept(
     OCCUPANCY, "theoretical occupancy", "sm__maximum_warps_per_active_cycle_pct"
 )
@@ -138,20 +153,57 @@ def shared_by_access(what: Literal["bank_conflicts", "wavefronts"], access: Acce
     )
 
 
-GLOBAL_SECTORS = _concept(SOURCE_COUNTERS, "global sectors", "memory_l2_theoretical_sectors_global")
+# The later names are those of versions before 2021.
+GLOBAL_SECTORS = _concept(
+    SOURCE_COUNTERS,
+    "global sectors",
+    "memory_l2_theoretical_sectors_global",
+    "memory_l2_sectors_global",
+    "memory_l2_transactions_global",
+)
 IDEAL_SECTORS = _concept(
-    SOURCE_COUNTERS, "ideal global sectors", "memory_l2_theoretical_sectors_global_ideal"
+    SOURCE_COUNTERS,
+    "ideal global sectors",
+    "memory_l2_theoretical_sectors_global_ideal",
+    "memory_l2_sectors_global_ideal",
 )
 EXCESS_SECTORS = _concept(
-    SOURCE_COUNTERS, "excess sectors", "derived__memory_l2_theoretical_sectors_global_excessive"
+    SOURCE_COUNTERS,
+    "excess sectors",
+    "derived__memory_l2_theoretical_sectors_global_excessive",
+    "derived__memory_l2_sectors_global_excessive",
 )
-LOCAL_SECTORS = _concept(SOURCE_COUNTERS, "local sectors", "memory_l2_theoretical_sectors_local")
-SHARED_WAVEFRONTS = _concept(SOURCE_COUNTERS, "shared wavefronts", "memory_l1_wavefronts_shared")
+LOCAL_SECTORS = _concept(
+    SOURCE_COUNTERS,
+    "local sectors",
+    "memory_l2_theoretical_sectors_local",
+    "memory_l2_sectors_local",
+    "memory_l2_transactions_local",
+)
+TAG_REQUESTS = _concept(SOURCE_COUNTERS, "L1 tag requests", "memory_l1_tag_requests_global")
+SHARED_WAVEFRONTS = _concept(
+    SOURCE_COUNTERS,
+    "shared wavefronts",
+    "memory_l1_wavefronts_shared",
+    "memory_l1_sectors_shared",
+    "memory_shared_transactions",
+)
 IDEAL_WAVEFRONTS = _concept(
-    SOURCE_COUNTERS, "ideal shared wavefronts", "memory_l1_wavefronts_shared_ideal"
+    SOURCE_COUNTERS,
+    "ideal shared wavefronts",
+    "memory_l1_wavefronts_shared_ideal",
+    "memory_l1_sectors_shared_ideal",
 )
 EXCESS_WAVEFRONTS = _concept(
-    SOURCE_COUNTERS, "excess wavefronts", "derived__memory_l1_wavefronts_shared_excessive"
+    SOURCE_COUNTERS,
+    "excess wavefronts",
+    "derived__memory_l1_wavefronts_shared_excessive",
+    "derived__memory_l1_sectors_shared_excessive",
+)
+EXECUTED = _concept(SOURCE_COUNTERS, "warp instructions", "inst_executed")
+THREADS_ON = _concept(SOURCE_COUNTERS, "thread instructions", "thread_inst_executed_true")
+DIVERGENT = _concept(
+    SOURCE_COUNTERS, "divergent branches", "smsp__branch_targets_threads_divergent"
 )
 PC_SAMPLES = _concept(SOURCE_COUNTERS, "PC samples", "smsp__pcsamp_sample_count")
 UNIFORM_BRANCHES = _concept(
@@ -174,6 +226,11 @@ CYCLES_PER_ISSUE = _concept(
 )
 ACTIVE_THREADS = _concept(
     WARP_STATES, "active threads per warp", "smsp__thread_inst_executed_per_inst_executed.ratio"
+)
+LANES_ON = _concept(
+    WARP_STATES,
+    "threads per warp not predicated off",
+    "smsp__thread_inst_executed_pred_on_per_inst_executed.ratio",
 )
 
 
@@ -244,8 +301,12 @@ class Path(Enum):
     FP64 = auto()
     XU = auto()
     FMA = auto()
-    OTHER_PIPE = auto()
+    ALU = auto()
+    CONTROL = auto()
     ISSUE = auto()
+
+
+SHARED_BY_SMS = (Path.DRAM, Path.L2, Path.L2_ATOMIC, Path.HOT_SLICE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -346,7 +407,12 @@ COUNTERS = (
         "the FP64 pipe",
         "sm__pipe_fp64_cycles_active sm__inst_executed_pipe_fp64",
     ),
-    *_counters("math", Path.XU, "the special-function (XU) pipe", "sm__inst_executed_pipe_xu"),
+    *_counters(
+        "math",
+        Path.XU,
+        "the special-function (XU) pipe",
+        "sm__inst_executed_pipe_xu sm__pipe_xu_cycles_active",
+    ),
     *_counters(
         "math",
         Path.FMA,
@@ -356,20 +422,20 @@ COUNTERS = (
     ),
     *_counters(
         "math",
-        Path.OTHER_PIPE,
+        Path.ALU,
         "the integer and logic (ALU) pipe",
         "sm__pipe_alu_cycles_active sm__pipe_aluheavy_cycles_active",
     ),
     *_counters(
         "math",
-        Path.OTHER_PIPE,
+        Path.CONTROL,
         "the indexed-constant and branch-address (ADU) path",
         "sm__inst_executed_pipe_adu idc__request_cycles_active",
     ),
     *_counters(
-        "math", Path.OTHER_PIPE, "the branch (CBU) pipe", "sm__inst_executed_pipe_cbu_pred_on_any"
+        "math", Path.CONTROL, "the branch (CBU) pipe", "sm__inst_executed_pipe_cbu_pred_on_any"
     ),
-    *_counters("math", Path.OTHER_PIPE, "the uniform pipe", "sm__inst_executed_pipe_uniform"),
+    *_counters("math", Path.CONTROL, "the uniform pipe", "sm__inst_executed_pipe_uniform"),
     *_counters(
         "issue",
         Path.ISSUE,

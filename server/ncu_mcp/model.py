@@ -1,7 +1,7 @@
 """What every file format becomes. Frozen, and in base units (ns, byte, hz, %)."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -121,9 +121,6 @@ class KernelCode:
     sources: Mapping[str, str] = field(default_factory=dict)
     chain_problem: str | None = None  # why `frames` holds the innermost line only
     source_sizes: Mapping[str, int] = field(default_factory=dict)  # in bytes, when compiled
-    # Disassembly is slow, so a reader may put it off: this returns the code with its SASS.
-    disassemble: "Callable[[], KernelCode] | None" = field(default=None, compare=False)
-    makes_calls: bool = True  # False if it is known to have no subroutines
 
 
 @dataclass(frozen=True, slots=True)

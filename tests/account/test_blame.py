@@ -1,11 +1,11 @@
 import pytest
 
 from ncu_mcp.account.counters import STALL_PREFIX
+from ncu_mcp.account.measures import TIME
 from ncu_mcp.account.sass import parse_sass
 from ncu_mcp.model import Frame, Instruction, KernelCode
 from ncu_mcp.source.inlining import Owner, owner_of
-from ncu_mcp.source.measures import TIME
-from ncu_mcp.source.ranking import CodeProfile
+from tests.support.launches import by_line
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def blamed(*rows):
         named = {n if "memory_" in n else STALL_PREFIX + n: v for n, v in counters.items()}
         instructions.append(Instruction(16 * line, named, sass, (Frame("k.cu", line),)))
     collected = frozenset(name for instruction in instructions for name in instruction.counters)
-    ranking = CodeProfile(KernelCode(tuple(instructions), collected)).rank([TIME])
+    ranking = by_line(KernelCode(tuple(instructions), collected)).rank([TIME])
     return {line.frame.line: round(line.amount) for line in ranking.lines}
 
 

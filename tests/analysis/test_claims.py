@@ -115,7 +115,7 @@ def test_our_own_answers_pass(session, name):
     launch = group_kernels(session.reports.open(path).reader.report.launches)[0].typical.index
     diagnosis = api.diagnose(session, path, launch=launch)
     result = api.check_claims(session, path, render_diagnose(diagnosis), launch=launch)
-    assert result.ok == bool(diagnosis.evidence), result.claims
+    assert result.ok == bool(diagnosis.evidence or diagnosis.findings), result.claims
 
 
 def test_the_other_end_of_a_change_is_marked_unchecked(session):

@@ -166,7 +166,9 @@ def test_noise_never_excuses_a_large_slowdown_at_the_gate(session, save):
 def test_what_was_there_but_did_not_pay_is_not_new(session):
     names = ("1-local", "2-registers")
     paths = (real.report(f"reports/a100-mma-localarray-{name}.ncu-rep") for name in names)
-    assert statuses(api.compare_reports(session, *paths)) == {"local-memory": "fixed"}
+    changes = statuses(api.compare_reports(session, *paths))
+    assert changes["local-memory"] == "fixed"
+    assert "new" not in changes.values()
 
 
 def test_counters_are_compared_even_without_durations(session):

@@ -35,6 +35,11 @@ HOT = {"lts__t_sectors" + m.BUSIEST: 92.0}
         (HOT, {"l2": 50}, "latency"),
         (HOT | {m.GRID_SIZE: 2}, {"l2": 4}, "launch"),
         ({m.DURATION: 3000}, {}, "launch"),
+        ({m.GRID_SIZE: 97, m.WAVES: 0.97}, {}, "latency"),
+        ({m.GRID_SIZE: 60, m.WAVES: 0.6}, {}, "launch"),
+        ({"sm__pipe_xu_cycles_active" + m.ELAPSED: 80.0, m.COMPUTE_TOTAL: 80.0}, {}, "math"),
+        ({m.BUSIEST_ATOMIC_LOAD: 33.3}, IDLE | {"atomic": 2.8}, "l2"),
+        ({m.BUSIEST_ATOMIC_LOAD: 30.0}, {"atomic": 29, "dram": 88}, "dram"),
         ({m.COMPUTE_TOTAL: 85.0}, {}, "unknown"),
         ({m.ATOMIC_LOAD: None}, IDLE, "unknown"),
         ({}, IDLE, "latency"),
@@ -50,9 +55,8 @@ def test_limiter(values, loads, limiter):
     assert profile(values, **loads).limit.limiter == limiter
 
 
-def test_no_tensor_headroom_is_promised_where_the_counter_may_peak_at_half():
-    assert profile(tensor=48, gpu="NVIDIA GeForce RTX 4090").limit.limiter == "tensor"
-    assert profile(tensor=48, gpu="NVIDIA A100").limit.limiter == "latency"
+def test_half_of_the_tensor_peak_is_no_roof_on_any_chip():
+    assert profile(tensor=48, gpu="NVIDIA GeForce RTX 4090").limit.limiter == "latency"
 
 
 def test_an_idle_kernel_among_ranks_is_not_called_latency_bound():
@@ -90,8 +94,8 @@ def test_a_high_load_without_access_patterns_asks_for_them():
                 m.device("max_shared_memory_per_multiprocessor"): 167_936,
             },
             "shared memory",
-            "at most 40,960 bytes of shared memory per block",
-            50.0,
+            "blocks of 1024 threads and the same shared memory per block",
+            100.0,
         ),
         (
             {

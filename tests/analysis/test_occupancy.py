@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import pytest
 
 from ncu_mcp import metrics as m
+from ncu_mcp.account.residency import Block, Sm, read_block, read_sm, reported_limits
 from ncu_mcp.analysis.occupancy import Step, describe_occupancy, next_step
-from ncu_mcp.analysis.residency import Block, Sm, read_block, read_sm, reported_limits
 from ncu_mcp.model import Concept, Launch, LaunchInfo, Metric
 from tests.support import real
 from tests.support.launches import without

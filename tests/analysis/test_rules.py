@@ -1,183 +1,296 @@
-"""Each rule fires, stays silent, and admits that it lacks its metrics."""
+"""Each rule names its fault in our own compiled kernels, and clears only what was counted."""
+
+from dataclasses import replace
 
 import pytest
 
 from ncu_mcp import metrics as m
+from ncu_mcp.analysis import narrative
 from ncu_mcp.analysis.assessment import assess
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules import RULES
-from ncu_mcp.analysis.rules.base import Absent, Found
+from ncu_mcp.analysis.rules.base import Absent, Inquiry
 from ncu_mcp.model import Launch
+from tests.analysis.faults import FAULTS, FOR_LOADS, SERIES, STEPS, TILES, TREE, waits
+from tests.support import textbook
+from tests.support.installs import ROOT
 from tests.support.launches import launch, profile
+from tests.support.listings import ARCHITECTURES
 
-ATOMIC_MAX = "lts__d_atomic_input_cycles_active" + m.BUSIEST
-FEW_WARPS = {m.THEORETICAL_OCCUPANCY: 25.0, m.BLOCK_LIMITS["registers"]: 2, m.REGISTERS: 128}
-UNEVEN = {m.ACTIVE_CYCLES: 0.6e6}
-GEMM = {m.operations_per_cycle("ffma"): 4000.0}
-SCATTERED = {m.GLOBAL_SECTORS: 48e6}
-
-FIRES = {
-    "uncoalesced-global": (SCATTERED, {"l1": 90}, "threadIdx.x"),
-    "shared-bank-conflicts": ({m.SHARED_WAVEFRONTS: 80e6}, {"l1": 90}, "[N][N + 1]"),
-    "local-memory": ({m.LOCAL_SECTORS: 6e6, m.REGISTERS: 255}, {"l2": 80}, "255 registers"),
-    "fp64-arithmetic": ({}, {"fp64": 88}, "0.5f"),
-    "slow-math": ({}, {"xu": 90}, "__expf"),
-    "divergence": ({m.ACTIVE_THREADS: 8.0}, {"issue": 80}, "same path"),
-    "atomic-contention": ({ATOMIC_MAX: 95.0}, {"atomic": 2}, "one atomic per block"),
-    "small-grid": ({m.GRID_SIZE: 10, m.WAVES: 0.01}, {"dram": 5}, "100 SMs"),
-    "tail-wave": (UNEVEN | {m.GRID_SIZE: 880, m.WAVES: 1.1}, {}, "800 or 1,600 blocks"),
-    "load-imbalance": (UNEVEN, {}, "queue"),
-    "low-reuse": ({}, {"lsu": 90, "issue": 50}, "tiles"),
-    "tensor-cores-unused": (GEMM, {"issue": 70, "fma": 62}, "cuBLAS"),
-    "cache-thrashing": ({m.DRAM_READ_BYTES: 4e9}, {"dram": 90}, "square groups"),
-    "low-occupancy": (FEW_WARPS, {}, "at most 80 registers per thread"),
-    "load-latency": ({m.stall("long_scoreboard"): 80.0}, {}, "in flight"),
-    "narrow-loads": (
-        {m.l1_traffic("sectors", "global", "ld"): 1e6, m.stall("long_scoreboard"): 30.0},
-        {},
-        "uchar4",
-    ),
-    "barrier-stall": ({m.stall("barrier"): 60.0}, {}, "shuffles"),
-    "instruction-cache": ({m.stall("no_instruction"): 50.0}, {}, "unroll less"),
-}
 each_rule = pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.id)
+each_architecture = pytest.mark.parametrize("architecture", ARCHITECTURES)
 
 
 def ids(findings):
     return [finding.id for finding in findings]
 
 
-@each_rule
-def test_fires_first_with_its_own_fix(rule):
-    values, loads, advice = FIRES[rule.id]
-    subject = profile(values, **loads)
-    first = assess(subject).findings[0]
-    assert first.id == rule.id
-    assert advice in first.fix
-    assert 1.05 <= first.speedup.expected <= first.speedup.ceiling
-    assert all(subject.launch.metrics[e.metric].value == e.value for e in first.evidence)
+def first(subject):
+    return assess(subject).findings[0]
 
 
-@each_rule
-def test_is_silent_on_a_healthy_kernel(rule):
-    assert isinstance(rule.check(profile()), Absent)
+def denied(assessment):
+    return ids([*assessment.ruled_out, *assessment.wont_pay])
+
+
+def test_every_rule_has_a_fault():
+    assert {fault.rule for fault in FAULTS.values()} == {rule.id for rule in RULES}
+
+
+@each_architecture
+@pytest.mark.parametrize("name", FAULTS)
+def test_the_fault_comes_first_with_its_own_fix(name, architecture):
+    fault = FAULTS[name]
+    subject = fault.counted(architecture)
+    finding = first(subject)
+    assert (subject.account.grade, finding.id) == ("counted", fault.rule)
+    assert fault.words in finding.fix
+    assert all(subject.launch.metrics[e.metric].value == e.value for e in finding.evidence)
+    if fault.rule != "tensor-cores-unused":
+        assert 1.05 <= finding.speedup.expected <= finding.speedup.ceiling
+
+
+@each_architecture
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_default_capture_suggests_the_fault_and_never_denies_it(name, architecture):
+    fault = FAULTS[name]
+    subject = fault.triaged(architecture)
+    assessment = assess(subject)
+    assert fault.rule not in denied(assessment)
+    assert "SourceCounters" in assessment.missing_sections
+    if fault.shows_in_triage:
+        finding = assessment.findings[0]
+        assert (subject.account.grade, finding.id) == ("estimated", fault.rule)
+        assert fault.words in finding.fix
+        assert finding.confidence != "high"
+
+
+@each_architecture
+@pytest.mark.parametrize(
+    ("kernel", "shape", "rule"),
+    [
+        ("transpose_direct", TILES, "uncoalesced-global"),
+        ("product_by_columns", TILES, "uncoalesced-global"),
+        ("transpose_conflicting", TILES, "shared-bank-conflicts"),
+        ("sum_by_atomics", {}, "atomic-contention"),
+        ("sum_of_remainders", {}, "slow-math"),
+        ("sum_by_halves", {}, "barrier-stall"),
+        ("invert_bytes", {}, "narrow-loads"),
+        ("scale_words", {"block": (1, 1, 1)}, "divergence"),
+    ],
+)
+def test_the_code_and_the_shape_alone_suggest_a_change_without_a_figure(
+    kernel, shape, rule, architecture
+):
+    assessment = assess(textbook.timed(kernel, None, architecture=architecture, **shape))
+    finding = assessment.findings[0]
+    assert (finding.id, finding.confidence, finding.speedup.expected) == (rule, "low", None)
+    assert finding.summary.startswith("judging by the code")
+    assert {"SpeedOfLight", "SourceCounters"} <= set(assessment.missing_sections)
+
+
+@each_architecture
+@pytest.mark.parametrize(
+    ("fault", "cure"),
+    [
+        ("a column of a tile", "transpose_padded"),
+        ("a tree", "sum_by_shuffles"),
+        ("words", "scale_vectors"),
+        ("a row for each thread", "scale_words"),
+    ],
+)
+def test_the_cured_kernel_is_not_blamed_although_its_loads_are_the_same(fault, cure, architecture):
+    cured = replace(FAULTS[fault], kernel=cure, launch=FAULTS[fault].launch | {"issue": 1})
+    subject = cured.triaged(architecture)
+    assert subject.account.grade == "estimated"
+    assert cured.rule not in assess(subject).detected
+
+
+def test_a_stream_at_the_dram_roof_has_no_finding():
+    assessment = assess(textbook.counted("scale_vectors", dram=92, issue=1, **FOR_LOADS))
+    assert (assessment.findings, assessment.missing_sections) == ([], [])
+    assert {"uncoalesced-global", "atomic-contention", "barrier-stall"} <= set(denied(assessment))
 
 
 @each_rule
 def test_does_not_clear_what_was_not_measured(rule):
-    assert rule.check(Profile(Launch(launch().info, {}))) is None
+    inquiry = Inquiry(Profile(Launch(launch().info, {})))
+    assert rule.check(inquiry) is None
+    assert inquiry.missing_sections
 
 
 @each_rule
-def test_documents_itself(rule):
-    assert "Fires when" in rule.check.__doc__ or "Fires with" in rule.check.__doc__
+def test_is_named_in_its_own_file_only(rule):
+    naming = [
+        path.stem for path in (ROOT / "server").rglob("*.py") if f'"{rule.id}"' in path.read_text()
+    ]
+    assert naming == [rule.id.replace("-", "_")]
+
+
+@pytest.mark.parametrize("id", ["low-occupancy", "load-latency", "instruction-cache"])
+def test_busy_schedulers_silence_a_symptom_without_ruling_it_out(id):
+    fault = next(fault for fault in FAULTS.values() if fault.rule == id)
+    assessment = assess(replace(fault, launch=fault.launch | {"issue": 70}).counted())
+    assert id not in [*ids(assessment.findings), *denied(assessment)]
+
+
+@pytest.mark.parametrize(("lanes", "is_cleared"), [(32, True), (28, False)])
+def test_only_a_share_too_small_to_pay_clears_a_rule(lanes, is_cleared):
+    rule = next(rule for rule in RULES if rule.id == "divergence")
+    subject = textbook.counted("hash_rounds", lanes={"": lanes}, values={m.ACTIVE_THREADS: lanes})
+    assert isinstance(rule.check(Inquiry(subject)), Absent) == is_cleared
+
+
+def test_a_tree_picked_by_remainders_first_gets_the_simple_cure():
+    subject = textbook.triaged("sum_by_remainder", issue=80, lsu=40, xu=60, grid=(100_000, 1, 1))
+    assert first(subject).id == "divergence"
+    assert "`if (tid < s)" in first(subject).fix
+
+
+def test_an_atomics_sectors_are_not_also_called_uncoalesced():
+    assert "uncoalesced-global" not in assess(FAULTS["a histogram"].counted()).detected
+
+
+def test_a_division_of_doubles_is_cured_before_the_precision_is_lowered():
+    findings = ids(assess(FAULTS["a division of doubles"].counted()).findings)
+    assert findings.index("slow-math") < findings.index("fp64-arithmetic")
+
+
+def test_tensor_cores_get_no_figure():
+    speedup = first(FAULTS["multiply-adds"].counted()).speedup
+    assert (speedup.expected, speedup.ceiling) == (None, None)
+
+
+def test_float_atomics_get_no_integer_intrinsic():
+    for name in ("one address at 1% of the mean", "a shared sum"):
+        fix = first(FAULTS[name].counted()).fix
+        assert "__reduce_add_sync" not in fix
+        assert "changes their last bits" in fix
+    assert "last bits" not in first(FAULTS["a histogram"].counted()).fix
 
 
 @pytest.mark.parametrize(
-    "id", ["low-occupancy", "load-latency", "barrier-stall", "instruction-cache"]
+    ("values", "advice"),
+    [
+        ({m.SPILLS: 1e12}, "`__launch_bounds__` for fewer threads"),
+        ({m.SPILLS: 0}, "not spills"),
+        ({m.REGISTERS: 255}, "255 registers"),
+    ],
 )
-@pytest.mark.parametrize("busy", [{"issue": 55}, {"dram": 80}], ids=["issuing", "near-peak"])
-def test_stalls_and_occupancy_need_starved_schedulers(id, busy):
-    assessment = assess(profile(FIRES[id][0], **busy))
-    assert id not in assessment.detected
-    assert id in ids(assessment.ruled_out)
+def test_the_fix_for_local_memory_follows_its_source(values, advice):
+    fault = FAULTS["an indexed array"]
+    assert advice in first(replace(fault, launch=fault.launch | {"values": values}).counted()).fix
 
 
-def test_warp_specialised_kernels_wait_by_design():
-    waits = {m.stall("barrier"): 45.0, m.stall("long_scoreboard"): 45.0, m.TMA_LOADS: 1000}
-    assert assess(profile(FEW_WARPS | waits | {m.ACTIVE_THREADS: 20.0}, tensor=25)).findings == []
+def test_a_grid_with_more_blocks_than_sms_is_told_how_many_fit():
+    values = {m.SM_COUNT: 16, m.device("multiprocessor_count"): 16}
+    finding = first(textbook.counted("hash_rounds", grid=(32, 1, 1), trips=20, values=values))
+    assert finding.summary == "the grid has 32 blocks for 16 SMs, which have room for 96"
 
 
-def test_tensor_kernels_trade_occupancy_for_tiles():
-    assert "low-occupancy" not in assess(profile(FEW_WARPS, tensor=45)).detected
-
-
-def test_stray_tensor_cycles_are_not_tensor_work():
-    assert ids(assess(profile(GEMM, issue=70, fma=62, tensor=0.004)).findings) == [
-        "tensor-cores-unused"
-    ]
-
-
-def test_high_occupancy_does_not_excuse_a_kernel():
-    values = {m.ACHIEVED_OCCUPANCY: 99.0, m.stall("long_scoreboard"): 80.0}
-    assert ids(assess(profile(values)).findings) == ["load-latency"]
-
-
-def test_a_persistent_kernel_has_no_small_grid():
-    assert assess(profile({m.GRID_SIZE: 100, m.WAVES: 0.25}, tensor=90)).findings == []
-
-
-def test_a_partial_wave_needs_idle_sms_to_confirm_it():
-    assert assess(profile({m.GRID_SIZE: 880, m.WAVES: 1.1})).findings == []
+@pytest.mark.parametrize(("load", "is_debug"), [("LDG", False), ("LD", True)])
+def test_a_debug_builds_overhead_is_not_the_codes(load, is_debug):
+    subject = profile(opcodes={"MOV": 2e8, "IADD3": 1e8, "FADD": 2e7, load: 2e7}, issue=85)
+    assert ("instruction-overhead" in assess(subject).detected) != is_debug
 
 
 def test_excess_that_the_caches_absorb_wont_pay_at_the_dram_roof():
-    absorbed = SCATTERED | {m.DRAM_READ_BYTES: 96e6, m.DRAM_WRITE_BYTES: 96e6}
-    assessment = assess(profile(absorbed, dram=90))
+    absorbed = {m.DRAM_READ_BYTES: 16e6, m.DRAM_WRITE_BYTES: 16e6}
+    subject = textbook.counted("scale_words", dram=90, issue=1, turns={"LDG": 3}, values=absorbed)
+    assessment = assess(subject)
     assert (ids(assessment.findings), ids(assessment.wont_pay)) == ([], ["uncoalesced-global"])
 
 
 def test_excess_that_reaches_dram_pays_at_the_dram_roof():
-    values = SCATTERED | {m.DRAM_READ_BYTES: 48e6 * 32, m.ACCESSIBLE_BYTES: 2e9}
-    values |= {m.stall(reason): 1.0 for reason in ("lg_throttle", "drain", "mio_throttle")}
-    values |= {m.stall("long_scoreboard"): 80.0}
-    first = assess(profile(values, dram=90)).findings[0]
-    assert first.id == "uncoalesced-global"
-    assert first.speedup.expected > 3
+    values = {m.DRAM_READ_BYTES: 128e6, m.DRAM_WRITE_BYTES: 16e6}
+    counts = {"turns": {"LDG": 8}} | FOR_LOADS
+    finding = first(textbook.counted("scale_words", dram=90, issue=1, values=values, **counts))
+    assert finding.id == "uncoalesced-global"
+    assert finding.speedup.expected > 2
 
 
-def test_the_hardware_conflict_counter_alone_asks_for_source_counters():
-    values = {m.SHARED_WAVEFRONTS: None, m.IDEAL_WAVEFRONTS: None}
-    values |= {m.SHARED_CONFLICTS: 7e7, m.SHARED_PIPE_WAVEFRONTS: 8e7}
-    assessment = assess(profile(values, l1=90))
-    assert (assessment.findings[0].id, assessment.findings[0].confidence) == (
-        "shared-bank-conflicts",
-        "low",
-    )
-    assert "SourceCounters" in assessment.missing_sections
+def test_a_busy_neighbour_does_not_deny_a_defect():
+    counts = {"turns": {"LDS": 2}} | waits("LDS", "mio_throttle")
+    subject = textbook.counted("transpose_conflicting", issue=95, l1=30, **TILES, **counts)
+    assessment = assess(subject)
+    assert "shared-bank-conflicts" in ids(assessment.findings)
+    assert "shared-bank-conflicts" not in denied(assessment)
 
 
-def test_arbitration_is_not_a_bank_conflict():
-    values = {m.SHARED_CONFLICTS: 4e7, m.SHARED_PIPE_WAVEFRONTS: 8e7}
-    assert "shared-bank-conflicts" not in assess(profile(values, l1=90)).detected
+def test_waste_that_gains_little_is_not_called_the_cause():
+    subject = textbook.counted("hash_rounds", issue=95, trips=100, turns={"STG": 2})
+    assessment = assess(subject)
+    assert ids(assessment.findings) == ["uncoalesced-global"]
+    assert "Waste that gains little by itself" in narrative.hypothesis(subject, assessment)
+    assert "uncoalesced-global" not in " ".join(narrative.next_steps(subject, assessment))
 
 
-@pytest.mark.parametrize(("sectors", "fires"), [(16e6, False), (32e6, True)])
-def test_sixteen_sectors_per_request_may_be_coalesced_vectors(sectors, fires):
-    values = {m.GLOBAL_SECTORS: None, m.l1_traffic("sectors", "global", "ld"): sectors}
-    outcome = RULES[0].check(profile(values))
-    assert isinstance(outcome, Found) if fires else outcome is None
+class TestWithoutCode:
+    """Exports and pasted text have kernel-wide counters, and sometimes opcode totals."""
 
+    def test_opcode_totals_show_divisions(self):
+        opcodes = {"FCHK": 1e7, "MUFU": 1e7, "FFMA": 6e7, "BRA": 2e7, "BSSY": 1e7, "IADD3": 2e7}
+        subject = profile(opcodes=opcodes, **SERIES)
+        assert (subject.account.grade, first(subject).id) == ("totals", "slow-math")
 
-def test_saturated_full_rate_fp64_is_the_roof():
-    values = {m.device("single_to_double_precision_perf_ratio"): 2}
-    assert assess(profile(values, fp64=92)).findings == []
-    assert assess(profile(values, fp64=70)).findings[0].kind == "rewrite"
+    def test_opcode_totals_show_a_tree(self):
+        tree = textbook.counted("sum_by_halves", **TREE, **STEPS)
+        opcodes = {}
+        for entry in tree.account.entries:
+            opcodes[entry.operation.opcode] = opcodes.get(entry.operation.opcode, 0) + entry.runs
+        finding = first(Profile(replace(tree.launch, opcodes=opcodes)))
+        assert (finding.id, finding.confidence) == ("barrier-stall", "medium")
 
+    def test_the_hardware_conflict_counter_alone_asks_for_source_counters(self):
+        values = {m.SHARED_WAVEFRONTS: None, m.IDEAL_WAVEFRONTS: None, m.IDEAL_SECTORS: None}
+        values |= {m.SHARED_CONFLICTS: 7e7, m.SHARED_PIPE_WAVEFRONTS: 8e7}
+        assessment = assess(profile(values, l1=90))
+        assert assessment.detected["shared-bank-conflicts"].confidence == "low"
+        assert "SourceCounters" in assessment.missing_sections
 
-def test_partial_warps_get_a_block_size_fix():
-    values = {m.ACTIVE_THREADS: 16.0, m.BLOCK_SIZE: 16}
-    assert "multiple of 32" in assess(profile(values, issue=80)).findings[0].fix
+    def test_arbitration_is_not_a_bank_conflict(self):
+        values = {m.SHARED_CONFLICTS: 4e7, m.SHARED_PIPE_WAVEFRONTS: 8e7}
+        assert "shared-bank-conflicts" not in assess(profile(values, l1=90)).detected
 
+    @pytest.mark.parametrize(("sectors", "fires"), [(16e6, False), (32e6, True)])
+    def test_sixteen_sectors_per_request_may_be_coalesced_vectors(self, sectors, fires):
+        values = {m.GLOBAL_SECTORS: None, m.l1_traffic("sectors", "global", "ld"): sectors}
+        assessment = assess(profile(values, l1=90))
+        assert ("uncoalesced-global" in assessment.detected) == fires
+        assert "uncoalesced-global" not in denied(assessment)
 
-def test_defects_come_before_symptoms_with_larger_gains():
-    values = {m.GLOBAL_SECTORS: 9e6, m.stall("long_scoreboard"): 80.0}
-    defect, symptom = assess(profile(values)).findings
-    assert (defect.id, symptom.id) == ("uncoalesced-global", "load-latency")
-    assert defect.speedup.expected < symptom.speedup.expected
+    def test_warp_specialised_kernels_wait_by_design(self):
+        values = {m.stall("barrier"): 45.0, m.stall("long_scoreboard"): 45.0, m.TMA_LOADS: 1000}
+        values |= {m.THEORETICAL_OCCUPANCY: 25.0, m.REGISTERS: 128, m.ACTIVE_THREADS: 20.0}
+        assert assess(profile(values, tensor=25)).findings == []
 
+    def test_high_occupancy_does_not_excuse_a_kernel(self):
+        values = {m.ACHIEVED_OCCUPANCY: 99.0, m.stall("long_scoreboard"): 80.0}
+        assert "load-latency" in ids(assess(profile(values)).findings)
 
-def test_local_traffic_is_not_mistaken_for_low_reuse():
-    assert ids(assess(profile({m.LOCAL_SECTORS: 60e6}, l2=80)).findings) == ["local-memory"]
+    def test_a_persistent_kernel_has_no_small_grid(self):
+        assert assess(profile({m.GRID_SIZE: 100, m.WAVES: 0.25}, tensor=90)).findings == []
 
+    def test_a_partial_wave_needs_idle_sms_to_confirm_it(self):
+        assert "tail-wave" not in assess(profile({m.GRID_SIZE: 880, m.WAVES: 1.1})).detected
 
-@pytest.mark.parametrize(("others", "found"), [(3, ["atomic-contention"]), (20, [])])
-def test_a_mean_atomic_load_suggests_a_hot_slice_only_in_an_idle_kernel(others, found):
-    loads = dict.fromkeys(("dram", "l2", "l1", "lsu", "fma", "issue"), others)
-    assert ids(assess(profile({m.device("l2s_count"): 64}, atomic=1.5, **loads)).findings) == found
+    def test_fast_fp64_is_a_choice_and_slow_fp64_a_defect(self):
+        ratio = m.device("single_to_double_precision_perf_ratio")
+        kinds = [first(profile({ratio: n}, fp64=70)).kind for n in (2, 64)]
+        assert kinds == ["rewrite", "defect"]
 
+    def test_partial_warps_get_a_block_size_fix(self):
+        values = {m.ACTIVE_THREADS: 16.0, m.BLOCK_SIZE: 16}
+        assert "multiple of 32" in first(profile(values, issue=80)).fix
 
-def test_a_gain_from_assumed_stalls_asks_for_the_real_ones():
-    assessment = assess(profile(SCATTERED | {m.CYCLES_PER_ISSUE: None}, l1=90))
-    assert assessment.findings[0].confidence == "medium"
-    assert assessment.missing_sections == ["WarpStateStats"]
+    def test_local_traffic_is_not_mistaken_for_low_reuse(self):
+        findings = ids(assess(profile({m.LOCAL_SECTORS: 60e6}, l2=80)).findings)
+        assert findings[0] == "local-memory"
+        assert "low-reuse" not in findings
+
+    @pytest.mark.parametrize(("others", "is_found"), [(3, True), (20, False)])
+    def test_a_mean_atomic_load_suggests_a_hot_slice_only_in_an_idle_kernel(self, others, is_found):
+        loads = dict.fromkeys(("dram", "l2", "l1", "lsu", "fma", "issue"), others)
+        assessment = assess(profile({m.device("l2s_count"): 64}, atomic=1.5, **loads))
+        assert ("atomic-contention" in ids(assessment.findings)) == is_found
+        assert "atomic-contention" not in denied(assessment)

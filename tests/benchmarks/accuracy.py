@@ -1,15 +1,21 @@
 """Score diagnoses, verdicts and gain estimates against the corpus's cases.
 
-Run: python -m tests.benchmarks.accuracy
+Run: python -m tests.benchmarks.accuracy [ORIGINALS]
+ORIGINALS is a folder of the complete reports, whose `fixes/` has the before/after pairs.
 """
 
+import asyncio
 import json
 import statistics
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from ncu_mcp import api
 from ncu_mcp.analysis.ncu_estimates import estimate_for
 from ncu_mcp.session import Session
+from tests.benchmarks import fixes
+from tests.benchmarks.fixes import error
 from tests.support import real
 
 
@@ -30,10 +36,6 @@ def faults(case, diagnosis):
         f"caveats are {caveats}": set(case.get("caveats", ())) <= set(caveats),
     }
     return [fault for fault, holds in checks.items() if not holds]
-
-
-def error(estimate, real_gain):
-    return max(estimate / real_gain, real_gain / estimate) - 1
 
 
 @dataclass
@@ -105,3 +107,5 @@ def main():
 
 if __name__ == "__main__":
     main()
+    for originals in sys.argv[1:]:
+        asyncio.run(fixes.main(Path(originals)))

@@ -56,9 +56,9 @@ def survey(session, paths):
         reader = session.reports.open(str(path)).reader
         indexes = {info.signature: info.index for info in reader.report.launches}.values()
         size, index = max((len(reader.code(index).instructions), index) for index in indexes)
-        if size:
+        if size and reader.code(index).collected:
             kernels.append((size, index, path))
-            shares += filter(None, [traced_shares(reader.code(index).disassemble())])
+            shares += filter(None, [traced_shares(reader.code(index))])
     for label, column in zip(("traced", "methods agree"), zip(*shares, strict=True), strict=True):
         median, least = statistics.median(column), min(column)
         print(f"{label}: median {median:.1%}, least {least:.1%}, of {len(column)} kernels")

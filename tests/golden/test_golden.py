@@ -33,7 +33,6 @@ def report(name, kind):
 
 def without_code(reply, code):
     """NVIDIA's source and SASS are not ours to commit. Bare names and line numbers stay."""
-    code = code.disassemble() if code.disassemble else code
     theirs = [*code.sources.values(), *(i.sass or "" for i in code.instructions)]
     squeezed = "".join("".join(theirs).split())
 

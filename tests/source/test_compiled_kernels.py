@@ -6,15 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ncu_mcp.account.counters import STALL_PREFIX
+from ncu_mcp.account.measures import TIME
+from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.readers.native.cubin import Cubin
 from ncu_mcp.readers.native.nvdisasm import find_nvdisasm
-from ncu_mcp.source.measures import BY_FINDING, TIME
-from ncu_mcp.source.ranking import CodeProfile
 from tests.source.compiled import ARCHITECTURES, KERNELS, LINE, cubin, kernel
+from tests.support.launches import by_line
 
 pytestmark = pytest.mark.parametrize("architecture", ARCHITECTURES)
 both_methods = pytest.mark.parametrize("as_text", [False, True], ids=["scoreboards", "registers"])
-EXCESS = "derived__memory_l2_theoretical_sectors_global_excessive"
+BY_FINDING = {rule.id: rule.blames for rule in RULES}
+SECTORS = "memory_l2_theoretical_sectors_global"
+SCATTERED = {SECTORS: 12, SECTORS + "_ideal": 4}
 
 
 def stall(reason, opcode, line=None):
@@ -26,7 +29,7 @@ def stall(reason, opcode, line=None):
 
 
 def ranked(code, measures=(TIME,)):
-    return [line.frame.line for line in CodeProfile(code).rank(measures).lines]
+    return [line.frame.line for line in by_line(code).rank(measures).lines]
 
 
 @both_methods
@@ -40,13 +43,13 @@ def test_a_wait_goes_round_the_loop_to_a_later_load(architecture, as_text):
     counters = stall("long_scoreboard", "FFMA", "carried-use")
     code = kernel(architecture, "pipelined", counters, as_text=as_text)
     assert ranked(code) == [LINE["carried-load"]]
-    (wait,) = CodeProfile(code).waits_on(CodeProfile(code).rank([TIME]).lines[0].frame)
+    (wait,) = by_line(code).waits_on(by_line(code).rank([TIME]).lines[0].frame)
     assert (wait.victim.line, wait.cause, wait.is_guess) == (LINE["carried-use"], "load", False)
 
 
 def test_a_drain_goes_to_the_stores_and_a_split_is_a_guess(architecture):
     assert ranked(kernel(architecture, "quad", stall("drain", "EXIT"))) == [LINE["quad-store"]]
-    profile = CodeProfile(kernel(architecture, "counts", stall("drain", "EXIT")))
+    profile = by_line(kernel(architecture, "counts", stall("drain", "EXIT")))
     lines = profile.rank([TIME]).lines
     assert [line.amount for line in lines] == [50, 50]
     assert all(profile.waits_on(line.frame)[0].is_guess for line in lines)
@@ -67,14 +70,14 @@ def test_a_barrier_stall_goes_to_the_barrier(architecture):
 
 def test_consecutive_calls_of_one_toolkit_function_keep_their_own_lines(architecture):
     code = kernel(architecture, "counts", lambda _: {"thread_inst_executed_true": 32})
-    lines = CodeProfile(code).rank(BY_FINDING["atomic-contention"]).lines
+    lines = by_line(code).rank(BY_FINDING["atomic-contention"]).lines
     assert [line.frame.line for line in lines] == [LINE["first-atomic"], LINE["second-atomic"]]
     assert all(line.parts[0].placement.chain[0].file.endswith(".hpp") for line in lines)
 
 
 def test_a_helper_keeps_its_own_index_and_a_bare_wrapper_charges_its_caller(architecture):
-    code = kernel(architecture, "helpers", lambda i: {EXCESS: 8} if "LDG" in i.sass else {})
-    helper, *callers = CodeProfile(code).rank(BY_FINDING["uncoalesced-global"]).lines
+    code = kernel(architecture, "helpers", lambda i: SCATTERED if "LDG" in i.sass else {})
+    helper, *callers = by_line(code).rank(BY_FINDING["uncoalesced-global"]).lines
     assert helper.frame.line == LINE["column"]
     sites = {part.placement.callers[0].line for part in helper.parts}
     assert sites <= {LINE["first-column"], LINE["second-column"]}
@@ -82,14 +85,14 @@ def test_a_helper_keeps_its_own_index_and_a_bare_wrapper_charges_its_caller(arch
 
 
 def test_a_returned_conversion_and_a_division_routine_go_to_their_callers(architecture):
-    code = kernel(architecture, "doubles")
+    code = kernel(architecture, "doubles", lambda i: {SECTORS: 1} if ".U8" in i.sass else {})
     assert ranked(code, BY_FINDING["fp64-arithmetic"]) == [LINE["divide"], LINE["widen-call"]]
     assert ranked(code, BY_FINDING["narrow-loads"]) == [LINE["widen"]]
 
 
 @pytest.mark.parametrize(
     ("finding", "line"),
-    [("narrow-loads", "narrow"), ("slow-math", "sine"), ("local-memory", "spill")],
+    [("slow-math", "sine"), ("local-memory", "spill")],
 )
 def test_findings_that_are_counted_by_opcode(architecture, finding, line):
     lines = ranked(kernel(architecture, "mixed"), BY_FINDING[finding])

@@ -4,16 +4,19 @@ from pathlib import Path
 
 import pytest
 
+from ncu_mcp.analysis.rules import RULES
+from ncu_mcp.api.profiles import load_profile
 from ncu_mcp.api.source import finding_lines, map_to_source
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.readers.native import nvdisasm
 from ncu_mcp.render.markdown.source import render_map_to_source
 from ncu_mcp.render.text import REPLY_BUDGET
 from ncu_mcp.session import Session
-from ncu_mcp.source.measures import BY_FINDING, PROPERTY_OF
-from tests.support import real
+from tests.support import real, thin
 from tests.support.client import call_error, call_json, call_text, connect
 
+BY_FINDING = [rule.id for rule in RULES if rule.blames]
+PROPERTY_OF = [*(rule.id for rule in RULES if not rule.blames), "debug-build"]
 ADD = "nvidia:addConstDouble3.ncu-rep"
 TRANSPOSE = "nvidia:transposeCoalesced.ncu-rep"
 SOBEL = "nvidia:sobelDouble.ncu-rep"
@@ -144,11 +147,9 @@ def test_an_export_without_lines_is_not_blamed_on_the_build(mapped, tmp_path):
 
 
 @pytest.mark.parametrize("finding", PROPERTY_OF)
-def test_a_property_of_the_launch_falls_back_to_time(session, mapped, finding):
+def test_a_property_of_the_launch_falls_back_to_time(mapped, finding):
     result = mapped(ADD, finding=finding)
     assert (caveat_ids(result), result.lines) == (["no-line-of-its-own"], mapped(ADD).lines)
-    opened = session.reports.open(real.report(ADD))
-    assert finding_lines(session, opened, 0, [finding], None) == {finding: []}
 
 
 def test_a_finding_that_is_absent_says_so(mapped):
@@ -162,7 +163,9 @@ def test_a_finding_that_is_absent_says_so(mapped):
 @pytest.mark.parametrize("report", [ADD, TRANSPOSE, SOBEL])
 def test_diagnose_gets_the_same_lines(session, mapped, tmp_path, report):
     opened = session.reports.open(real.report(report))
-    for finding, brief in finding_lines(session, opened, 0, [*BY_FINDING], str(tmp_path)).items():
+    for finding, brief in finding_lines(
+        session, load_profile(session, opened, 0), [*BY_FINDING], str(tmp_path)
+    ).items():
         full = mapped(report, finding=finding).lines
         assert bool(brief) == bool(full)
         assert [(b.line, b.share) for b in brief] == [(f.line, f.share) for f in full[: len(brief)]]
@@ -174,7 +177,9 @@ def test_an_edit_to_the_checkout_is_seen_at_once(session, mapped, tmp_path):
     file = tmp_path / ADD_FILE
 
     def first():
-        found = finding_lines(session, opened, 0, ["uncoalesced-global"], str(tmp_path))
+        found = finding_lines(
+            session, load_profile(session, opened, 0), ["uncoalesced-global"], str(tmp_path)
+        )
         return found["uncoalesced-global"][0]
 
     file.write_text(text + "//\n")
@@ -231,6 +236,26 @@ def test_no_line_info(session, mapped, tmp_path):
     assert result.hot_sass[0].text.startswith(("LDG", "STG"))
     assert [(found.file, found.line) for found in result.definitions] == [("add.cu", 50)]
     assert "-lineinfo" in result.caveats[0].message
+
+
+def test_a_report_with_only_the_code_gives_an_estimated_line(mapped, tmp_path):
+    triage = thin.cut_down(real.report(TRANSPOSE), tmp_path / "triage.ncu-rep", thin.is_triage)
+    result = mapped(Path(triage), finding="shared-bank-conflicts")
+    assert [(line.line, line.counters) for line in result.lines] == [(95, {})]
+    assert (result.formula, caveat_ids(result)) == (
+        "estimated from the code",
+        ["no-source-counters"],
+    )
+    assert "SourceCounters" in result.next_capture.argv
+    # An estimate can't clear a cause, or say where the time goes.
+    for finding in (None, "fp64-arithmetic"):
+        assert mapped(Path(triage), finding=finding).ranked_by is None
+
+
+def test_opcodes_without_sass_are_not_called_absent(mapped):
+    result = mapped("reports/v100-2019-spmv-full.nsight-cuprof-report", finding="fp64-arithmetic")
+    assert "No instruction has" not in render_map_to_source(result)
+    assert "holds no SASS" in result.caveats[0].message
 
 
 def test_no_counters_gives_the_capture(mapped):

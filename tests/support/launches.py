@@ -4,8 +4,10 @@ import csv
 from dataclasses import replace
 
 from ncu_mcp import metrics as m
+from ncu_mcp.account.account import Account
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.model import Concept, Launch, LaunchInfo, Metric
+from ncu_mcp.source.ranking import CodeProfile
 
 _COUNTERS = {
     "dram": ("gpu__dram_throughput", m.MEMORY_TOTAL),
@@ -20,10 +22,10 @@ _COUNTERS = {
     "issue": ("sm__issue_active", m.COMPUTE_TOTAL),
 }
 _QUIET = {"dram": 20, "l2": 15, "l1": 15, "lsu": 10, "fma": 8, "issue": 20}
-_STALLS = ("long_scoreboard", "barrier", "no_instruction")
+_STALLS = {"long_scoreboard": 10.0, "barrier": 10.0, "no_instruction": 1.0, "wait": 20.0}
 
 # A 1 ms kernel that fills 100 SMs, with nothing wrong and nothing busy.
-_HEALTHY = {
+HEALTHY = {
     m.DURATION: 1e6,
     m.CLOCK: 1e9,
     m.ELAPSED_CYCLES: 1e6,
@@ -34,6 +36,7 @@ _HEALTHY = {
     m.WAVES: 20.0,
     m.SM_COUNT: 100,
     m.REGISTERS: 32,
+    m.ACHIEVED_OCCUPANCY: 90.0,
     m.THEORETICAL_OCCUPANCY: 100.0,
     m.BLOCK_LIMITS["warp slots"]: 8,
     m.BLOCK_LIMITS["registers"]: 8,
@@ -55,7 +58,7 @@ _HEALTHY = {
     m.operations_per_cycle("ffma"): 100.0,
     m.operations_per_cycle("fadd"): 50.0,
     m.operations_per_cycle("fmul"): 50.0,
-    **{m.stall(reason): 10.0 for reason in _STALLS},
+    **{m.stall(reason): share for reason, share in _STALLS.items()},
 }
 
 
@@ -65,7 +68,7 @@ def _name(key):
 
 def launch(values=None, *, gpu="NVIDIA A100", index=0, kernel="kernel", opcodes=None, **loads):
     """`loads` are percentages of peak; `values` maps concepts or names to values, None to omit."""
-    figures = dict(_HEALTHY)
+    figures = dict(HEALTHY)
     for unit, percent in (dict.fromkeys(_COUNTERS, 0) | _QUIET | loads).items():
         stem, total = _COUNTERS[unit]
         figures[stem + m.ELAPSED] = float(percent)
@@ -86,6 +89,10 @@ def launch(values=None, *, gpu="NVIDIA A100", index=0, kernel="kernel", opcodes=
 
 def profile(values=None, **options):
     return Profile(launch(values, **options))
+
+
+def by_line(code):
+    return CodeProfile(Account(Launch(LaunchInfo(index=0, kernel="k", signature="k"), {}), code))
 
 
 def without(original, names):

@@ -5,12 +5,11 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from ncu_mcp.account import counters
-from ncu_mcp.account.flow import Flow
-from ncu_mcp.account.sass import Kind, Operation
+from ncu_mcp.account.flow import Flow, Loop
+from ncu_mcp.account.sass import GLOBAL, SHARED, Kind, Operation
 
-_GLOBAL: tuple[Kind, ...] = ("load", "store", "atomic", "local access")
-_SHARED: tuple[Kind, ...] = ("shared load", "shared store", "shared atomic")
-_MEMORY_QUEUE: tuple[Kind, ...] = (*_SHARED, "warp exchange", "special function")
+_GLOBAL: tuple[Kind, ...] = (*GLOBAL, "local access")
+_MEMORY_QUEUE: tuple[Kind, ...] = (*SHARED, "warp exchange", "special function")
 # Fixed-latency instructions use no scoreboard, so they never cause a scoreboard stall.
 _NO_SCOREBOARD: tuple[Kind, ...] = ("instruction", "branch")
 # A stalled warp is sampled at its next instruction.
@@ -37,18 +36,18 @@ class Transfer:
 def blame(flow: Flow) -> list[Transfer]:
     """Every sample is in exactly one transfer. One with no known cause stays where it is."""
     transfers = []
-    queues: dict[tuple[str, tuple[Kind, ...], int | None], dict[int, float]] = defaultdict(dict)
+    queues: dict[tuple[str, tuple[Kind, ...], Loop | None], dict[int, float]] = defaultdict(dict)
     for victim, instruction in enumerate(flow.instructions):
         for reason, samples in counters.stalls(instruction).items():
             if kinds := _queue(reason, flow.operations[victim]):
-                queues[reason, kinds, flow.outer_loops[victim]][victim] = samples
+                queues[reason, kinds, flow.outer_loop(victim)][victim] = samples
             else:
                 causes = _causes(flow, victim, reason) or [victim]
                 transfers.append(_split(flow, reason, {victim: samples}, causes))
     members = defaultdict(list)
     for position, operation in enumerate(flow.operations):
         if flow.runs[position] and operation.guard != "!PT":
-            members[operation.kind, flow.outer_loops[position]].append(position)
+            members[operation.kind, flow.outer_loop(position)].append(position)
     for (reason, kinds, loop), victims in queues.items():
         # A main loop and an epilogue run at different times, so each fills its own queue.
         fillers = [position for kind in kinds for position in members.get((kind, loop), ())]

@@ -1,8 +1,9 @@
-"""The per-instruction counters, under the names that versions of `ncu` have given them."""
+"""Read the per-instruction counters."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from ncu_mcp import metrics as m
 from ncu_mcp.model import Instruction
 
 STALL_PREFIX = "smsp__pcsamp_warps_issue_stalled_"
@@ -20,52 +21,18 @@ class Counter:
         return next((name for name in self.names if name in collected), None)
 
 
-EXECUTED = Counter("warp instructions", ("inst_executed",))
-THREADS = Counter("thread instructions", ("thread_inst_executed_true",))
-SAMPLES = Counter("samples", ("smsp__pcsamp_sample_count",))
-SECTORS = Counter(
-    "global sectors",
-    (
-        "memory_l2_theoretical_sectors_global",
-        "memory_l2_sectors_global",
-        "memory_l2_transactions_global",
-    ),
-)
-IDEAL_SECTORS = Counter(
-    "ideal sectors",
-    ("memory_l2_theoretical_sectors_global_ideal", "memory_l2_sectors_global_ideal"),
-)
-LOCAL_SECTORS = Counter(
-    "local sectors",
-    (
-        "memory_l2_theoretical_sectors_local",
-        "memory_l2_sectors_local",
-        "memory_l2_transactions_local",
-    ),
-)
-TAG_REQUESTS = Counter("L1 tag requests", ("memory_l1_tag_requests_global",))
-WAVEFRONTS = Counter(
-    "shared wavefronts",
-    ("memory_l1_wavefronts_shared", "memory_l1_sectors_shared", "memory_shared_transactions"),
-)
-IDEAL_WAVEFRONTS = Counter(
-    "ideal wavefronts", ("memory_l1_wavefronts_shared_ideal", "memory_l1_sectors_shared_ideal")
-)
-EXCESS_SECTORS = Counter(
-    "excess sectors",
-    (
-        "derived__memory_l2_theoretical_sectors_global_excessive",
-        "derived__memory_l2_sectors_global_excessive",
-    ),
-)
-EXCESS_WAVEFRONTS = Counter(
-    "excess wavefronts",
-    (
-        "derived__memory_l1_wavefronts_shared_excessive",
-        "derived__memory_l1_sectors_shared_excessive",
-    ),
-)
-DIVERGENT = Counter("divergent branches", ("smsp__branch_targets_threads_divergent",))
+EXECUTED = Counter("warp instructions", m.EXECUTED.names)
+THREADS = Counter("thread instructions", m.THREADS_ON.names)
+SAMPLES = Counter("samples", m.PC_SAMPLES.names)
+SECTORS = Counter("global sectors", m.GLOBAL_SECTORS.names)
+IDEAL_SECTORS = Counter("ideal sectors", m.IDEAL_SECTORS.names)
+LOCAL_SECTORS = Counter("local sectors", m.LOCAL_SECTORS.names)
+TAG_REQUESTS = Counter("L1 tag requests", m.TAG_REQUESTS.names)
+WAVEFRONTS = Counter("shared wavefronts", m.SHARED_WAVEFRONTS.names)
+IDEAL_WAVEFRONTS = Counter("ideal wavefronts", m.IDEAL_WAVEFRONTS.names)
+EXCESS_SECTORS = Counter("excess sectors", m.EXCESS_SECTORS.names)
+EXCESS_WAVEFRONTS = Counter("excess wavefronts", m.EXCESS_WAVEFRONTS.names)
+DIVERGENT = Counter("divergent branches", m.DIVERGENT.names)
 
 # Those that can be summed over a line and that a reply shows.
 SHOWN = (

@@ -1,8 +1,8 @@
 """A kernel's control flow: what can run before what, its loops and its subroutines."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
@@ -20,48 +20,78 @@ class Subroutine:
     calls: tuple[int, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class Loop:
+    start: int
+    end: int  # the last branch back to `start`
+    parent: "Loop | None" = field(default=None, compare=False)
+
+    def __contains__(self, position: int) -> bool:
+        return self.start <= position <= self.end
+
+    @property
+    def nest(self) -> "tuple[Loop, ...]":
+        """This loop and those around it, innermost first."""
+        return (self, *self.parent.nest) if self.parent else (self,)
+
+
 class Flow:
     """Instructions are named by their position in `code.instructions`."""
 
-    def __init__(self, code: KernelCode) -> None:
+    def __init__(self, code: KernelCode, runs: Sequence[float] | None = None) -> None:
+        """`runs` is how often each instruction ran. By default it is as counted, or else 1."""
         self.code = code
         self.instructions = code.instructions
-        parsed = {text: parse_sass(text) for text in {i.sass for i in self.instructions}}
-        self.operations: list[Operation] = [parsed[i.sass] for i in self.instructions]
-
-    @cached_property
-    def runs(self) -> list[float]:
-        """How often each instruction ran; 1 throughout if that was not collected."""
-        known = EXECUTED.name_in(self.code.collected)
-        return [EXECUTED.of(instruction) if known else 1 for instruction in self.instructions]
+        self.operations: list[Operation] = [parse_sass(i.sass) for i in self.instructions]
+        counted = EXECUTED.name_in(code.collected)
+        self.runs = runs or [EXECUTED.of(i) if counted else 1 for i in self.instructions]
 
     def before(self, start: int, stops: Callable[[int], bool]) -> Iterator[int]:
         """Walk back along every executed path, nearest first, up to and including each stop."""
-        return _walk(self._predecessors, start, stops)
+        return _walk(self.predecessors, start, stops)
 
     def after(self, start: int, stops: Callable[[int], bool]) -> Iterator[int]:
-        return _walk(self._successors, start, stops)
+        return _walk(self.successors, start, stops)
 
     @cached_property
-    def outer_loops(self) -> list[int | None]:
-        """For each instruction, the start of the outermost loop that holds it."""
-        ends: dict[int, int] = {}
-        for source, target in self._jumps.items():
-            if target < source and self.runs[source] and self.operations[source].opcode != "CALL":
-                ends[target] = source
-        loops: list[int | None] = []
-        start, end = 0, -1
+    def loops(self) -> list[Loop | None]:
+        """For each instruction, the innermost loop that holds it."""
+        ends = {
+            target: source
+            for source, target in self.jumps.items()
+            if target <= source and self.runs[source] and self._closes_loop(source, target)
+        }
+        innermost: list[Loop | None] = []
+        loop = None
         for position in range(len(self.instructions)):
+            while loop and position not in loop:
+                loop = loop.parent
             if position in ends:
-                start = position if position > end else start
-                end = max(end, ends[position])
-            loops.append(start if position <= end else None)
-        return loops
+                loop = Loop(
+                    position, min(ends[position], loop.end if loop else ends[position]), loop
+                )
+            innermost.append(loop)
+        return innermost
+
+    def outer_loop(self, position: int) -> Loop | None:
+        loop = self.loops[position]
+        return loop.nest[-1] if loop else None
+
+    def _closes_loop(self, source: int, target: int) -> bool:
+        """Cold code placed after the exit also jumps backwards, but nothing leads to it again."""
+        if self.operations[source].opcode == "CALL":
+            return False
+        seen, waiting = {target}, [target]
+        while waiting and source not in seen:
+            onward = {i for i in self.successors[waiting.pop()] if i >= target} - seen
+            seen |= onward
+            waiting += onward
+        return source in seen
 
     @cached_property
     def subroutines(self) -> list[Subroutine]:
         calls = defaultdict(list)
-        for source, target in self._jumps.items():
+        for source, target in self.jumps.items():
             if self.operations[source].opcode == "CALL":
                 calls[target].append(source)
         return [
@@ -72,7 +102,7 @@ class Flow:
         ]
 
     @cached_property
-    def _jumps(self) -> dict[int, int]:
+    def jumps(self) -> dict[int, int]:
         positions = {instruction.pc: i for i, instruction in enumerate(self.instructions)}
         jumps = {}
         for source, operation in enumerate(self.operations):
@@ -84,13 +114,13 @@ class Flow:
         return jumps
 
     @cached_property
-    def _successors(self) -> list[list[int]]:
+    def successors(self) -> list[list[int]]:
         count = len(self.instructions)
         edges = [
             [i + 1] if operation.falls_through and i + 1 < count else []
             for i, operation in enumerate(self.operations)
         ]
-        for source, target in self._jumps.items():
+        for source, target in self.jumps.items():
             edges[source].append(target)
         for subroutine in self.subroutines:
             for position in subroutine.body:
@@ -99,9 +129,9 @@ class Flow:
         return [targets if self.runs[i] else [] for i, targets in enumerate(edges)]
 
     @cached_property
-    def _predecessors(self) -> list[list[int]]:
+    def predecessors(self) -> list[list[int]]:
         edges: list[list[int]] = [[] for _ in self.instructions]
-        for source, targets in enumerate(self._successors):
+        for source, targets in enumerate(self.successors):
             for target in targets:
                 edges[target].append(source)
         return edges

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 Kind = Literal[
@@ -26,7 +26,7 @@ Kind = Literal[
 ]
 
 _OPCODES: dict[Kind, str] = {
-    "load": "LD LDG LDGSTS LDGDEPBAR TEX TLD TLD4 TXD SULD UTMALDG UBLKCP",
+    "load": "LD LDG LDGSTS TEX TLD TLD4 TXD SULD UTMALDG UBLKCP",
     "store": "ST STG SUST UTMASTG",
     "atomic": "ATOM ATOMG RED REDG SUATOM SURED UTMAREDG UBLKRED",
     "local access": "LDL STL",
@@ -38,11 +38,16 @@ _OPCODES: dict[Kind, str] = {
     "FP64 instruction": "DADD DMUL DFMA DSETP DMNMX",
     "special function": "MUFU I2F F2I F2F FRND POPC FLO BREV FCHK",
     "barrier": "BAR SYNCS ARRIVES UCGABAR_WAIT",
-    "fence": "MEMBAR ERRBAR FENCE",
+    "fence": "MEMBAR ERRBAR FENCE LDGDEPBAR DEPBAR",
     "warp exchange": "SHFL MATCH REDUX MOVM",
     "branch": "BRA BRX BRXU JMP JMX CALL RET EXIT BSSY BSYNC BREAK WARPSYNC",
 }
 _KINDS = {opcode: kind for kind, opcodes in _OPCODES.items() for opcode in opcodes.split()}
+GLOBAL: tuple[Kind, ...] = ("load", "store", "atomic")
+SHARED: tuple[Kind, ...] = ("shared load", "shared store", "shared atomic")
+MEMORY: tuple[Kind, ...] = (*GLOBAL, *SHARED, "local access")
+_BULK_COPIES = ("UTMALDG", "UTMASTG", "UTMAREDG", "UBLKCP", "UBLKRED")
+_WIDTHS = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "F64": 8, "128": 16, "256": 32}
 _CONVERSIONS = ("I2F", "I2FP", "F2I", "F2F")
 _FLOAT_MATH = ("FFMA", "FMUL", "FADD", "FFMA2", "HFMA2", "HMUL2", "HADD2", "DFMA", "DMUL", "DADD")
 _WRITE_NOTHING = ("BAR", "NANOSLEEP", "R2P")
@@ -76,15 +81,42 @@ class Operation:
         return self.opcode in _CONVERSIONS
 
     @property
+    def is_move(self) -> bool:
+        """The compiler also makes constants with a half-precision multiply-add of zeros."""
+        is_constant = self.opcode == "HFMA2" and self.operands[1:3] == ("-RZ", "RZ")
+        return is_constant or self.opcode in ("MOV", "UMOV") or "MOV" in self.modifiers
+
+    @property
+    def reads_thread_index(self) -> bool:
+        return any(operand.startswith(("SR_TID", "SR_LANEID")) for operand in self.operands)
+
+    @property
     def is_float_math(self) -> bool:
-        return self.opcode in _FLOAT_MATH
+        return self.opcode in _FLOAT_MATH and not self.is_move
 
     @property
-    def is_narrow(self) -> bool:
-        """Whether it moves under four bytes per thread."""
-        return not {"U8", "S8", "U16", "S16"}.isdisjoint(self.modifiers)
+    def is_float_atomic(self) -> bool:
+        return any(name.startswith(("F16", "BF16", "F32", "F64")) for name in self.modifiers)
 
     @property
+    def is_bulk_copy(self) -> bool:
+        """Whether the TMA unit moves the data, so that lanes and widths mean nothing."""
+        return self.opcode in _BULK_COPIES
+
+    @cached_property
+    def width(self) -> int:
+        """The bytes that one thread of a memory instruction moves."""
+        if self.opcode in ("LDSM", "STSM"):
+            return 4 * self._width(0)
+        return next((_WIDTHS[name] for name in self.modifiers if name in _WIDTHS), 4)
+
+    @cached_property
+    def address_registers(self) -> frozenset[str]:
+        return frozenset().union(
+            *(self._registers(range(i, i + 1)) for i, o in enumerate(self.operands) if "[" in o)
+        )
+
+    @cached_property
     def target(self) -> int | None:
         if self.opcode not in ("BRA", "JMP", "CALL") or not self.operands:
             return None
@@ -100,15 +132,15 @@ class Operation:
 
     @cached_property
     def writes(self) -> frozenset[str]:
-        return self._registers(range(self._results))
+        return self._registers(range(self.results))
 
     @cached_property
     def reads(self) -> frozenset[str]:
-        named = self._registers(range(self._results, len(self.operands)))
+        named = self._registers(range(self.results, len(self.operands)))
         return named | {self.guard.removeprefix("!")} if self.guard else named
 
     @cached_property
-    def _results(self) -> int:
+    def results(self) -> int:
         """How many of the leading operands are written."""
         if not self.operands or self.kind == "branch" or self.opcode in _WRITE_NOTHING:
             return 0
@@ -145,7 +177,7 @@ class Operation:
 
     def _width(self, position: int) -> int:
         """How many consecutive registers the operand at `position` stands for."""
-        is_result = position < self._results
+        is_result = position < self.results
         modifiers = self.modifiers
         if self.opcode in _CONVERSIONS:
             return 2 if self._converted_type(is_result).endswith("64") else 1
@@ -154,7 +186,7 @@ class Operation:
         if self.kind == "tensor instruction":
             return self._fragment(position)
         if "WIDE" in modifiers:
-            return 2 if is_result or position == self._results + 2 else 1
+            return 2 if is_result or position == self.results + 2 else 1
         if self.opcode in ("LDSM", "STSM"):
             return 4 if "4" in modifiers else 2 if "2" in modifiers else 1
         if self.opcode == "CS2R":
@@ -184,6 +216,7 @@ class Operation:
         return (4 if position == 1 else 2) // (2 if is_short else 1)
 
 
+@lru_cache(maxsize=2**14)
 def parse_sass(text: str | None) -> Operation:
     match = _PARTS.match(text or "")
     assert match  # every part is optional

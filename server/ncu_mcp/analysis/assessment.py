@@ -1,31 +1,34 @@
 """Run the rules on a launch, and sort what they find by what is worth doing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ncu_mcp import metrics as m
+from ncu_mcp.analysis.caveats import has_failed
 from ncu_mcp.analysis.confidence import lower_of, rate_confidence
-from ncu_mcp.analysis.loads import SATURATED
+from ncu_mcp.analysis.gains import WORTHWHILE, has_figures, is_bounded, state_gain
 from ncu_mcp.analysis.profile import Profile
+from ncu_mcp.analysis.ranking import Candidate, first_of_a_pair, in_order, plan_steps
 from ncu_mcp.analysis.rules import RULES
-from ncu_mcp.analysis.rules.base import Absent, Found, Rule
-from ncu_mcp.analysis.speedup import INSTRUCTION_PATHS, assumes_stalls, estimate_gain
+from ncu_mcp.analysis.rules.base import Absent, Found, Inquiry, Rule
 from ncu_mcp.results.base import Confidence, Derived, Evidence
-from ncu_mcp.results.diagnosis import Finding, RuledOut
+from ncu_mcp.results.diagnosis import Finding, PlanStep, RuledOut
 
-# A smaller gain is within the noise of a measurement, and of this model.
-WORTHWHILE = 1.05
+_MOST_FINDINGS = 5
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Assessment:
     confidence: Confidence
     uncertainty: list[str]
-    findings: list[Finding]
-    wont_pay: list[Finding]
-    ruled_out: list[RuledOut]
-    not_measured: list[str]  # rules that lack their metrics and could matter here
-    missing_sections: list[str]
-    severities: dict[str, Derived]  # of every rule that fired, whether or not it pays
+    findings: list[Finding] = field(default_factory=list)
+    plan: list[PlanStep] = field(default_factory=list)
+    wont_pay: list[Finding] = field(default_factory=list)
+    ruled_out: list[RuledOut] = field(default_factory=list)  # the usual suspects first
+    not_measured: list[str] = field(default_factory=list)  # rules that could matter here
+    missing_sections: list[str] = field(default_factory=list)
+    # Of every rule that fired on counted work, whether or not it pays.
+    severities: dict[str, Derived] = field(default_factory=dict)
+    judged: set[str] = field(default_factory=set)  # the rules that had all that they need
 
     @property
     def detected(self) -> dict[str, Finding]:
@@ -33,83 +36,81 @@ class Assessment:
 
 
 def assess(profile: Profile) -> Assessment:
-    confidence, uncertainty = rate_confidence(profile)
-    ranked: list[tuple[tuple[bool, float, float], Finding]] = []
-    wont_pay, ruled_out, not_measured = [], [], []
+    result = Assessment(*rate_confidence(profile))
     traced = profile.loads.complete and not profile.loads.untraced
     hidden = profile.limit.limiter == "unknown" and not profile.limit.waits_for_peers
     sections = [] if traced and not hidden else [m.SPEED_OF_LIGHT]
-    severities = {}
-    for rule in RULES:
-        outcome = rule.check(profile)
+    listed: list[Candidate] = []
+    later: list[Candidate] = []
+    missing = {}
+    is_suspected = {rule.id: profile.limit.limiter in rule.suspected_under for rule in RULES}
+    for rule in () if has_failed(profile.launch) or profile.limit.waits_for_peers else RULES:
+        inquiry = Inquiry(profile)
+        outcome = rule.check(inquiry)
+        missing[rule.id] = inquiry.missing_sections
+        result.judged |= set() if missing[rule.id] else {rule.id}
         if isinstance(outcome, Absent):
-            ruled_out.append(_ruled_out(rule, outcome))
-        elif outcome is None:
-            if profile.limit.limiter in rule.suspected_under:
-                not_measured.append(rule.id)
-                sections += _sections_to_settle(profile, rule)
-        else:
-            severities[rule.id] = outcome.severity
-            finding, uncapped = _finding(profile, rule, outcome, confidence)
-            if _pays(profile, outcome, finding):
-                order = (finding.kind != "defect", -(finding.speedup.expected or 1), -uncapped)
-                ranked.append((order, finding))
-                if outcome.confidence != "high":
-                    sections += _sections_to_settle(profile, rule)
-                if assumes_stalls(profile, outcome.relief) and not profile.has_stalls:
-                    sections.append(m.WARP_STATES)
-            elif finding.kind == "defect":
-                wont_pay.append(finding)
+            evidence = [Evidence.of(reading) for reading in outcome.evidence]
+            result.ruled_out.append(RuledOut(id=rule.id, reason=outcome.reason, evidence=evidence))
+        elif outcome and outcome.evidence:
+            candidate = _candidate(profile, rule, outcome, result.confidence, missing[rule.id])
+            if not missing[rule.id]:
+                result.severities[rule.id] = outcome.severity
+            # `ncu` flags these defects too, so a reply that left them out would look blind.
+            is_flagged = candidate.finding.kind == "defect" and rule.blames and rule.answers
+            has_no_model = not (profile.account.pressures or profile.account.has_code)
+            if (
+                outcome.change is None
+                or candidate.gain >= WORTHWHILE
+                or (is_flagged and has_no_model)
+            ):
+                listed.append(candidate)
+            elif is_bounded(profile, outcome.change):
+                result.wont_pay += [candidate.finding] if is_flagged else []
             else:
-                capped = f"{finding.summary}, but the gain is capped by {finding.speedup.capped_by}"
-                ruled_out.append(_ruled_out(rule, Absent(capped, outcome.evidence)))
-    findings = [finding for _, finding in sorted(ranked, key=lambda entry: entry[0])]
-    missing = list(dict.fromkeys(sections))
-    return Assessment(
-        confidence, uncertainty, findings, wont_pay, ruled_out, not_measured, missing, severities
-    )
+                # Another unit is in the way for now. That bounds nothing, since it may go too.
+                is_sure = is_flagged and outcome.confidence == "high" and not missing[rule.id]
+                (listed if is_sure else later).append(candidate)
+    ranked = in_order(listed)[:_MOST_FINDINGS] or first_of_a_pair(profile, later)
+    later = [candidate for candidate in later if candidate not in ranked]
+    if ranked:
+        result.plan = plan_steps(profile, ranked[0], [*ranked[1:], *later])
+    # A step of the plan is a finding even if it pays only after the steps before it.
+    planned = {step.id for step in result.plan}
+    ranked += [candidate for candidate in later if candidate.finding.id in planned]
+    result.findings = [candidate.finding for candidate in ranked]
+    settled = {*result.detected, *(entry.id for entry in result.ruled_out)}
+    result.not_measured = [
+        i for i in missing if missing[i] and is_suspected[i] and i not in settled
+    ]
+    for id in (*(finding.id for finding in result.findings), *result.not_measured):
+        sections += missing[id]
+    result.missing_sections = list(dict.fromkeys(sections))
+    result.ruled_out.sort(key=lambda entry: not is_suspected[entry.id])
+    return result
 
 
-def _finding(
-    profile: Profile, rule: Rule, found: Found, at_most: Confidence
-) -> tuple[Finding, float]:
-    gain = estimate_gain(profile, found.relief)
-    if assumes_stalls(profile, found.relief):
-        at_most = lower_of(at_most, "medium")
+def _candidate(
+    profile: Profile, rule: Rule, found: Found, at_most: Confidence, missing: list[str]
+) -> Candidate:
+    if missing:
+        at_most = lower_of(at_most, "medium" if has_figures(profile) else "low")
+    is_estimate = rule.blames and profile.account.grade == "estimated"
     finding = Finding(
         id=rule.id,
         kind=found.kind or rule.kind,
-        summary=found.summary,
+        summary=f"judging by the code, {found.summary}" if is_estimate else found.summary,
         evidence=[Evidence.of(reading) for reading in found.evidence],
-        derived=[found.severity],
+        derived=[_marked(found.severity) if missing else found.severity],
         confidence=lower_of(found.confidence, at_most),
-        speedup=gain.speedup,
+        speedup=state_gain(profile, found.change),
         fix=found.fix,
     )
-    return finding, gain.uncapped
+    gain = finding.speedup.expected
+    if gain is None:
+        gain = profile.what_if.predict(found.change).gain if found.change else 1.0
+    return Candidate(finding, found, gain)
 
 
-def _pays(profile: Profile, found: Found, finding: Finding) -> bool:
-    limiting = profile.limit.load
-    if limiting and limiting.percent >= SATURATED and found.relief.left.get(limiting.path, 1) >= 1:
-        return False
-    unnamed = profile.loads.unnamed_compute
-    if (
-        unnamed
-        and unnamed.value >= SATURATED
-        and not found.relief.left.keys() & set(INSTRUCTION_PATHS)
-    ):
-        return False
-    return finding.speedup.expected is None or finding.speedup.expected >= WORTHWHILE
-
-
-def _ruled_out(rule: Rule, absent: Absent) -> RuledOut:
-    evidence = [Evidence.of(reading) for reading in absent.evidence]
-    return RuledOut(id=rule.id, reason=absent.reason, evidence=evidence)
-
-
-def _sections_to_settle(profile: Profile, rule: Rule) -> list[str]:
-    """Everything at once, so that one more capture is enough."""
-    if all(profile.read(concept) for concept in rule.needs):
-        return []
-    return [c.section for c in (*rule.needs, *rule.sharpened_by) if not profile.read(c)]
+def _marked(severity: Derived) -> Derived:
+    return severity.model_copy(update={"formula": f"{severity.formula}, estimated"})

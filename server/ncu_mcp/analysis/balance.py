@@ -4,14 +4,16 @@ import math
 from dataclasses import dataclass
 
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.loads import blocks_per_sm
+from ncu_mcp.account.extent import LAUNCH_NS
+from ncu_mcp.account.loads import blocks_per_sm
+from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.speedup import LAUNCH_NS, Relief
 from ncu_mcp.model import Reading
 from ncu_mcp.results.base import Confidence
 
 # A last wave that wastes less than this is within the scatter of block run times.
 _WHOLE_WAVES = 0.9
+_MANY_WAVES = 20  # the last one is then at most 5% of the time
 # On a slowly clocked GPU the launch takes this many cycles, which is more than its usual time.
 _LAUNCH_CYCLES = 3_000
 
@@ -28,12 +30,19 @@ class Balance:
         return self.waves / math.ceil(self.waves) < _WHOLE_WAVES
 
     @property
-    def relief(self) -> Relief:
-        # Rebalancing also refills SMs that are active with few warps, hence the lower bound.
-        return Relief(time_left=self.busy, time_left_at_best=self.busy / 2)
+    def has_many_waves(self) -> bool:
+        """With few, an SM that has one block left still counts as active."""
+        return self.waves >= _MANY_WAVES
+
+    @property
+    def change(self) -> Change:
+        return Change(spread=1 / self.busy)
 
 
 def read_balance(profile: Profile) -> Balance | None:
+    """None also where ramp-up hides any tail, or some SMs get no block at all."""
+    if profile.is_short or (blocks_per_sm(profile.launch) or 1) < 1:
+        return None
     mean, waves = profile.read(m.ACTIVE_CYCLES), profile.read(m.WAVES)
     per_sm, duration = blocks_per_sm(profile.launch), profile.duration_ns
     busiest = profile.read(m.BUSIEST_SM_CYCLES)
@@ -49,11 +58,3 @@ def read_balance(profile: Profile) -> Balance | None:
         evidence=(mean, longest, waves),
         confidence="high" if busiest else "medium",
     )
-
-
-def why_balance_is_moot(profile: Profile) -> str | None:
-    if profile.is_short:
-        return "ramp-up hides any tail in a kernel this short"
-    if (blocks_per_sm(profile.launch) or 1) < 1:
-        return "some SMs get no block at all"
-    return None

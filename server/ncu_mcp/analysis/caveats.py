@@ -11,6 +11,7 @@ from ncu_mcp.metrics import Path
 from ncu_mcp.model import CaptureSettings, Launch, Reading, Report
 from ncu_mcp.results.base import Caveat, Evidence
 
+DEBUG_BUILD = "debug-build"
 # With -G, nvcc makes over 40% of the instructions moves on every chip; optimised code, under 20%.
 _DEBUG_MOVES = 0.3
 _TYPED_ACCESSES = ("LDG", "STG", "LDS", "STS")
@@ -33,12 +34,15 @@ def has_peers(report: Report, launch: Launch) -> bool:
     return launch.info.rank is not None or "communicator" in settings.options or launched
 
 
-def is_debug_build(launch: Launch) -> bool:
+def is_debug_build(profile: Profile) -> bool:
     """Unoptimised code copies every value and reaches memory through generic addresses."""
-    opcodes = launch.opcodes
-    generic = opcodes.get("LD", 0) + opcodes.get("ST", 0)
-    typed = sum(opcodes.get(name, 0) for name in _TYPED_ACCESSES)
-    return generic > typed and opcodes.get("MOV", 0) >= _DEBUG_MOVES * sum(opcodes.values())
+    generic, typed = _share(profile, "LD", "ST"), _share(profile, *_TYPED_ACCESSES)
+    return generic > typed and _share(profile, "MOV") >= _DEBUG_MOVES
+
+
+def _share(profile: Profile, *opcodes: str) -> float:
+    account = profile.account
+    return account.share_of_runs(account.where(lambda entry: entry.operation.opcode in opcodes))
 
 
 def has_failed(launch: Launch) -> bool:
@@ -80,11 +84,10 @@ def failure_caveats(report: Report, launch: Launch) -> Iterator[Caveat]:
 
 
 def _build(profile: Profile) -> Iterator[Caveat]:
-    if is_debug_build(profile.launch):
-        opcodes = profile.launch.opcodes
+    if is_debug_build(profile):
         yield caveat(
-            "debug-build",
-            f"{opcodes['MOV'] / sum(opcodes.values()):.0%} of the instructions are moves "
+            DEBUG_BUILD,
+            f"{_share(profile, 'MOV'):.0%} of the instructions are moves "
             "and memory is reached by generic addresses, as with `-G`. Such builds run "
             "several times slower, and the findings may vanish with optimisation.",
             *profile.readings(m.OPCODES),
@@ -128,7 +131,7 @@ def _length(profile: Profile) -> Iterator[Caveat]:
 def _cold_cache(profile: Profile, settings: CaptureSettings, asked: bool) -> Iterator[Caveat]:
     if settings.cache_control == "none":
         return
-    moved, cache = profile.dram_bytes, profile.value(m.device("l2_cache_size"))
+    moved, cache = profile.account.extent.dram_bytes, profile.value(m.device("l2_cache_size"))
     fits = bool(moved and cache and moved <= cache)
     matters = profile.is_short or (profile.loads.percent(Path.DRAM) or 0) >= _DRAM_MATTERS
     if asked or (fits and matters):
@@ -159,13 +162,6 @@ def _hardware(profile: Profile) -> Iterator[Caveat]:
     if (mps := profile.read(m.USES_MPS)) and mps.value:
         yield caveat(
             "mps", "Under MPS the counters cover every client, not this kernel alone.", mps
-        )
-    if (tensor := profile.loads.of_path(Path.TENSOR)) and tensor.half_rate:
-        yield caveat(
-            "tensor-half-rate",
-            "On GeForce chips the tensor counter can peak at 50% (with FP32 accumulation, it "
-            "seems), so this reading is taken as twice as close to the roof.",
-            tensor.reading,
         )
     if profile.loads.complete and profile.loads.of_path(Path.DRAM) is None:
         integrated = profile.value(m.device("integrated"))

@@ -125,8 +125,8 @@ def _settings(before: Side, after: Side) -> Iterator[str]:
         yield "The replay modes differ."
     if not (before.profile.launch.info.gpu and after.profile.launch.info.gpu):
         yield "A file doesn't name its GPU: check that both ran on the same one."
-    if before.profile.launch.opcodes and after.profile.launch.opcodes:
-        debug = [is_debug_build(side.profile.launch) for side in (before, after)]
+    if all(side.profile.account.grade != "counters" for side in (before, after)):
+        debug = [is_debug_build(side.profile) for side in (before, after)]
         if any(debug):
             which = "Both are debug builds" if all(debug) else "Only one is a debug build"
             yield f"{which} (`-G`), so this says little about optimised code."
@@ -155,7 +155,14 @@ def _amounts(profile: Profile) -> dict[str, float | None]:
 
 def finding_changes(before: Side, after: Side) -> list[FindingChange]:
     earlier = before.assessment.detected
-    changes = [_change(finding, after) for finding in earlier.values()]
+    changes = [
+        change
+        for place, finding in enumerate(earlier.values())
+        # That a lesser suggestion still stands is no news.
+        if (change := _change(finding, after)).status in ("fixed", "reduced")
+        or finding.kind == "defect"
+        or not place
+    ]
     # Only what the earlier capture could have seen counts as new.
     cleared = {entry.id for entry in before.assessment.ruled_out}
     for finding in after.assessment.findings:
@@ -182,10 +189,10 @@ def _change(finding: Finding, after: Side) -> FindingChange:
         reduced = comparable and later.value <= _REDUCED * severity.value
         return change.model_copy(update={"status": "reduced" if reduced else "remains"})
     if any(entry.id == finding.id for entry in after.assessment.ruled_out):
-        # A rewrite or a symptom also drops out when something else starts to limit.
-        status = "fixed" if finding.kind == "defect" else "no_longer_applies"
-        return change.model_copy(update={"status": status})
-    return change
+        return change.model_copy(update={"status": "fixed"})
+    # Its rule had all that it needs, and no longer fires.
+    is_gone = finding.id in after.assessment.judged
+    return change.model_copy(update={"status": "no_longer_applies"}) if is_gone else change
 
 
 def metric_changes(before: Side, after: Side) -> list[MetricChange]:

@@ -5,7 +5,7 @@ removing data can then never raise the confidence.
 """
 
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.loads import LIMITING, blocks_per_sm, may_hide_hot_slice
+from ncu_mcp.account.loads import LIMITING, blocks_per_sm, may_hide_hot_slice
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.metrics import Path
 from ncu_mcp.results.base import Confidence
@@ -43,8 +43,6 @@ def _unclear(profile: Profile) -> str | None:
         return f"The busiest unit is near the {LIMITING:.0f}% at which it starts to limit."
     if loads.of_path(Path.DRAM) is None:
         return "DRAM's load was not measured."
-    if any(load.half_rate for load in loads.counters):
-        return "The tensor pipe's real peak on this chip is inferred."
     if loads.untraced or len(profile.readings(m.ACTIVE_CYCLES, m.ELAPSED_CYCLES)) < 2:
         return "Some units' counters are missing."
     if loads.of_path(Path.TENSOR) is None and profile.totals_peak < LIMITING:

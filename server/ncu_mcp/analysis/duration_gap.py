@@ -4,7 +4,7 @@ import math
 
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.speedup import PRACTICAL_ROOF
+from ncu_mcp.analysis.what_if import PRACTICAL_ROOF
 from ncu_mcp.model import CaptureSettings
 from ncu_mcp.results.base import Evidence
 from ncu_mcp.results.diagnosis import DurationGap
@@ -62,11 +62,11 @@ def _cold_caches(profile: Profile, settings: CaptureSettings) -> tuple[float, st
         return 0.0, "Caches were not flushed (`--cache-control none`), so that is not the cause."
     flushed = "flushed" if settings.cache_control else "by default flushes"
     text = f"`ncu` {flushed} the caches before each pass, while the program may find its data in L2"
-    moved, peak = profile.dram_bytes, profile.dram_peak
+    moved, peak = profile.account.extent.dram_bytes, profile.account.extent.dram_peak
     cache, duration = profile.value(m.device("l2_cache_size")), profile.duration_ns or 0
     if not (moved and peak and cache):
         return _COLD_START_NS, f"{text}."
-    transfer = min(moved, cache) / (peak * PRACTICAL_ROOF / 100) * 1e9
+    transfer = min(moved, cache) / (peak * PRACTICAL_ROOF) * 1e9
     waiting = profile.stall("long_scoreboard")
     # Where the data fits, misses also become hits, which take under half as long.
     latency = duration * waiting.share / 2 if waiting and moved <= cache else 0.0

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.loads import (
+from ncu_mcp.account.loads import (
     LIMITING,
     Load,
     Loads,
@@ -20,6 +20,8 @@ _LIMITING_ALONE = 80.0
 _LAUNCH_BOUND_NS = 5_000
 # Up to this length, SMs that idle for 40% of the time are waiting on the launch, not on a tail.
 _MOSTLY_LAUNCH_NS, _MOSTLY_IDLE = 10_000, 0.6
+# A few idle SMs can't explain why the others are under 60% busy.
+_MOST_SMS_USED = 0.75
 # Half a wave that fills at most a quarter of the warp slots can't hide any latency.
 _SPARSE_WAVES, _SPARSE_OCCUPANCY = 0.5, 25.0
 # A total this far above both caches is not theirs, even allowing for idle cycles.
@@ -41,7 +43,7 @@ def find_limit(launch: Launch, loads: Loads, *, has_peers: bool) -> Limit:
     top, untraced = loads.top, loads.untraced
     if untraced and untraced.value >= LIMITING:
         return _by_elimination(launch, loads, untraced)
-    if top and top.percent >= (LIMITING if loads.complete else _LIMITING_ALONE):
+    if top and top.pressure >= (LIMITING if loads.complete else _LIMITING_ALONE):
         return Limit(top.unit, top)
     if not loads.complete:
         # A grid that leaves most SMs empty limits whatever the other counters would say.
@@ -78,7 +80,7 @@ def _by_elimination(launch: Launch, loads: Loads, total: Reading) -> Limit:
 
 def is_grid_small(launch: Launch) -> bool:
     per_sm, waves = blocks_per_sm(launch), launch.value(m.WAVES)
-    if per_sm is not None and per_sm < 1:
+    if per_sm is not None and per_sm <= _MOST_SMS_USED:
         return True
     theoretical = launch.value(m.THEORETICAL_OCCUPANCY)
     if waves is None or theoretical is None:

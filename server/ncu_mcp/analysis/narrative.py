@@ -1,35 +1,30 @@
 """Put an assessment into words: the hypothesis, its evidence, and what to do next."""
 
+from collections import defaultdict
+
 from ncu_mcp import metrics as m
+from ncu_mcp.account.entry import Entry
+from ncu_mcp.account.loads import LIMITING, SATURATED, Load
+from ncu_mcp.account.regions import Region
+from ncu_mcp.account.stalls import REASONS
 from ncu_mcp.analysis.assessment import Assessment
 from ncu_mcp.analysis.caveats import has_failed, is_debug_build
+from ncu_mcp.analysis.gains import WORTHWHILE
 from ncu_mcp.analysis.kernels import is_library_kernel
 from ncu_mcp.analysis.limiter import is_grid_small
-from ncu_mcp.analysis.loads import LIMITING, SATURATED, Load
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.model import Reading
+from ncu_mcp.results.diagnosis import Finding, RegionShare
 
-STALL_REASONS = {
-    "long_scoreboard": "global or local loads",
-    "short_scoreboard": "shared memory or special functions",
-    "wait": "the previous instruction's result",
-    "barrier": "barriers",
-    "membar": "memory fences",
-    "lg_throttle": "room in the global-access queue",
-    "mio_throttle": "room in the shared-memory queue",
-    "tex_throttle": "room in the texture and FP64 queue",
-    "math_pipe_throttle": "a busy arithmetic pipe",
-    "drain": "their last stores",
-    "no_instruction": "instruction fetches",
-    "imc_miss": "constants",
-    "branch_resolving": "branches",
-    "dispatch_stall": "dispatch",
-    "sleeping": "a sleep or a yield",
-    "gmma": "warpgroup matrix operations",
-    "not_selected": "their turn",
-    "selected": "nothing",
-}
 _LEAST_STALL = 0.01
+# A second unit this close to the first leaves a fix of the first alone nothing to gain.
+_AS_BUSY = 5.0
+_FILLERS = {
+    "arithmetic": "the algorithm's own arithmetic",
+    "overhead": "addressing and control",
+    "expansion": "divisions and precise functions",
+    "synchronisation": "synchronisation",
+}
 _LESS_WORK = {
     "dram": "moving fewer bytes: fuse it with its producer or consumer, store a narrower type, or "
     "reuse data on the chip",
@@ -44,11 +39,20 @@ _LESS_WORK = {
 
 
 def stall_shares(profile: Profile) -> dict[str, float]:
-    stalls = {reason: profile.stall(reason) for reason in STALL_REASONS}
+    stalls = {reason: profile.stall(reason) for reason in REASONS}
     shares = {
         reason: round(s.share, 3) for reason, s in stalls.items() if s and s.share >= _LEAST_STALL
     }
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+
+def region_shares(profile: Profile) -> list[RegionShare]:
+    """Only where the samples show it."""
+    account = profile.account
+    shares: dict[Region, float] = defaultdict(float)
+    for entry, region in account.regions.items() if account.has_samples else ():
+        shares[region] += account.share_of_time([entry])
+    return [RegionShare(kind=kind, share=round(share, 3)) for kind, share in shares.items()]
 
 
 def hypothesis(profile: Profile, assessment: Assessment) -> str:
@@ -59,8 +63,11 @@ def hypothesis(profile: Profile, assessment: Assessment) -> str:
         lead = {"defect": "Cause", "rewrite": "Opportunity", "symptom": "Likely cause"}[first.kind]
         if first.confidence == "low" and first.kind != "rewrite":
             lead = "Possible cause"
+        if _gains_little(first):
+            is_alone = len(assessment.plan) == 1
+            lead = "Waste that gains little by itself" if is_alone else "First of several steps"
         parts.append(f"{lead}: {first.summary}.")
-    return debug * is_debug_build(profile.launch) + " ".join(parts)
+    return debug * is_debug_build(profile) + " ".join(parts)
 
 
 def limiter_evidence(profile: Profile) -> tuple[Reading, ...]:
@@ -78,7 +85,7 @@ def limiter_evidence(profile: Profile) -> tuple[Reading, ...]:
 
 def next_steps(profile: Profile, assessment: Assessment) -> list[str]:
     steps = []
-    if is_debug_build(profile.launch):
+    if is_debug_build(profile):
         steps.append(
             "Rebuild with `-O3 -lineinfo` instead of `-G`, and profile again before any edit."
         )
@@ -87,21 +94,28 @@ def next_steps(profile: Profile, assessment: Assessment) -> list[str]:
             "This is a library kernel, so change the call: larger or aligned shapes, a narrower "
             "type, a contiguous layout, or fusion with its neighbours."
         )
-    elif assessment.findings:
+    elif assessment.findings and (assessment.plan[1:] or not _gains_little(assessment.findings[0])):
         first = assessment.findings[0]
         verb = "Confirm, then fix" if first.confidence == "low" else "Fix"
-        steps.append(f"{verb} `{first.id}`, capture again, and check it with `compare_reports`.")
+        ids = " and ".join(f"`{step.id}`" for step in assessment.plan[: 1 + _gains_little(first)])
+        steps.append(f"{verb} {ids}, capture again, and check it with `compare_reports`.")
     elif step := _without_findings(profile, assessment):
         steps.append(step)
+    if profile.account.grade == "totals" and not assessment.findings:
+        steps.append("This file has no code. The `.ncu-rep` itself would let more rules look.")
     if assessment.missing_sections:
         steps.insert(0 if not assessment.findings else len(steps), "Run the next capture.")
     return steps
 
 
+def _gains_little(finding: Finding) -> bool:
+    return (finding.speedup.expected or WORTHWHILE) < WORTHWHILE
+
+
 def _limit(profile: Profile, assessment: Assessment) -> str:
     limit, loads = profile.limit, profile.loads
     if limit.load:
-        return _unit_limit(limit.load, assessment)
+        return _unit_limit(profile, limit.load, assessment)
     if limit.limiter == "launch":
         if is_grid_small(profile.launch):
             return "Limited by its launch: there is too little work to fill the GPU."
@@ -110,7 +124,7 @@ def _limit(profile: Profile, assessment: Assessment) -> str:
         text = f"Limited by latency: no unit passes {loads.peak:.0f}% of its peak."
         reason, share = next(iter(_waits(profile).items()), (None, 0))
         if reason and not assessment.findings:
-            text += f" Warps wait most ({share:.0%}) for {STALL_REASONS[reason]}."
+            text += f" Warps wait most ({share:.0%}) for {REASONS[reason]}."
         return text
     if has_failed(profile.launch):
         return "Unknown: the capture failed for this launch."
@@ -127,19 +141,46 @@ def _limit(profile: Profile, assessment: Assessment) -> str:
     return "Unknown: the units' loads were not measured."
 
 
-def _unit_limit(load: Load, assessment: Assessment) -> str:
+def _unit_limit(profile: Profile, load: Load, assessment: Assessment) -> str:
     shown = load.percent if load.path is m.Path.HOT_SLICE else load.reading.value
     text = f"Limited by {load.meaning}, at {shown:.0f}% of its peak"
-    text += " while active." if load.reading.name.endswith(m.ACTIVE) else "."
-    if load.half_rate:
-        text += " On this chip the roof is probably 50%."
+    text += " while active" * load.reading.name.endswith(m.ACTIVE)
+    text += ", which is all that updates of one address can reach" * (
+        load.pressure >= SATURATED > shown and load.path is m.Path.HOT_SLICE
+    )
+    others = (other for other in profile.loads.counters if other.unit != load.unit)
+    rival = next(
+        (other for other in others if other.percent >= max(SATURATED, shown - _AS_BUSY)), None
+    )
+    text += f", and by {rival.meaning} at {rival.percent:.0f}%." if rival else "."
     if assessment.findings:
         return text
     if assessment.not_measured or assessment.missing_sections:
         return f"{text} Whether that is useful work or waste was not measured."
-    if load.percent >= SATURATED:
+    filler, share = _filler(profile, load.path)
+    if filler:
+        text += f" {share:.0%} of that load is {filler}."
+    # Anything but the bytes that must move and the arithmetic is filled by something that can go.
+    is_necessary = load.path is m.Path.DRAM or filler == _FILLERS["arithmetic"]
+    if is_necessary and load.percent >= SATURATED:
         return f"{text} The kernel is at this roof, and no measured waste loads it."
-    return f"{text} No measured defect is worth fixing."
+    return f"{text} No rule found a change that pays, which doesn't show that there is none."
+
+
+def _filler(profile: Profile, path: m.Path) -> tuple[str | None, float]:
+    """The kind of instruction that loads a path most, and its share of the load."""
+    if profile.account.grade == "counters":
+        return None, 0.0
+    cycles: dict[str, float] = defaultdict(float)
+    for entry, demand in profile.account.demands.get(path, {}).items():
+        cycles[_name(entry)] += demand.cycles
+    name = max(cycles, key=cycles.__getitem__, default=None)
+    return (name, cycles[name] / sum(cycles.values())) if name and cycles[name] else (None, 0.0)
+
+
+def _name(entry: Entry) -> str:
+    plural = "es" if entry.kind.endswith("s") else "s"
+    return _FILLERS.get(entry.role) or entry.kind + plural
 
 
 def _waits(profile: Profile) -> dict[str, float]:
@@ -157,7 +198,7 @@ def _without_findings(profile: Profile, assessment: Assessment) -> str | None:
         return f"{lead} {_LESS_WORK[limiter]}."
     if limiter == "launch":
         return "Give each launch more work: batch, fuse with a neighbour, or use a CUDA graph."
-    if limiter == "latency" and profile.is_warp_specialised:
+    if limiter == "latency" and profile.has_asynchronous_maths:
         return (
             "Keep the tensor cores fed: try more pipeline stages, larger tiles or an "
             "overlapped epilogue."

@@ -1,26 +1,19 @@
 """Hold `ncu`'s own speedup estimates against ours, and say why a large one is rejected."""
 
 from ncu_mcp.analysis.assessment import Assessment
+from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.gains import state_gain
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.speedup import Relief, estimate_gain
+from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.model import Launch, NcuAdvice
 from ncu_mcp.results.diagnosis import RejectedEstimate
 
 # Smaller estimates mislead nobody.
 _LARGE = 1.25
-_SAME_SUBJECT = {
-    "UncoalescedGlobalAccess": ("uncoalesced-global",),
-    "MemoryCacheAccessPattern": ("uncoalesced-global", "local-memory"),
-    "UncoalescedSharedAccess": ("shared-bank-conflicts",),
-    "SharedMemoryConflicts": ("shared-bank-conflicts",),
-    "LocalMemoryUsage": ("local-memory",),
-    "SOLFPRoofline": ("fp64-arithmetic",),
-    "ThreadDivergence": ("divergence",),
-    "TheoreticalOccupancy": ("low-occupancy",),
-    "AchievedOccupancy": ("low-occupancy", "small-grid"),
-    "WorkloadImbalance": ("load-imbalance", "tail-wave", "small-grid"),
-    "LaunchConfiguration": ("tail-wave", "small-grid"),
-}
+
+
+def _subjects(advice: NcuAdvice) -> list[str]:
+    return [rule.id for rule in RULES if advice.rule in rule.answers]
 
 
 def as_factor(advice: NcuAdvice) -> float:
@@ -33,7 +26,7 @@ def estimate_for(launch: Launch, finding_ids: list[str]) -> float | None:
         (
             as_factor(advice)
             for advice in launch.advice
-            if advice.whole_kernel and set(_SAME_SUBJECT.get(advice.rule, ())) & set(finding_ids)
+            if advice.whole_kernel and set(_subjects(advice)) & set(finding_ids)
         ),
         default=None,
     )
@@ -56,21 +49,17 @@ def reject_estimates(profile: Profile, assessment: Assessment) -> list[RejectedE
 def _objection(
     profile: Profile, assessment: Assessment, advice: NcuAdvice, speedup: float
 ) -> str | None:
-    subjects = _SAME_SUBJECT.get(advice.rule, ())
+    subjects = _subjects(advice)
     ours = [assessment.detected[id].speedup for id in subjects if id in assessment.detected]
     if ours:
         best = max(ours, key=lambda gain: gain.expected or 1)
         too_high = best.expected and speedup > _LARGE * best.expected
         return f"the gain is capped by {best.capped_by}" if too_high else None
-    if "low-occupancy" in subjects and (harmless := profile.why_waits_are_harmless):
-        return harmless
-    if advice.rule == "AchievedOccupancy":
-        return None  # our rule judges the resource limit, which says nothing against this one
-    for ruled_out in assessment.ruled_out:
-        if subjects and ruled_out.id == subjects[0]:
-            return ruled_out.reason
-    # Advice that removes no work, such as on stalls, can't pass the busiest unit's roof.
-    headroom = estimate_gain(profile, Relief(time_left=0.0)).speedup
-    if not (subjects or assessment.findings) and headroom.ceiling and speedup > headroom.ceiling:
-        return f"the busiest unit is already at {profile.loads.peak:.0f}%"
+    reasons = {entry.id: entry.reason for entry in assessment.ruled_out}
+    if subjects and all(id in reasons for id in subjects):
+        return reasons[subjects[0]]
+    # With nothing found to remove, no advice can pass what the necessary work allows.
+    ceiling = state_gain(profile, Change()).ceiling
+    if ceiling and speedup > ceiling and not (assessment.findings or assessment.missing_sections):
+        return f"the work that must be done allows at most {ceiling:.2f}x"
     return None

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.residency import (
+from ncu_mcp.account.residency import (
     MAX_THREADS,
     Block,
     Sm,
@@ -69,6 +69,15 @@ def next_step(launch: Launch) -> Step | None:
     """The easiest change that raises occupancy. None if it is full, or the report can't tell."""
     modelled = _read_model(launch)
     return _find_step(*modelled) if modelled else None
+
+
+def resize_step(launch: Launch) -> Step | None:
+    """The block size that fits most warps, if that is more than now."""
+    if not (modelled := _read_model(launch)):
+        return None
+    sm, block = modelled
+    step = _step(sm, block, sm, _resized(sm, block))
+    return step if step.warps > sm.resident_warps(block) else None
 
 
 def _read_model(launch: Launch) -> tuple[Sm, Block] | None:

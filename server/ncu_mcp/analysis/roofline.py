@@ -24,7 +24,8 @@ class Arithmetic:
 
 def describe_roofline(profile: Profile) -> Roofline | None:
     arithmetic = main_arithmetic(profile)
-    dram_bytes, peak, duration = profile.dram_bytes, profile.dram_peak, profile.duration_ns
+    extent = profile.account.extent
+    dram_bytes, peak, duration = extent.dram_bytes, extent.dram_peak, profile.duration_ns
     if not (arithmetic and dram_bytes and peak and duration):
         return None
     return Roofline(

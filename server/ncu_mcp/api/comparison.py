@@ -11,7 +11,8 @@ from ncu_mcp.analysis.kernels import group_kernels
 from ncu_mcp.analysis.pairing import counterpart
 from ncu_mcp.analysis.selection import filter_launches, select_launch
 from ncu_mcp.api.arguments import KernelArg
-from ncu_mcp.api.diagnosis import load_profile, unit_loads
+from ncu_mcp.api.diagnosis import unit_loads
+from ncu_mcp.api.profiles import load_profile
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import LaunchInfo
 from ncu_mcp.results.comparison import Comparison, Run
@@ -56,7 +57,11 @@ def compare_reports(
         )
     named = {0: before_launch is not None, last: after_launch is not None}
     sides = [
-        Side(opened.reader.report, load_profile(opened, info.index), named.get(position, False))
+        Side(
+            opened.reader.report,
+            load_profile(session, opened, info.index),
+            named.get(position, False),
+        )
         for position, (opened, info) in enumerate(steps)
     ]
     runs = [_run(opened, side, sides[0]) for (opened, _), side in zip(steps, sides, strict=True)]

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis import narrative
-from ncu_mcp.analysis.assessment import Assessment, assess
-from ncu_mcp.analysis.caveats import find_caveats, has_failed, has_peers
+from ncu_mcp.analysis.assessment import Assessment
+from ncu_mcp.analysis.caveats import find_caveats, has_failed
 from ncu_mcp.analysis.duration_gap import explain_gap
 from ncu_mcp.analysis.ncu_estimates import reject_estimates
 from ncu_mcp.analysis.occupancy import describe_occupancy
@@ -17,6 +17,7 @@ from ncu_mcp.analysis.roofline import describe_roofline
 from ncu_mcp.analysis.selection import select_launch
 from ncu_mcp.analysis.timeline import KernelTimeline, build_timeline, timeline_metrics
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg, SourceRootArg
+from ncu_mcp.api.profiles import Profiles, load_profile
 from ncu_mcp.api.source import finding_lines
 from ncu_mcp.capture.suggest import suggest_capture
 from ncu_mcp.model import Launch, Report
@@ -45,7 +46,7 @@ def diagnose(
     chart: Annotated[ChartKind | None, Field(description="Also return this as a PNG")] = None,
 ) -> Diagnosis:
     """Say why a kernel is slow: the limiting unit, the causes with their metrics, source lines and
-    expected gains, what won't pay, and the next capture if data is missing.
+    expected gains, a plan, what won't pay, and the next capture if data is missing.
 
     Call it first on any report. By default it takes a typical launch of the kernel with the most
     time.
@@ -54,9 +55,9 @@ def diagnose(
     whole = opened.reader.report
     selection = select_launch(whole, kernel, launch, nvtx_range)
     info = selection.launch
-    profile = load_profile(opened, info.index)
-    assessment = assess(profile)
-    lines = finding_lines(session, opened, info.index, list(assessment.detected), source_root)
+    profile = load_profile(session, opened, info.index)
+    assessment = session.service(Profiles).assess(profile)
+    lines = finding_lines(session, profile, list(assessment.detected), source_root)
     sampled = activity_metric(profile.launch)
     timelines = opened.reader.timelines(info.index, sampled) if sampled else ()
     gap = explain_gap(profile, whole.settings, measured_ns) if measured_ns else None
@@ -77,11 +78,13 @@ def diagnose(
         uncertainty=assessment.uncertainty,
         loads=unit_loads(profile),
         findings=_with_lines(assessment.findings, lines),
+        plan=assessment.plan,
         wont_pay=_with_lines(assessment.wont_pay, lines),
         ruled_out=assessment.ruled_out,
         rejected_estimates=reject_estimates(profile, assessment),
         not_measured=assessment.not_measured,
         stalls=narrative.stall_shares(profile),
+        regions=narrative.region_shares(profile),
         roofline=describe_roofline(profile),
         occupancy=describe_occupancy(profile.launch),
         duration_gap=gap,
@@ -101,11 +104,6 @@ def _with_chart(result: Diagnosis, kind: ChartKind, opened: OpenReport) -> Diagn
 
     timeline = load_timeline(opened, result.launch) if kind == "timeline" else None
     return result.model_copy(update={"chart": chart_png(kind, result, timeline)})
-
-
-def load_profile(opened: OpenReport, index: int) -> Profile:
-    launch = opened.reader.launch(index)
-    return Profile(launch, has_peers(opened.reader.report, launch))
 
 
 def load_timeline(opened: OpenReport, index: int) -> KernelTimeline | None:

@@ -7,13 +7,14 @@ from pydantic import Field
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis import whole_run
 from ncu_mcp.analysis.assessment import assess
-from ncu_mcp.analysis.caveats import failure_caveats, has_failed
+from ncu_mcp.analysis.caveats import failure_caveats, has_failed, has_peers
 from ncu_mcp.analysis.coverage import coverage
 from ncu_mcp.analysis.kernels import KernelGroup, group_kernels, main_kernel
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.selection import filter_launches
 from ncu_mcp.api.arguments import KernelArg, NvtxRangeArg, ReportArg
-from ncu_mcp.api.diagnosis import capture_after_failure, load_profile
+from ncu_mcp.api.diagnosis import capture_after_failure
+from ncu_mcp.api.profiles import load_profile
 from ncu_mcp.capture.suggest import suggest_capture
 from ncu_mcp.model import Launch, Report
 from ncu_mcp.results.base import NextCapture
@@ -22,6 +23,8 @@ from ncu_mcp.session import Session
 
 # Kernels further down hold too little time to matter, and each costs a read of its counters.
 _KERNELS_ANALYSED = 12
+# Reading a kernel's code takes a third of a second, which a smaller share of the time isn't worth.
+_WORTH_DISASSEMBLING = 0.03
 _RANGES_LISTED = 50
 
 
@@ -47,7 +50,11 @@ def import_report(
     opportunities = []
     analysed = 0 if whole.from_nsight_systems else min(top, _KERNELS_ANALYSED)
     for position, group in enumerate(groups[:analysed]):
-        profile = load_profile(opened, group.typical.index)
+        if (group.total_ns or 0) >= _WORTH_DISASSEMBLING * all_ns:
+            profile = load_profile(session, opened, group.typical.index)
+        else:
+            minor = opened.reader.launch(group.typical.index)
+            profile = Profile(minor, None, has_peers(whole, minor))
         kernels[position] = kernels[position].model_copy(update={"limiter": profile.limit.limiter})
         opportunities += _opportunity(group, profile)
     opportunities.sort(key=lambda opportunity: -opportunity.saveable_ns)

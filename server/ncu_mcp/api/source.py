@@ -5,18 +5,17 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ncu_mcp.analysis.rules import RULES
+from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.selection import select_launch
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg, SourceRootArg
+from ncu_mcp.api.profiles import load_profile
 from ncu_mcp.render.text import REPLY_BUDGET
 from ncu_mcp.results.base import LineRef
 from ncu_mcp.results.source import SourceMap
 from ncu_mcp.session import Session
-from ncu_mcp.source import measures
 from ncu_mcp.source.cache import SourceCache
 from ncu_mcp.source.checkout import Checkout, choose_root
-from ncu_mcp.source.mapping import brief_lines, map_launch, within_budget
-from ncu_mcp.store import OpenReport
+from ncu_mcp.source.mapping import brief_lines, check_finding, map_launch, within_budget
 
 _DEFAULT_TOP = 5
 _DEFAULT_CONTEXT = 1
@@ -41,7 +40,7 @@ def map_to_source(
     line that waits to the line that causes it. Gives callers, loops, the index and the declaration.
     """
     if finding is not None:
-        measures.check_finding(finding, [rule.id for rule in RULES])
+        check_finding(finding)
     checkout = _checkout(session, source_root)
     opened = session.reports.open(report)
     selection = select_launch(opened.reader.report, kernel, launch, nvtx_range)
@@ -49,7 +48,7 @@ def map_to_source(
         opened.id,
         opened.reader.report,
         selection,
-        opened.reader.code(selection.launch.index),
+        load_profile(session, opened, selection.launch.index).account,
         checkout=checkout,
         cache=session.service(SourceCache),
         finding=finding,
@@ -62,19 +61,12 @@ def map_to_source(
 
 
 def finding_lines(
-    session: Session,
-    opened: OpenReport,
-    index: int,
-    finding_ids: Sequence[str],
-    source_root: str | None,
+    session: Session, profile: Profile, finding_ids: Sequence[str], source_root: str | None
 ) -> dict[str, list[LineRef]]:
     """The top lines of each finding; none where the report has no lines or counters for it."""
-    checkout = _checkout(session, source_root)
-    if measures.BY_FINDING.keys().isdisjoint(finding_ids):  # reading the code is slow
-        return {finding: [] for finding in finding_ids}
-    kernel, code = opened.reader.report.launches[index].kernel, opened.reader.code(index)
-    cache = session.service(SourceCache)
-    return brief_lines(kernel, code, finding_ids, checkout=checkout, cache=cache)
+    checkout, cache = _checkout(session, source_root), session.service(SourceCache)
+    kernel = profile.launch.info.kernel
+    return brief_lines(kernel, profile.account, finding_ids, checkout=checkout, cache=cache)
 
 
 def _checkout(session: Session, source_root: str | None) -> Checkout | None:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ncu_mcp.account.regions import Region
 from ncu_mcp.metrics import Unit
 from ncu_mcp.results.base import Caveat, Confidence, Derived, Evidence, LineRef, NextCapture, Result
 
@@ -12,7 +13,7 @@ Kind = Literal["defect", "rewrite", "symptom"]
 
 
 class Speedup(Result):
-    """Factors. Both are null only where the counters for the limiter are missing."""
+    """Factors. Both are null where the units' loads are missing, or no gain can be predicted."""
 
     expected: float | None
     ceiling: float | None
@@ -30,6 +31,16 @@ class Finding(Result):
     speedup: Speedup
     fix: str
     lines: list[LineRef] = []
+
+
+class PlanStep(Result):
+    id: str
+    expected: float | None  # the gain of this step and of those before it together
+
+
+class RegionShare(Result):
+    kind: Region
+    share: float  # of the warps' time
 
 
 class RuledOut(Result):
@@ -99,11 +110,13 @@ class Diagnosis(Result):
     uncertainty: list[str]
     loads: list[UnitLoad]
     findings: list[Finding]
+    plan: list[PlanStep]
     wont_pay: list[Finding]
     ruled_out: list[RuledOut]
     rejected_estimates: list[RejectedEstimate]
     not_measured: list[str]
     stalls: dict[str, float]  # shares of warp time, largest first
+    regions: list[RegionShare]
     roofline: Roofline | None
     occupancy: Occupancy | None
     duration_gap: DurationGap | None

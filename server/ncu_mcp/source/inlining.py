@@ -96,12 +96,6 @@ def place(flow: Flow) -> list[tuple[Placement, ...]]:
     return placed
 
 
-def may_be_callers_work(placed: list[tuple[Placement, ...]], accesses: Iterable[int]) -> bool:
-    """Whether the SASS could show one of these accesses to be in a bare wrapper."""
-    sites = _call_sites(placement for its in placed for placement in its)
-    return any(len(sites[placement.frame]) > 1 for i in accesses for placement in placed[i])
-
-
 def _call_sites(placements: Iterable[Placement]) -> dict[Frame, set[Frame]]:
     sites: dict[Frame, set[Frame]] = defaultdict(set)
     for placement in placements:
@@ -123,7 +117,7 @@ def _callers_work(flow: Flow, placed: list[tuple[Placement, ...]]) -> list[int]:
     sites = _call_sites(inlined.values())
     for position, placement in inlined.items():
         operation = flow.operations[position]
-        if "MOV" not in (operation.opcode, *operation.modifiers):
+        if not operation.is_move:
             contents[placement.callers].add((placement.frame, operation.kind))
 
     def is_bare_access(position: int) -> bool:

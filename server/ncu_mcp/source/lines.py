@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from ncu_mcp.account.measures import ESTIMATED, Blamed
 from ncu_mcp.account.sass import Kind
 from ncu_mcp.model import Frame
 from ncu_mcp.quoting import shorten
@@ -17,7 +18,6 @@ from ncu_mcp.results.source import (
 )
 from ncu_mcp.source.files import SourceFiles
 from ncu_mcp.source.inlining import Owner, owner_of
-from ncu_mcp.source.measures import Blamed
 from ncu_mcp.source.ranking import RankedLine, Ranking, Wait
 from ncu_mcp.source.structure.outline import Focus, Subject
 from ncu_mcp.source.structure.parsers import ParsedFile, parse
@@ -31,11 +31,6 @@ _LEAST_WAIT = 0.1  # of the samples blamed on the line
 # These don't point at another instruction.
 _OWN_STALLS = ("selected", "not_selected", "wait", "dispatch_stall", "misc", "branch_resolving")
 
-_SUBJECT_OF_FINDING: dict[str, Subject] = {
-    "uncoalesced-global": "global",
-    "shared-bank-conflicts": "shared",
-    "local-memory": "local",
-}
 _SUBJECT_OF_KIND: dict[Kind, Subject] = {
     "load": "global",
     "store": "global",
@@ -64,11 +59,10 @@ def sass_line(ranking: Ranking, position: int, amount: float) -> SassLine:
 
 
 class LineWriter:
-    def __init__(self, ranking: Ranking, files: SourceFiles, finding: str | None) -> None:
+    def __init__(self, ranking: Ranking, files: SourceFiles) -> None:
         self._ranking = ranking
         self._profile = ranking.profile
         self._files = files
-        self._finding = finding
         self._parsed: dict[tuple[str, ...], ParsedFile | None] = {}
 
     def brief(self, line: RankedLine) -> LineRef:
@@ -81,6 +75,8 @@ class LineWriter:
             notes.append("its number at build time; the file has changed")
         elif file.state in ("unverified", "mismatched"):
             notes.append("text unverified")
+        if self._ranking.formula == ESTIMATED:
+            notes.append("share estimated")
         if callers := line.parts[0].placement.callers:
             notes.append(f"called from {self._name(callers[0], line.frame)}")
         if isinstance(self._ranking.measure, Blamed):
@@ -118,7 +114,7 @@ class LineWriter:
                     at=self._position(wait.victim) if wait.victim else None,
                     stall=wait.reason,
                     cause=wait.cause,
-                    share=share(wait.samples, self._profile.samples),
+                    share=share(wait.samples, self._profile.account.samples),
                     guess=wait.is_guess,
                 )
                 for wait in self._waits(line)[:_MOST_WAITERS]
@@ -139,7 +135,9 @@ class LineWriter:
         measure = self._ranking.measure
         if isinstance(measure, Blamed) and measure.reason:
             waits = [wait for wait in waits if wait.reason == measure.reason]
-        least = max(_LEAST_WAIT * sum(wait.samples for wait in waits), self._profile.samples / 100)
+        least = max(
+            _LEAST_WAIT * sum(wait.samples for wait in waits), self._profile.account.samples / 100
+        )
         return [wait for wait in waits if wait.samples >= least and wait.reason not in _OWN_STALLS]
 
     def _call_sites(self, line: RankedLine) -> list[CallSite]:
@@ -158,7 +156,9 @@ class LineWriter:
         if text not in self._parsed:
             self._parsed[text] = parse(line.frame.file, "\n".join(text))
         operation = self._profile.flow.operations[line.parts[0].position]
-        subject = _SUBJECT_OF_FINDING.get(self._finding or "", _SUBJECT_OF_KIND.get(operation.kind))
+        measure = self._ranking.measure
+        space = None if isinstance(measure, Blamed) else measure.space
+        subject = space or _SUBJECT_OF_KIND.get(operation.kind)
         # An asynchronous copy loads from global memory and stores to shared memory.
         is_store = operation.opcode.startswith(("ST", "ATOM", "RED")) or (
             operation.opcode == "LDGSTS" and subject == "shared"

@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ncu_mcp.account import counters
+from ncu_mcp.account import counters, measures
+from ncu_mcp.account.account import Account
+from ncu_mcp.analysis.caveats import DEBUG_BUILD
 from ncu_mcp.analysis.kernels import is_library_kernel
+from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.analysis.selection import Selection
-from ncu_mcp.model import KernelCode, LaunchInfo, Report
+from ncu_mcp.errors import NcuMcpError, nearest
+from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.quoting import code
 from ncu_mcp.results.base import Caveat, LineRef
 from ncu_mcp.results.source import Definition, SourceMap
-from ncu_mcp.source import measures, notes
+from ncu_mcp.source import notes
 from ncu_mcp.source.cache import SourceCache
 from ncu_mcp.source.checkout import Checkout
 from ncu_mcp.source.definition import find_definitions, rebuild_advice
@@ -20,13 +25,25 @@ from ncu_mcp.source.ranking import CodeProfile, Ranking
 _BRIEF_LINES = 3
 _LEAST_BRIEF_SHARE = 0.05
 _MOST_DEFINITIONS = 5
+_BLAMES = {rule.id: rule.blames for rule in RULES}
+
+
+def check_finding(finding: str) -> None:
+    known = [*_BLAMES, DEBUG_BUILD]
+    if finding not in known:
+        containing = (name for name in known if len(finding) > 2 and finding.casefold() in name)
+        guess = next(containing, None) or nearest(finding[:80], known)
+        raise NcuMcpError(
+            f"There is no finding {code(finding, 80)}.",
+            f"Did you mean {code(guess, 300)}?" if guess else f"The ids are: {', '.join(known)}.",
+        )
 
 
 def map_launch(
     report_id: str,
     report: Report,
     selection: Selection,
-    code: KernelCode,
+    account: Account,
     *,
     checkout: Checkout | None,
     cache: SourceCache,
@@ -36,33 +53,35 @@ def map_launch(
     sass: bool,
 ) -> SourceMap:
     info = selection.launch
-    profile = cache.profile(code).disassembled
-    by_time = finding not in measures.BY_FINDING
-    wanted = measures.BY_FINDING.get(finding or "", (measures.TIME, measures.INSTRUCTIONS))
+    profile = cache.profile(account)
+    blames = _BLAMES.get(finding or "")
+    wanted = blames or (measures.TIME, measures.INSTRUCTIONS)
     ranking = profile.rank(wanted)
+    if ranking and ranking.formula == measures.ESTIMATED and not (blames and ranking.total):
+        ranking = None  # an estimate can point at a cause, but can neither clear it nor time a line
 
     answer: dict[str, Any] = {}
     caveats = [notes.LIBRARY_KERNEL] if is_library_kernel(info) else []
-    if finding and finding in measures.PROPERTY_OF:
+    if finding and not blames:
         message = (
-            f"`{finding}` is a property of the {measures.PROPERTY_OF[finding]} and has no line of "
-            "its own, so this ranks by time."
+            f"`{finding}` is a property of the {'launch' if finding in _BLAMES else 'build'} and "
+            "has no line of its own, so this ranks by time."
         )
         caveats.append(Caveat(id="no-line-of-its-own", message=message))
-    if ranking is None:
-        caveats.append(_not_measured(profile, finding, wanted))
+    if ranking is None or ranking.formula == measures.ESTIMATED:
+        caveats.append(_not_measured(account, wanted, is_estimated=ranking is not None))
         answer["next_capture"] = notes.source_capture(
             report, info, "Collect per-instruction counters and import the source."
         )
-    else:
+    if ranking:
         answer |= _totals(ranking)
-        is_sampled = by_time or isinstance(ranking.measure, measures.Blamed)
+        is_sampled = not blames or isinstance(ranking.measure, measures.Blamed)
         if few := notes.few_samples(ranking, report, info, by_time=is_sampled):
             caveats.append(few[0])
             answer["next_capture"] = few[1]
         if profile.has_lines:
             files = SourceFiles(profile.code, info.kernel, checkout, cache.line_map)
-            writer = LineWriter(ranking, files, finding)
+            writer = LineWriter(ranking, files)
             answer |= _lines(ranking, writer, top, context, sass)
             named = dict.fromkeys(line.frame.file for line in ranking.lines[:top])
             answer["files"] = [notes.describe_file(files[f], checkout) for f in named]
@@ -70,7 +89,7 @@ def map_launch(
                 more, answer["definitions"] = _definitions(checkout, info)
                 caveats += more
             caveats += filter(None, [notes.chain_caveat(ranking, top)])
-        elif profile.has_sass:
+        elif profile.account.has_code:
             hottest = sorted(ranking.amounts.items(), key=lambda item: -item[1])[:top]
             answer["hot_sass"] = [sass_line(ranking, *item) for item in hottest]
     if not profile.has_lines and not is_library_kernel(info):
@@ -91,20 +110,20 @@ def map_launch(
 
 def brief_lines(
     kernel: str,
-    code: KernelCode,
+    account: Account,
     finding_ids: Sequence[str],
     *,
     checkout: Checkout | None,
     cache: SourceCache,
 ) -> dict[str, list[LineRef]]:
     found: dict[str, list[LineRef]] = {finding: [] for finding in finding_ids}
-    profile = cache.profile(code)
+    profile = cache.profile(account)
     if not profile.has_lines:
         return found
     files = SourceFiles(profile.code, kernel, checkout, cache.line_map)
     for finding in found:
-        if ranking := profile.rank(measures.BY_FINDING.get(finding, ())):
-            writer = LineWriter(ranking, files, finding)
+        if ranking := profile.rank(_BLAMES[finding]):
+            writer = LineWriter(ranking, files)
             found[finding] = [
                 writer.brief(line)
                 for place, line in enumerate(ranking.lines[:_BRIEF_LINES])
@@ -140,8 +159,10 @@ def _totals(ranking: Ranking) -> dict[str, Any]:
         "ranked_by": ranking.measure.label,
         "formula": ranking.formula,
         "total": round(ranking.total),
-        "samples": round(profile.samples),
-        "samples_without_line": share(unplaced, profile.samples) if profile.samples else None,
+        "samples": round(profile.account.samples),
+        "samples_without_line": share(unplaced, profile.account.samples)
+        if profile.account.samples
+        else None,
     }
 
 
@@ -157,14 +178,18 @@ def _lines(
 
 
 def _not_measured(
-    profile: CodeProfile, finding: str | None, wanted: Sequence[measures.Measure]
+    account: Account, wanted: Sequence[measures.Measure], *, is_estimated: bool
 ) -> Caveat:
-    if any(measure.formula(profile.code.collected) for measure in wanted):
-        message = f"`{finding}` is counted by opcode, and this report holds no SASS."
-    elif profile.code.instructions:
-        message = f"This report has no per-instruction count of {wanted[0].label}."
-    else:
+    if is_estimated:
+        message = "These shares come from a dry run of the code, as the report has no counters."
+    elif not account.code.collected:
         message = "This report has no per-instruction counters, so no line can be ranked."
+    elif not account.has_code and any(isinstance(m, measures.Counted) and m.among for m in wanted):
+        message = (
+            f"The {wanted[0].label} are known by their opcodes, and this report holds no SASS."
+        )
+    else:
+        message = f"This report has no per-instruction count of {wanted[0].label}."
     return Caveat(id="no-source-counters", message=message)
 
 
@@ -176,9 +201,9 @@ def _without_lines(
     if not profile.code.instructions and (profile.code.sources or profile.code.source_sizes):
         return caveats, found  # the build has line info; only the counters are missing
     advice = rebuild_advice(info, report.settings.program, definitions)
-    if profile.has_sass and report.format == "ncu-rep":
+    if profile.account.has_code and report.format == "ncu-rep":
         situation = "The kernel has no line info."
-    elif profile.has_sass:
+    elif profile.account.has_code:
         situation = "This export has no lines: give the report itself, which needs line info."
     elif profile.code.instructions:
         situation = (

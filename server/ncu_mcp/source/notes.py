@@ -2,6 +2,7 @@
 
 from math import sqrt
 
+from ncu_mcp.account.measures import Blamed
 from ncu_mcp.analysis.caveats import ENOUGH_SAMPLES
 from ncu_mcp.capture.suggest import suggest_capture
 from ncu_mcp.model import LaunchInfo, Report
@@ -10,7 +11,6 @@ from ncu_mcp.results.source import MappedFile
 from ncu_mcp.source.checkout import MOST_FOLDERS, Checkout, path_parts
 from ncu_mcp.source.files import SourceFile
 from ncu_mcp.source.inlining import Owner, owner_of
-from ncu_mcp.source.measures import Blamed
 from ncu_mcp.source.ranking import Ranking
 
 _SAMPLING_PASSES = 20  # the most that ncu allows
@@ -31,7 +31,7 @@ def source_capture(report: Report, launch: LaunchInfo, reason: str) -> NextCaptu
 def few_samples(
     ranking: Ranking, report: Report, launch: LaunchInfo, *, by_time: bool
 ) -> tuple[Caveat, NextCapture] | None:
-    samples = ranking.profile.samples
+    samples = ranking.profile.account.samples
     if samples >= ENOUGH_SAMPLES or not by_time:
         return None
     if isinstance(ranking.measure, Blamed) and samples:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ncu_mcp.account import counters
-from ncu_mcp.account.blame import Transfer, blame
-from ncu_mcp.account.flow import Flow
+from ncu_mcp.account.account import Account
+from ncu_mcp.account.measures import Measure
 from ncu_mcp.account.sass import Kind
-from ncu_mcp.model import Frame, KernelCode
-from ncu_mcp.source.inlining import Placement, may_be_callers_work, place
-from ncu_mcp.source.measures import Blamed, Counted, Measure
+from ncu_mcp.model import Frame
+from ncu_mcp.source.inlining import Placement, place
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,46 +51,30 @@ class Ranking:
 
 
 class CodeProfile:
-    """One launch's code, and what has been worked out about it so far."""
+    """A launch's account, by source line."""
 
-    def __init__(self, code: KernelCode) -> None:
-        self.code = code
-        self.flow = Flow(code)
-        self._rankings: dict[Measure, Ranking | None] = {}
+    def __init__(self, account: Account) -> None:
+        self.account = account
+        self.code, self.flow = account.code, account.flow
+        self._rankings: dict[Measure, Ranking] = {}
 
     @cached_property
     def has_lines(self) -> bool:
         return any(instruction.frames for instruction in self.code.instructions)
 
     @cached_property
-    def has_sass(self) -> bool:
-        return any(instruction.sass for instruction in self.code.instructions)
-
-    @cached_property
-    def disassembled(self) -> "CodeProfile":
-        return CodeProfile(self.code.disassemble()) if self.code.disassemble else self
-
-    @cached_property
     def placements(self) -> list[tuple[Placement, ...]]:
         return place(self.flow)
-
-    @cached_property
-    def transfers(self) -> list[Transfer]:
-        return blame(self.flow)
-
-    @cached_property
-    def samples(self) -> float:
-        return sum(sum(counters.stalls(i).values()) for i in self.code.instructions)
 
     def rank(self, measures: Sequence[Measure]) -> Ranking | None:
         """Use the first measure that counts anything. None if the report has none of them."""
         ranking = None
         for measure in measures:
-            if formula := measure.formula(self.code.collected):
+            if formula := measure.formula(self.account):
                 if measure not in self._rankings:
-                    self._rankings[measure] = self._for(measure)._rank(measure, formula)
-                ranking = self._rankings[measure] or ranking
-                if ranking and ranking.total:
+                    self._rankings[measure] = self._rank(measure, formula)
+                ranking = self._rankings[measure]
+                if ranking.total:
                     break
         return ranking
 
@@ -111,7 +94,7 @@ class CodeProfile:
         sums: dict[tuple[Frame | None, str], float] = defaultdict(float)
         guessed: dict[tuple[Frame | None, str], float] = defaultdict(float)
         kinds: dict[str, dict[Kind, float]] = defaultdict(lambda: defaultdict(float))
-        for transfer in self.transfers:
+        for transfer in self.account.transfers:
             parts = {i: f * members[i] for i, f in transfer.causes.items() if i in members}
             if not (fraction := sum(parts.values())):
                 continue
@@ -138,37 +121,14 @@ class CodeProfile:
                 members[placement.frame][position] += placement.fraction
         return members
 
-    def _for(self, measure: Measure) -> "CodeProfile":
-        """Skip the disassembly where it can't change the ranking."""
-        if not isinstance(measure, Counted) or measure.accepts or self.code.makes_calls:
-            return self.disassembled
-        # Only the SASS tells whether a helper's work is really its caller's.
-        counted = (i for i, x in enumerate(self.code.instructions) if measure.counter.of(x))
-        return self.disassembled if may_be_callers_work(self.placements, counted) else self
-
-    def _rank(self, measure: Measure, formula: str) -> Ranking | None:
-        if isinstance(measure, Counted) and measure.accepts and not self.has_sass:
-            return None
-        amounts = self._amounts(measure)
+    def _rank(self, measure: Measure, formula: str) -> Ranking:
+        amounts = measure.amounts(self.account)
         lines = _by_line(
             Part(position, placement, amount * placement.fraction)
             for position, amount in amounts.items()
             for placement in self.placements[position]
         )
         return Ranking(self, measure, formula, amounts, sum(amounts.values()), lines)
-
-    def _amounts(self, measure: Measure) -> dict[int, float]:
-        amounts: dict[int, float] = defaultdict(float)
-        if isinstance(measure, Blamed):
-            for transfer in self.transfers:
-                if measure.reason in (None, transfer.reason):
-                    samples = transfer.samples
-                    for cause, fraction in transfer.causes.items():
-                        amounts[cause] += samples * fraction
-        else:
-            for position, instruction in enumerate(self.code.instructions):
-                amounts[position] = measure.of(instruction, self.flow.operations[position])
-        return {position: amount for position, amount in amounts.items() if amount}
 
 
 def _by_line(parts: Iterable[Part]) -> tuple[RankedLine, ...]:

@@ -6,6 +6,7 @@ from ncu_mcp.analysis.rules.cache_thrashing import cache_thrashing
 from ncu_mcp.analysis.rules.divergence import divergence
 from ncu_mcp.analysis.rules.fp64_arithmetic import fp64_arithmetic
 from ncu_mcp.analysis.rules.instruction_cache import instruction_cache
+from ncu_mcp.analysis.rules.instruction_overhead import instruction_overhead
 from ncu_mcp.analysis.rules.load_imbalance import load_imbalance
 from ncu_mcp.analysis.rules.load_latency import load_latency
 from ncu_mcp.analysis.rules.local_memory import local_memory
@@ -37,5 +38,6 @@ RULES = (
     load_latency,
     narrow_loads,
     barrier_stall,
+    instruction_overhead,
     instruction_cache,
 )

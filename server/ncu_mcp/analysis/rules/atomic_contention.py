@@ -1,88 +1,146 @@
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.loads import LIMITING, may_hide_hot_slice
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, percent, rule
-from ncu_mcp.analysis.speedup import Relief
+from ncu_mcp.account import counters
+from ncu_mcp.account.account import Account
+from ncu_mcp.account.entry import Entry, total_runs
+from ncu_mcp.account.estimate import atomic_operations
+from ncu_mcp.account.loads import ATOMIC_CYCLES, LIMITING, atomics_on_one_slice, may_hide_hot_slice
+from ncu_mcp.account.measures import Counted
+from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
 from ncu_mcp.metrics import Path
-from ncu_mcp.model import Reading
 from ncu_mcp.results.base import Confidence
 
-_ATOMIC_UNIT = "lts__d_atomic_input_cycles_active"
-# An update and its acknowledgement take two turns, so one address saturates at about half load.
-_BUSY_SLICE = 40.0
-# Shared atomics that take this much of the L1 data path are retried or serialised.
-_BUSY_SHARED = 20.0
-# Combining within a block leaves one update for dozens of threads.
-_LEFT = 0.1
+# A warp adds up its values with five shuffles before one thread stores the sum.
+_REDUCTION_STEPS = 6
+# A copy in shared memory is written out once, after some twenty updates of each address.
+_PRIVATE_LEFT = 0.05
+# A warp's combined update takes one turn, where two or more lanes took one each.
+_LEAST_TURNS = 2
+_ORDER = " Floating-point sums are then added in another order, which changes their last bits."
 
 
 @rule(
     "atomic-contention",
     "defect",
-    needs=(m.ATOMIC_LOAD,),
-    sharpened_by=(m.SHARED_ATOMIC_LOAD, m.CYCLES_PER_ISSUE),
+    blames=(
+        Counted(
+            "atomic operations",
+            lambda entry: entry.threads,
+            ((counters.THREADS,),),
+            lambda account: account.of_kind("atomic", "shared atomic"),
+        ),
+    ),
     suspected_under=("l2",),
 )
-def atomic_contention(profile: Profile) -> Outcome:
+def atomic_contention(inquiry: Inquiry) -> Outcome:
     """Atomics on a few addresses take turns at one L2 slice or one shared-memory bank.
 
-    Fires when the busiest slice's atomic unit is 40% busy (the mean over slices hides it), or
-    when shared atomics take 20% of the L1 data path. Where the report has only the mean, it fires
-    at low confidence if that load would saturate a single slice and no unit is otherwise busy.
+    Updates of one address follow each other every third cycle, so a slice is full at 33% of its
+    peak, and the mean over the slices can be under 1%. Where the report has only that mean, the
+    code shows whether the address is fixed.
     """
-    mean, busiest = profile.read(m.ATOMIC_LOAD), profile.read(_ATOMIC_UNIT + m.BUSIEST)
-    if busiest and busiest.value >= _BUSY_SLICE:
-        summary = f"atomics keep the busiest L2 slice {busiest.value:.0f}% busy"
-        return _global(summary, (busiest, *profile.readings(m.ATOMIC_LOAD)), busiest.value, "high")
-    if mean and mean.value >= _BUSY_SLICE:
-        return _global(f"atomics keep L2 {mean.value:.0f}% busy", (mean,), mean.value, "high")
-    slices = profile.read(m.device("l2s_count"))
-    idle = profile.loads.complete and may_hide_hot_slice(profile.launch, profile.loads)
-    if mean and slices and idle and not busiest:
-        if_one_slice = min(100.0, mean.value * slices.value)
-        if if_one_slice >= LIMITING:
-            summary = "there are enough atomics to saturate one L2 slice, if they share addresses"
-            return _global(summary, (mean, slices), if_one_slice, "low")
-    shared = profile.read(m.SHARED_ATOMIC_LOAD)
-    if shared and shared.value >= _BUSY_SHARED:
-        return _shared(profile, shared)
-    seen = busiest or mean
-    return Absent(f"L2's atomic unit is {seen.value:.0f}% busy", (seen,)) if seen else None
+    account = inquiry.account
+    found = list(filter(None, (_in_global(inquiry), _in_shared(inquiry))))
+    if found:
+        predict = inquiry.profile.what_if.predict
+        return max(found, key=lambda one: predict(one.change or Change()).gain)
+    if account.grade in ("counted", "totals") and not account.of_kind("atomic", "shared atomic"):
+        return Absent("no atomic ran", inquiry.cite(m.ATOMIC_LOAD, m.OPCODES))
+    return None
 
 
-def _global(
-    summary: str, evidence: tuple[Reading, ...], load: float, confidence: Confidence
-) -> Found:
-    paths = (Path.HOT_SLICE, Path.L2_ATOMIC, Path.L2, Path.L1_TO_L2)
+def _in_global(inquiry: Inquiry) -> Found | None:
+    account, launch = inquiry.account, inquiry.profile.launch
+    atomics, pressures = account.of_kind("atomic"), account.pressures
+    mean, hot = account.loads.of_path(Path.L2_ATOMIC), account.loads.of_path(Path.HOT_SLICE)
+    has_atomics = atomics or (mean and mean.percent)
+    suspected = may_hide_hot_slice(launch, account.loads) and atomics_on_one_slice(launch)
+    pressure = pressures.get(Path.L2_ATOMIC, 0)
+    confidence: Confidence = "high"
+    if has_atomics and hot and (hot.turns > 1 or not account.has_code):
+        pressure, summary = (
+            hot.pressure / 100,
+            f"atomics on a few addresses keep one L2 slice {hot.percent:.0f}% busy",
+        )
+    elif suspected:
+        pressure, confidence = suspected.pressure / 100, "medium"
+        summary = "there are enough atomics to fill one L2 slice, if they share an address"
+    elif pressure >= LIMITING / 100:
+        busy = f"{mean.percent:.0f}% busy" if mean else "busy"
+        summary = f"atomics keep L2's atomic units {busy}, and updates of one address take turns"
+    elif (waited := account.share_of_time(atomics)) >= NEGLIGIBLE:
+        summary, confidence = f"global atomics take {waited:.0%} of the warps' time", "medium"
+    else:
+        return None
+    fixed = [entry for entry in atomics if entry in account.at_fixed_addresses]
+    is_sum = total_runs(fixed) > total_runs(atomics) / 2
+    fix = (
+        "All threads update one address. Add up in a register, then within the warp "
+        "(`__shfl_down_sync`) and the block, and issue one atomic for each block."
+        if is_sum
+        else "Combine before going to global memory: keep a copy for each block in shared memory, "
+        "or add up within the warp (`__shfl_down_sync`), then issue one atomic for each address."
+    )
     return Found(
         summary=summary,
-        evidence=evidence,
-        severity=percent("atomic load", load / 100, "the busiest slice's load"),
-        fix="Combine before going to global memory: reduce within the warp (`__shfl_down_sync`) or "
-        "keep per-block copies in shared memory, then issue one atomic per block and address.",
-        relief=Relief(
-            left=dict.fromkeys(paths, _LEFT),
-            left_at_best=dict.fromkeys((*paths, Path.L1_DATA), 0.0),
-            time_left=1 - min(load / 100, 1.0) * (1 - _LEFT),
+        evidence=inquiry.cite(m.BUSIEST_ATOMIC_LOAD, m.ATOMIC_LOAD, Path.HOT_SLICE)[:2],
+        severity=percent(
+            "atomic load", pressure, f"the busiest slice's load x {ATOMIC_CYCLES}, at most 100"
         ),
+        fix=fix + _ORDER * _may_be_float(account, atomics),
+        change=_combined(account, atomics, fixed),
         confidence=confidence,
     )
 
 
-def _shared(profile: Profile, load: Reading) -> Found:
-    of_l1 = min(1.0, load.value / (profile.loads.percent(Path.L1_DATA) or load.value))
-    return Found(
-        summary=f"shared-memory atomics take {load.value:.0f}% of the L1 data path's peak",
-        evidence=(load, *profile.readings(m.SHARED_ATOMICS)),
-        severity=percent("atomic load", load.value / 100, "shared atomics' share of the L1 peak"),
-        fix="Reduce within the warp first (`__shfl_down_sync`, `__reduce_add_sync`), or give each "
-        "warp its own copy. Floating-point shared atomics are retry loops.",
-        relief=Relief(
-            left={Path.L1_DATA: 1 - of_l1 * (1 - _LEFT)},
-            left_at_best=dict.fromkeys(
-                (Path.L1_DATA, Path.L1_REQUESTS, Path.MIO, Path.ISSUE), _LEFT
-            ),
-            stalls_removed=dict.fromkeys(("short_scoreboard", "mio_throttle"), of_l1 * (1 - _LEFT)),
-        ),
-        confidence="medium",
+def _combined(account: Account, atomics: list[Entry], fixed: list[Entry]) -> Change:
+    threads = account.launch.value(m.BLOCK_SIZE) or m.WARP_SIZE
+    left = 1 / threads if len(fixed) == len(atomics) > 0 else _PRIVATE_LEFT
+    updates = sum(map(atomic_operations, atomics))
+    others = sum(entry.ideal_sectors for entry in account.entries if entry.kind != "atomic")
+    share = updates / (updates + others) if updates else 1.0
+    # In a loop a register holds the sum, so only a lone atomic is replaced by more instructions.
+    runs = {entry: 0.0 if entry.loop else _REDUCTION_STEPS for entry in fixed}
+    turns = account.demands.get(Path.L1_DATA, {})
+    return Change(
+        runs=runs,
+        traffic={e: min(runs.get(e, 1) * e.runs / max(turns[e].cycles, 1), 1) for e in atomics},
+        waits=dict.fromkeys(atomics, left),
+        paths=dict.fromkeys((Path.HOT_SLICE, Path.L2_ATOMIC), left)
+        | dict.fromkeys((Path.L2, Path.L1_TO_L2), 1 - share * (1 - left)),
     )
+
+
+def _in_shared(inquiry: Inquiry) -> Found | None:
+    account = inquiry.account
+    atomics = account.of_kind("shared atomic")
+    wavefronts = sum(entry.wavefronts for entry in atomics)
+    turns = wavefronts / total_runs(atomics) if atomics else 0
+    adding = {entry.loop for entry in account.entries if entry.operation.is_float_math}
+    retried = {e.loop for e in atomics if e.loop and "CAST" in e.operation.modifiers} & adding
+    if turns < _LEAST_TURNS and not retried:
+        return None
+    # A floating-point update is a loop that repeats until no other lane got there first.
+    retries = account.where(lambda entry: entry.loop in retried)
+    if (share := account.share_of_time({*atomics, *retries})) < NEGLIGIBLE:
+        return None
+    left = {entry: min(entry.runs / max(entry.wavefronts, 1), 1) for entry in atomics}
+    return Found(
+        summary="shared-memory atomics are retried in a loop while other lanes get there first"
+        if retried
+        else f"a shared-memory atomic takes {turns:.1f} turns, as lanes update the same bank",
+        evidence=inquiry.cite(m.SHARED_ATOMIC_LOAD, m.SHARED_ATOMICS, Path.L1_DATA),
+        severity=percent("time in shared atomics", share, "their share of the warps' time"),
+        fix="Add up within the warp first, with `__shfl_down_sync`, or give each warp its own copy."
+        + _ORDER * bool(retried or not account.has_code),
+        change=Change(
+            runs=dict.fromkeys(retries, _REDUCTION_STEPS / m.WARP_SIZE),
+            traffic={e: part for e, part in left.items() if e.loop not in retried},
+            waits={e: part for e, part in left.items() if e.loop not in retried},
+        ),
+        confidence="high" if retried else "medium",
+    )
+
+
+def _may_be_float(account: Account, atomics: list[Entry]) -> bool:
+    return not account.has_code or any(entry.operation.is_float_atomic for entry in atomics)

@@ -1,16 +1,55 @@
-"""What a rule is, and the three things that it can conclude."""
+"""What a rule is, what it may ask, and the three things that it can conclude."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from ncu_mcp import metrics as m
+from ncu_mcp.account.account import Account
+from ncu_mcp.account.measures import Measure
+from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.speedup import Relief
+from ncu_mcp.metrics import Path
 from ncu_mcp.model import Concept, Reading
 from ncu_mcp.results.base import Confidence, Derived
 from ncu_mcp.results.diagnosis import Kind, Limiter
 
 MEMORY_OR_LATENCY: tuple[Limiter, ...] = ("dram", "l2", "l1", "latency")
+# Work that is a smaller share than this can't cost the 5% that makes a change worthwhile.
+NEGLIGIBLE = 0.05
+
+
+class Inquiry:
+    """A launch as one rule sees it. What the rule needs is noted, and so never declared."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.needs: dict[Concept, None] = {}
+
+    def need(self, concept: Concept) -> Reading | None:
+        """Read a metric that is worth a capture. `profile.read` is for stand-ins and extras."""
+        self.needs[concept] = None
+        return self.profile.read(concept)
+
+    @property
+    def account(self) -> Account:
+        self.need(m.COMPUTE_TOTAL)
+        self.need(m.IDEAL_SECTORS)
+        return self.profile.account
+
+    @property
+    def missing_sections(self) -> list[str]:
+        return [concept.section for concept in self.needs if not self.profile.read(concept)]
+
+    def cite(self, *wanted: Concept | Path) -> tuple[Reading, ...]:
+        """Those that were measured. If none was, the figures that an estimate starts from."""
+        readings: list[Reading] = []
+        for one in wanted:
+            if isinstance(one, Concept):
+                readings += self.profile.readings(one)
+            elif load := self.profile.loads.of_path(one):
+                readings.append(load.reading)
+        return tuple(readings) or self.profile.readings(m.BLOCK_SIZE, m.GRID_SIZE, m.DURATION)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,35 +58,36 @@ class Found:
     evidence: tuple[Reading, ...]
     severity: Derived  # larger is worse; `compare_reports` follows it across a fix
     fix: str
-    relief: Relief
-    confidence: Confidence = "high"
+    change: Change | None  # None if its gain can't be predicted
+    confidence: Confidence = "high"  # that the edit does what `change` says
     kind: Kind | None = None  # overrides the rule's
+    changes_results: bool = False  # by more than rounding
 
 
 @dataclass(frozen=True, slots=True)
 class Absent:
-    """Measured, and not a problem."""
+    """Counted, and too little to gain 5% from. A missed threshold is None, never this."""
 
     reason: str
     evidence: tuple[Reading, ...] = ()
 
 
-Outcome = Found | Absent | None  # None: not measured
+Outcome = Found | Absent | None
 
 
 class Check(Protocol):
     __doc__: str | None
 
-    def __call__(self, profile: Profile) -> Outcome: ...
+    def __call__(self, inquiry: Inquiry) -> Outcome: ...
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
     id: str
     kind: Kind
-    needs: tuple[Concept, ...]  # settle the question
-    sharpened_by: tuple[Concept, ...]  # improve the gain or the fix; captured along with `needs`
-    suspected_under: tuple[Limiter, ...]  # the limiters for which that capture is worth its cost
+    blames: tuple[Measure, ...]  # for its lines, best first; none for a property of the launch
+    answers: tuple[str, ...]  # the rules of `ncu`'s that cover the same ground
+    suspected_under: tuple[Limiter, ...]  # the limiters for which its needs are worth a capture
     check: Check  # its docstring is the rule's entry in the playbook
 
 
@@ -55,11 +95,11 @@ def rule(
     id: str,
     kind: Kind,
     *,
-    needs: tuple[Concept, ...],
-    sharpened_by: tuple[Concept, ...] = (),
+    blames: tuple[Measure, ...] = (),
+    answers: tuple[str, ...] = (),
     suspected_under: tuple[Limiter, ...] = (),
 ) -> Callable[[Check], Rule]:
-    return lambda check: Rule(id, kind, needs, sharpened_by, suspected_under, check)
+    return lambda check: Rule(id, kind, blames, answers, suspected_under, check)
 
 
 def percent(name: str, fraction: float, formula: str) -> Derived:

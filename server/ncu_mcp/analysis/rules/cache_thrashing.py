@@ -1,8 +1,9 @@
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.loads import SATURATED
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, factor, rule
-from ncu_mcp.analysis.speedup import Relief
+from ncu_mcp.account import counters
+from ncu_mcp.account.loads import SATURATED
+from ncu_mcp.account.measures import Counted
+from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, factor, rule
 from ncu_mcp.metrics import Path
 
 # Two passes over the data are common and often needed; three times all of it is eviction.
@@ -13,33 +14,46 @@ _LEFT = 1 / 3
 _HIT_SAVES = 0.5
 
 
-@rule("cache-thrashing", "rewrite", needs=(m.DRAM_READ_BYTES,))
-def cache_thrashing(profile: Profile) -> Outcome:
+@rule(
+    "cache-thrashing",
+    "rewrite",
+    blames=(
+        Counted(
+            "global load sectors",
+            lambda entry: entry.sectors,
+            ((counters.SECTORS,),),
+            lambda account: account.of_kind("load"),
+        ),
+    ),
+)
+def cache_thrashing(inquiry: Inquiry) -> Outcome:
     """Data is evicted from L2 before its next use, so DRAM serves it many times.
 
-    Fires when DRAM limits and the kernel reads three times more than the program has allocated on
-    the device. It judges by reads, since stores count as L2 hits.
+    It fires when the kernel reads three times more from DRAM than the program has allocated on the
+    device. It judges by reads, since stores count as L2 hits.
     """
-    read, allocated = profile.read(m.DRAM_READ_BYTES), profile.read(m.ACCESSIBLE_BYTES)
-    if not (read and allocated and allocated.value > 0):
+    account, profile = inquiry.account, inquiry.profile
+    allocated, moved = profile.read(m.ACCESSIBLE_BYTES), account.extent.dram_bytes
+    if not (moved and allocated and allocated.value > 0):
         return None
-    rereads = read.value / allocated.value
-    if rereads < _LEAST_REREADS or profile.limit.limiter != "dram":
-        return Absent("repeated DRAM reads don't limit", (read, allocated))
-    reads = read.value / (profile.dram_bytes or read.value)
-    saturated = profile.loads.peak >= SATURATED
+    stored = (
+        sum(entry.sectors for entry in account.of_kind("store", "local access")) * m.SECTOR_BYTES
+    )
+    read = profile.value(m.DRAM_READ_BYTES) or max(moved - stored, 0)
+    rereads = read / allocated.value
+    if rereads < _LEAST_REREADS:
+        return None
     cache = profile.value(m.device("l2_cache_size"))
     size = f" ({cache / 2**20:.0f} MiB)" if cache else ""
     return Found(
         summary=f"DRAM serves {rereads:.0f} times the bytes that the program has allocated",
-        evidence=(read, allocated, *profile.readings(m.L2_READ_HIT_RATE)),
+        evidence=inquiry.cite(m.DRAM_READ_BYTES, m.ACCESSIBLE_BYTES, Path.DRAM),
         severity=factor("DRAM re-reads", rereads, "DRAM bytes read / device memory allocated"),
         fix=f"Keep the data of concurrent blocks within L2{size}: order blocks in square groups "
         "rather than along rows, or use larger tiles.",
-        relief=Relief(
-            left={Path.DRAM: 1 - reads * (1 - _LEFT)},
-            left_at_best={Path.DRAM: 1 - reads * (1 - 1 / rereads)},
-            stalls_removed={"long_scoreboard": (1 - _LEFT) * (1.0 if saturated else _HIT_SAVES)},
+        change=Change(
+            waits=dict.fromkeys(account.of_kind("load"), 1 - (1 - _LEFT) * _HIT_SAVES),
+            paths={Path.DRAM: 1 - min(read / moved, 1) * (1 - _LEFT)},
         ),
-        confidence="medium",
+        confidence="medium" if account.pressures.get(Path.DRAM, 0) >= SATURATED / 100 else "low",
     )

@@ -1,54 +1,122 @@
 import math
 
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, percent, rule
-from ncu_mcp.analysis.speedup import INSTRUCTION_PATHS, Relief
+from ncu_mcp.account import counters
+from ncu_mcp.account.account import Account
+from ncu_mcp.account.entry import Entry
+from ncu_mcp.account.measures import Counted
+from ncu_mcp.account.sass import MEMORY
+from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
 from ncu_mcp.metrics import Path
 
-# Bounds checks and the last steps of a reduction idle up to a quarter of the lanes.
-_LEAST_IDLE = 0.25
-# Regrouping work by branch rarely fills every lane; half of the idle ones is a usual result.
+# Without the code, branches that aren't taken and the compiler's own predicates idle this many.
+_USUAL_IDLE = 0.25
+# Where the data decides, regrouping it fills about half of the idle lanes.
 _RECOVERED = 0.5
+
+
+def _idle(account: Account) -> dict[Entry, float]:
+    """The instructions that could run for fewer warps, and the fraction of their lanes in use."""
+    # A tree's steps idle most lanes whichever threads do them, unless a remainder picks those.
+    in_trees = {
+        entry for tree in account.trees if not tree.is_interleaved for entry in tree.entries
+    }
+    blocks = account.launch.value(m.GRID_SIZE) or 0
+    used, active = {}, float(m.WARP_SIZE)
+    for entry in account.entries:
+        # The predicate of a branch or of an expanded sequence's correction idles nothing.
+        is_test = entry.operation.guard and (entry.kind == "branch" or entry.function)
+        active = active if entry.operation.guard else entry.lanes
+        lanes = active if is_test or not entry.threads else entry.lanes
+        is_once_per_block = entry.runs <= blocks and lanes < account.entries[0].lanes
+        is_by_design = account.regions.get(entry) == "producer" or entry.operation.is_bulk_copy
+        if 0 < lanes < m.WARP_SIZE and not (is_once_per_block or is_by_design or entry in in_trees):
+            used[entry] = lanes / m.WARP_SIZE
+    return used
 
 
 @rule(
     "divergence",
     "defect",
-    needs=(m.ACTIVE_THREADS,),
-    sharpened_by=(m.UNIFORM_BRANCHES,),
+    blames=(
+        Counted("divergent branches", lambda entry: entry.divided, ((counters.DIVERGENT,),)),
+        Counted(
+            "idle lanes",
+            lambda entry: entry.runs * m.WARP_SIZE - entry.threads,
+            ((counters.THREADS,),),
+            _idle,
+        ),
+    ),
+    answers=("ThreadDivergence",),
     suspected_under=("issue", "math", "latency"),
 )
-def divergence(profile: Profile) -> Outcome:
-    """Many lanes idle, because threads branch apart or the block size leaves warps partial.
+def divergence(inquiry: Inquiry) -> Outcome:
+    """Many lanes idle: threads branch apart, a predicate turns them off, or blocks leave warps
+    partly empty.
 
-    Fires when fewer than 24 of 32 lanes are active on average. Kernels with dedicated producer
-    warps are exempt: one elected thread issues their copies.
+    It counts the lanes that are on after predication. A result that one thread of each block
+    writes is exempt, and so are producer warps, where one elected thread issues the copies.
     """
-    active = profile.read(m.ACTIVE_THREADS)
-    if active is None or active.value <= 0:
-        return None
-    used = min(active.value / m.WARP_SIZE, 1.0)
-    if 1 - used < _LEAST_IDLE or profile.is_warp_specialised:
-        return Absent(f"{active.value:.0f} of 32 lanes are active", (active,))
+    account, profile = inquiry.account, inquiry.profile
     threads = profile.value(m.BLOCK_SIZE) or m.WARP_SIZE
     launched = threads / (math.ceil(threads / m.WARP_SIZE) * m.WARP_SIZE)
-    partial_warps = launched <= 1 - _LEAST_IDLE
-    reached = min(1.0, used / launched) if partial_warps else used + (1 - used) * _RECOVERED
-    paths = (*INSTRUCTION_PATHS, Path.FP64)
-    return Found(
-        summary=f"only {active.value:.1f} of a warp's 32 lanes are active on average",
-        evidence=(active, *profile.readings(m.BLOCK_SIZE if partial_warps else m.UNIFORM_BRANCHES)),
-        severity=percent("idle lanes", 1 - used, "1 - active threads / 32"),
-        fix=f"Blocks of {threads:.0f} threads leave warps partly empty: use a multiple of 32."
-        if partial_warps
-        else "Give the threads of a warp the same path and trip count: branch on the warp or block "
-        "index, sort or compact work by case, or let a whole warp share one long item.",
-        relief=Relief(
-            left=dict.fromkeys(paths, used / reached),
-            left_at_best=dict.fromkeys((*paths, Path.L1_DATA), used),
-            time_left=used / reached,
-        ),
-        # Idle lanes are measured; that the work can be regrouped is not.
-        confidence="high" if partial_warps else "medium",
+    used = _idle(account)
+    idle = sum(e.runs * (1 - part) for e, part in used.items()) / account.runs if used else 0.0
+    lanes = (
+        (m.THREADS_ON, m.EXECUTED) if profile.read(m.THREADS_ON) else (m.LANES_ON, m.ACTIVE_THREADS)
     )
+    counted = profile.readings(*lanes)
+    mean = sum(entry.threads for entry in account.entries) / account.runs if account.runs else 0
+    if counted and mean > m.WARP_SIZE * (1 - NEGLIGIBLE):
+        return Absent(f"{mean:.0f} of 32 lanes are on", counted)
+    is_partial = launched <= 1 - _USUAL_IDLE
+    is_unplaced = not account.has_code and (idle < _USUAL_IDLE or profile.has_asynchronous_maths)
+    if idle < NEGLIGIBLE or is_unplaced:
+        return None
+    interleaved = [tree for tree in account.trees if tree.is_interleaved]
+    by_data = not (is_partial or interleaved) and _rests_on_data(account)
+    left = {
+        e: part / (part + (1 - part) * (_RECOVERED if by_data else 1)) for e, part in used.items()
+    }
+    # Scattered accesses stay scattered, whichever warp makes them.
+    traffic = {e: 1 - e.runs / max(e.lines, e.runs) * (1 - part) for e, part in left.items()}
+    for entry in (entry for tree in interleaved for entry in tree.entries):
+        if entry.function:  # with neighbouring threads at work, no remainder is needed
+            left[entry] = 0.0
+        elif entry.operation.guard:  # every warp still issues a step this short
+            left[entry] = 1.0
+    if is_partial:
+        fix = f"Blocks of {threads:.0f} thread{'s' * (threads != 1)} leave warps partly "
+        fix += "empty: use 128 or 256, or another multiple of 32."
+    elif interleaved:
+        fix = (
+            "The tree picks its threads by a remainder, as in `tid % (2 * s) == 0`, so every warp "
+            "keeps a few. Give the work to the first threads: `if (tid < s) x[tid] += x[tid + s]`."
+        )
+    else:
+        fix = (
+            "Give the threads of a warp the same path and trip count: fit the tiles to the data, "
+            "sort or compact the work by case, or let a whole warp share one long item."
+        )
+    return Found(
+        summary=f"only {mean:.1f} of a warp's 32 lanes are on in the average instruction",
+        evidence=inquiry.cite(m.BLOCK_SIZE, *lanes) if is_partial else inquiry.cite(*lanes),
+        severity=percent("idle lanes", 1 - mean / m.WARP_SIZE, "1 - lanes on / 32"),
+        fix=fix,
+        change=Change(
+            runs=left,
+            traffic=traffic,
+            paths=dict.fromkeys((Path.L1_TO_L2, Path.L2), max(launched, 4 / m.SECTOR_BYTES)),
+        ),
+        confidence="high" if is_partial or interleaved else "medium",
+    )
+
+
+def _rests_on_data(account: Account) -> bool:
+    """Whether the busiest branch that divides warps tests loaded or computed values."""
+    dividing = account.where(lambda entry: entry.divided)
+    if not (account.has_code and dividing):
+        return not account.has_code
+    sources = account.sources([max(dividing, key=lambda entry: entry.divided)])
+    return any(source.kind in MEMORY or source.operation.is_float_math for source in sources)

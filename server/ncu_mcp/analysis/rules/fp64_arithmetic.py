@@ -1,72 +1,64 @@
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.loads import SATURATED
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, percent, rule
-from ncu_mcp.analysis.speedup import Relief
+from ncu_mcp.account.account import Account
+from ncu_mcp.account.entry import Entry
+from ncu_mcp.account.loads import LIMITING
+from ncu_mcp.account.measures import executed
+from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.rules.base import Absent, Found, Inquiry, Outcome, percent, rule
 from ncu_mcp.metrics import Path
-from ncu_mcp.model import Concept
 
-# A pipe that is busy for half the time delays every instruction that needs it.
-_BUSY = 50.0
-# As the busiest unit, its long latency matters well before its throughput does.
-_BUSY_IF_TOP = 25.0
-# Data-centre chips run FP64 at half the FP32 rate; all others at 1/32 or less.
-_FULL_RATE = 4
-_NARROW_RATIO = 32
-_PIPE = Concept("FP64 pipe", m.SPEED_OF_LIGHT, ("sm__pipe_fp64_cycles_active" + m.ELAPSED,))
+# Below this load, a few conversions or one sum don't make a kernel one of double precision.
+_LEAST_LOAD = 0.1
+# An FP32 result takes 4 cycles, against about 45 through a slow chip's queue and 8 on a fast one.
+_SLOW_WAITS_LEFT, _FAST_WAITS_LEFT = 0.1, 0.5
+_WIDER_THAN_FLOAT = 6  # bytes; without the code a width is only an average
 
 
-@rule("fp64-arithmetic", "defect", needs=(_PIPE,), suspected_under=("fp64",))
-def fp64_arithmetic(profile: Profile) -> Outcome:
+def _doubles(account: Account) -> list[Entry]:
+    return account.of_kind("FP64 instruction")
+
+
+@rule(
+    "fp64-arithmetic",
+    "defect",
+    blames=(executed("FP64 instructions", _doubles),),
+    answers=("SOLFPRoofline",),
+    suspected_under=("fp64",),
+)
+def fp64_arithmetic(inquiry: Inquiry) -> Outcome:
     """Double-precision instructions fill the FP64 pipe.
 
-    Fires when the pipe is 50% busy, or 25% and the busiest unit. Most GPUs run FP64 at 1/32 or 1/64
-    of the FP32 rate and through the texture queue, so `tex_throttle` is its symptom. On chips with
-    full-rate FP64 it is a rewrite rather than a defect, and a saturated pipe is simply the roof.
+    Most GPUs run FP64 at 1/32 or 1/64 of the FP32 rate and through the texture queue, so
+    `tex_throttle` is its symptom. On chips with fast FP64 it is a rewrite rather than a defect.
+    Where the data is stored as doubles, the fix comes after those that keep the results.
     """
-    load = profile.loads.of_path(Path.FP64)
-    if load is None:
+    account = inquiry.account
+    chip, load, doubles = account.chip, account.pressures.get(Path.FP64), _doubles(account)
+    measured = account.loads.of_path(Path.FP64)
+    if measured and not measured.percent:
+        return Absent("no FP64 instruction ran", (measured.reading,))
+    # Where DRAM limits, only storing floats would help, and the data's type is the user's choice.
+    is_streaming = account.pressures.get(Path.DRAM, 0) >= max(load or 0, LIMITING / 100)
+    if not doubles or load is None or load < _LEAST_LOAD or is_streaming:
         return None
-    if load.percent < (_BUSY_IF_TOP if load is profile.loads.top else _BUSY):
-        return Absent(f"the FP64 pipe is {load.percent:.0f}% busy", (load.reading,))
-    ratio = _fp32_to_fp64(profile)
-    full_rate = ratio is not None and ratio <= _FULL_RATE
-    if full_rate and load.percent >= SATURATED:
-        return Absent("FP64 runs at its roof on a chip built for it", (load.reading,))
-    left = 1 / (ratio or _NARROW_RATIO)
-    queues = {} if full_rate else dict.fromkeys((Path.MIO, Path.TEXTURE), left)
-    stalls = (
-        ("math_pipe_throttle",)
-        if full_rate
-        else ("tex_throttle", "short_scoreboard", "math_pipe_throttle")
-    )
-    rate = f", at 1/{ratio:.0f} of the FP32 rate," if ratio else ""
-    fix = (
-        "Use `float` where accuracy allows: types, literals (`0.5f`) and functions (`sqrtf`). "
-        "One `double` operand promotes the whole expression."
-    )
-    if profile.limit.limiter == "dram":
-        fix = (
-            "Computing in `float` alone won't help; storing `float` too would halve the DRAM bytes."
-        )
+    rate = f", at 1/{chip.fp64_ratio:.0f} of the FP32 rate," if chip.fp64_ratio else ""
+    left = dict.fromkeys(doubles, _FAST_WAITS_LEFT if chip.has_fast_fp64 else _SLOW_WAITS_LEFT)
+    queues = () if chip.has_fast_fp64 else (Path.MIO, Path.TEXTURE)
+    is_stored = any(entry.width > _WIDER_THAN_FLOAT for entry in account.of_kind("load", "store"))
     return Found(
-        summary=f"double-precision arithmetic{rate} keeps its pipe {load.percent:.0f}% busy",
-        evidence=(load.reading, *profile.readings(m.ISSUE_RATE)),
-        severity=percent("FP64 pipe load", load.percent / 100, "the pipe's load"),
-        fix=fix,
-        relief=Relief(
-            left={Path.FP64: left, **queues},
-            left_at_best={Path.DRAM: 0.5},
-            stalls_removed=dict.fromkeys(stalls, 1 - left),
-            # A limiting pipe causes every kind of stall, so only the next unit bounds the gain.
-            time_left=left if load is profile.limit.load else None,
+        summary=f"double-precision arithmetic{rate} keeps its pipe {load:.0%} busy",
+        evidence=inquiry.cite(Path.FP64, m.ISSUE_RATE),
+        severity=percent("FP64 pipe load", load, "the pipe's load"),
+        fix="Use `float` where accuracy allows: types, literals (`0.5f`) and functions (`sqrtf`). "
+        "One `double` operand promotes the whole expression. This changes the results.",
+        change=Change(
+            traffic=dict.fromkeys(doubles, 1 / chip.fp64_slowdown),
+            waits=left,
+            paths=dict.fromkeys((Path.FP64, *queues), 1 / chip.fp64_slowdown)
+            | dict.fromkeys((Path.DRAM, Path.L2, Path.L1_TO_L2), 0.5 if is_stored else 1.0),
         ),
-        kind="rewrite" if full_rate else None,
+        kind="rewrite" if chip.has_fast_fp64 else None,
+        # Data that is stored as doubles probably needs them; otherwise they are often a slip.
+        confidence="medium" if is_stored else "high",
+        changes_results=is_stored,
     )
-
-
-def _fp32_to_fp64(profile: Profile) -> float | None:
-    single, double = (profile.value(m.peak_per_cycle(op)) for op in ("ffma", "dfma"))
-    if single and double:
-        return single / double
-    return profile.value(m.device("single_to_double_precision_perf_ratio")) or None

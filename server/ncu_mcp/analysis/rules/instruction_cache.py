@@ -1,28 +1,40 @@
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import Absent, Outcome, rule
-from ncu_mcp.analysis.rules.waiting import stall_symptom
+from ncu_mcp.account.measures import Blamed
+from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
 
 # A loop that fits the instruction cache waits for fetches for a few percent of its time.
 _LEAST_SHARE = 0.2
+# Branches miss the smallest cache even then.
+_LEFT = 0.25
 
 
 @rule(
     "instruction-cache",
     "symptom",
-    needs=(m.stall("no_instruction"), m.ISSUE_RATE),
+    blames=(Blamed("samples waiting for instructions", "no_instructions"),),
     suspected_under=("latency",),
 )
-def instruction_cache(profile: Profile) -> Outcome:
+def instruction_cache(inquiry: Inquiry) -> Outcome:
     """The hot code is larger than the instruction cache, so warps wait for fetches.
 
-    Fires when `no_instruction` is 20% of warp time and the schedulers starve. Kernels under 20 us
-    are exempt: the profiler flushes the cache, so their first fetches dominate.
+    It fires when fetches take 20% of the warps' time and the schedulers issue poorly. Kernels
+    under 20 us are exempt: the profiler flushes the cache, so their first fetches dominate.
     """
-    if profile.is_short:
-        return Absent("first fetches dominate in a kernel this short", profile.readings(m.DURATION))
-    fix = (
-        "Shrink the hot loop: unroll less (`#pragma unroll 1`), mark large helpers `__noinline__`, "
-        "or split the kernel by case."
+    profile = inquiry.profile
+    if not (stall := profile.stall("no_instruction")):
+        inquiry.need(m.PC_SAMPLES)
+        return None
+    if stall.share < NEGLIGIBLE / 2:
+        return Absent(f"{stall.share:.0%} of the warps' time waits for fetches", (stall.reading,))
+    if stall.share < _LEAST_SHARE or profile.is_short or profile.why_waits_are_harmless:
+        return None
+    return Found(
+        summary=f"warps wait for instruction fetches for {stall.share:.0%} of their time",
+        evidence=(stall.reading, *profile.readings(m.ISSUE_RATE)),
+        severity=percent("waiting for fetches", stall.share, "this stall / all warp cycles"),
+        fix="Shrink the hot loop: unroll less (`#pragma unroll 1`), mark large helpers "
+        "`__noinline__`, or split the kernel by case.",
+        change=Change(stalls={"no_instruction": _LEFT}),
+        confidence="medium",
     )
-    return stall_symptom(profile, "no_instruction", _LEAST_SHARE, "instruction fetches", fix)

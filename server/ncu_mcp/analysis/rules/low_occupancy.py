@@ -1,53 +1,114 @@
-from ncu_mcp import metrics as m
-from ncu_mcp.analysis.occupancy import describe_occupancy
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, percent, rule
-from ncu_mcp.analysis.speedup import WARP_SCALING, Relief
+from dataclasses import replace
 
-# Half of the warp slots, six to eight warps per scheduler, hide all but DRAM latency.
-_LOW = 50.0
+from ncu_mcp import metrics as m
+from ncu_mcp.account.loads import blocks_per_sm
+from ncu_mcp.account.residency import Block, Sm, read_block, read_sm
+from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.occupancy import Step, next_step, resize_step
+from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.results.base import Derived
+
+# Three quarters of the warp slots hide nearly all that the whole of them would.
+_ENOUGH = 0.75
+_LARGE_BLOCK, _USUAL_BLOCK = 512, 256
+# Where several blocks share an SM, their starts and ends leave about a tenth of the slots empty.
+_USUAL_FILL = 0.9
+# A lone block's warps finish one after another, so a quarter of its slots are empty on average.
+_LONE_FILL = 0.75
+# Its warps all load at once, then all store at once. Blocks out of step halve those queues.
+_QUEUES_LEFT = 0.5
+_QUEUES = ("lg_throttle", "mio_throttle", "drain", "barrier")
+# The block size is the easiest thing to change, so it comes first if it fits a quarter more warps.
+_WORTH_RESIZING = 1.25
 
 
 @rule(
     "low-occupancy",
     "symptom",
-    needs=(m.THEORETICAL_OCCUPANCY, m.ISSUE_RATE),
-    sharpened_by=(m.CYCLES_PER_ISSUE,),
+    answers=("TheoreticalOccupancy", "AchievedOccupancy"),
     suspected_under=("latency",),
 )
-def low_occupancy(profile: Profile) -> Outcome:
-    """A resource limit leaves too few warps to cover each other's waits.
+def low_occupancy(inquiry: Inquiry) -> Outcome:
+    """Too few warps are resident to cover each other's waits.
 
-    Fires when registers, shared memory or the block size cap occupancy at 50% or less, the grid has
-    blocks to spare, and the schedulers starve. Tensor-core kernels trade occupancy for tile size
-    on purpose and are exempt. High occupancy is never taken as a sign of health.
+    It fires when another block size, fewer registers or less shared memory would fit more warps,
+    the grid has blocks to spare, and the schedulers issue poorly. It also fires for one large
+    block on each SM, whatever the occupancy: the SM empties before the next block starts. High
+    occupancy is never taken as a sign of health.
     """
-    occupancy, issue = describe_occupancy(profile.launch), profile.read(m.ISSUE_RATE)
-    if not (occupancy and issue):
+    profile = inquiry.profile
+    inquiry.need(m.REGISTERS)
+    inquiry.need(m.ACHIEVED_OCCUPANCY)
+    inquiry.need(m.COMPUTE_TOTAL)
+    sm, block = read_sm(profile.launch), read_block(profile.launch)
+    per_sm = blocks_per_sm(profile.launch)
+    if not (sm and block and per_sm) or not 0 < sm.resident_blocks(block) < per_sm:
         return None
-    evidence = (*profile.readings(*(e.metric for e in occupancy.evidence)), issue)
-    now = occupancy.theoretical_pct
-    if now > _LOW:
-        return Absent(f"resources allow {now:.0f}% occupancy", evidence)
-    if harmless := profile.why_waits_are_harmless:
-        return Absent(harmless, evidence)
-    if profile.is_tensor_kernel is None:
+    if profile.why_waits_are_harmless:
         return None
-    if profile.is_tensor_kernel:
-        return Absent("tensor-core kernels trade occupancy for tile size", evidence)
-    if (profile.value(m.WAVES) or 1) < 1:
-        return Absent("the grid, not a resource, limits the resident warps", evidence)
-    if not (occupancy.next_pct and occupancy.next_step):
-        return Absent("no higher occupancy step is within reach", evidence)
+    return _lone_block(inquiry, sm, block) or _capped(inquiry, sm, block, per_sm)
+
+
+def _lone_block(inquiry: Inquiry, sm: Sm, block: Block) -> Found | None:
+    if sm.resident_blocks(block) > 1 or block.threads <= _LARGE_BLOCK:
+        return None
+    # A block's shared memory usually holds a tile of its own size.
+    shared = block.shared_bytes * _USUAL_BLOCK // block.threads
+    smaller = replace(block, threads=_USUAL_BLOCK, shared_bytes=shared)
+    account = inquiry.profile.account
+    measured = inquiry.profile.value(m.ACHIEVED_OCCUPANCY)
+    present = measured / 100 * sm.max_warps if measured else block.warps * _LONE_FILL
     return Found(
-        summary=f"occupancy is capped at {now:.0f}% by {' and '.join(occupancy.limited_by)}, and "
-        f"the schedulers issue on {issue.value:.0f}% of cycles",
-        evidence=evidence,
-        severity=percent("empty warp slots", 1 - now / 100, "100 - theoretical occupancy"),
-        fix=f"With {occupancy.next_step}, occupancy reaches {occupancy.next_pct:.0f}%."
-        + (" Check that no spills appear." if "registers" in occupancy.next_step else ""),
-        relief=Relief(
-            time_left=(now / occupancy.next_pct) ** WARP_SCALING, time_left_at_best=now / 100
+        summary=f"each SM holds one block of {block.threads:,} threads, and empties before the "
+        "next one starts",
+        evidence=inquiry.cite(m.BLOCK_SIZE, m.ACHIEVED_OCCUPANCY, m.THEORETICAL_OCCUPANCY),
+        severity=_empty_slots(present, sm),
+        fix=f"Use blocks of {_USUAL_BLOCK} threads, so that {sm.resident_blocks(smaller)} share an "
+        "SM and run out of step.",
+        change=Change(
+            warps=max(sm.resident_warps(smaller) * _USUAL_FILL / present, 1),
+            spread=1 / account.extent.busy if not inquiry.profile.is_short else 1,
+            stalls=dict.fromkeys(_QUEUES, _QUEUES_LEFT),
         ),
-        confidence="medium",
+        kind="defect",
+        confidence="medium" if block.shared_bytes else "high",
+    )
+
+
+def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | None:
+    launch, present = inquiry.profile.launch, sm.resident_warps(block)
+    step: Step | None = resize_step(launch)
+    if not step or step.warps < _WORTH_RESIZING * present or block.shared_bytes:
+        step = next_step(launch)
+    if not step or present >= _ENOUGH * sm.max_warps:
+        return None
+    more = min(step.warps, per_sm * block.warps) / present
+    cuts_registers = step.block.registers < block.registers
+    # A smaller tile or fewer stages cost something too, unless a scheduler has only one warp.
+    is_trade = cuts_registers or (
+        step.block.shared_bytes < block.shared_bytes and present > m.SCHEDULERS
+    )
+    limits = sm.limits(block)
+    binding = [name for name, blocks in limits.items() if blocks == min(limits.values())]
+    if not block.shared_bytes and len(binding) > 1:  # the driver's own share binds nothing
+        binding = [name for name in binding if name != "shared memory"]
+    return Found(
+        summary=f"{' and '.join(binding)} allow{'s' * (binding == ['shared memory'])} only "
+        f"{present} of an SM's {sm.max_warps} warps",
+        evidence=inquiry.cite(
+            m.THEORETICAL_OCCUPANCY, *(m.BLOCK_LIMITS[name] for name in binding), m.ISSUE_RATE
+        ),
+        severity=_empty_slots(present, sm),
+        fix=f"With {step.text}, {step.warps} warps fit."
+        + " Check that no spills appear." * cuts_registers,
+        # Spills and recomputing take back about half of what fewer registers gain.
+        change=Change(warps=more**0.5 if cuts_registers else more),
+        kind=None if is_trade else "defect",
+        confidence="medium" if is_trade else "high",
+    )
+
+
+def _empty_slots(warps: float, sm: Sm) -> Derived:
+    return percent(
+        "empty warp slots", max(1 - warps / sm.max_warps, 0), "1 - resident warps / slots"
     )

@@ -1,79 +1,94 @@
-from ncu_mcp import metrics as m
-from ncu_mcp.analysis.loads import LIMITING
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, factor, rule
-from ncu_mcp.analysis.speedup import Relief
+from ncu_mcp.account.account import Account
+from ncu_mcp.account.entry import Entry, total_runs
+from ncu_mcp.account.measures import executed
+from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.confidence import LEVELS
+from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, factor, rule
 from ncu_mcp.metrics import Path
 
-# Below this DRAM load, a busy L1 or L2 must be serving the same data repeatedly.
+# Tuned kernels keep their arithmetic at least two thirds as busy as the path of its operands.
+_LEAST_IMBALANCE = 1.5
+# Doubling one side of a tile leaves 3/4 of the loads for each output, and both sides 1/2.
+_LEFT = (3 / 4 * 1 / 2) ** 0.5
 _DRAM_IDLE = 35.0
-# With less arithmetic than this, the kernel moves data rather than computes on it.
-_LEAST_ARITHMETIC = 5.0
-# Tiled kernels keep their arithmetic pipe at least half as busy as their loads.
-_LEAST_IMBALANCE = 2.0
-# A first step of register tiling, such as four outputs per thread, leaves 40% of the loads.
-_LEFT = 0.4
-# Hand-tiled kernels hold their arithmetic pipe at about this load; libraries go further.
-_TILED_ARITHMETIC = 50.0
-_CACHE_PATHS = (Path.L1_DATA, Path.L1_REQUESTS, Path.MIO, Path.L1_TO_L2, Path.L2)
+_CACHE_PATHS = (Path.L1_DATA, Path.L1_REQUESTS, Path.CONTROL)  # the last serves constants
+_PIPES = (Path.FMA, Path.FP64, Path.TENSOR, Path.ALU)
 
 
-@rule("low-reuse", "rewrite", needs=(m.MEMORY_TOTAL,))
-def low_reuse(profile: Profile) -> Outcome:
-    """Each operand is loaded again for every use, so L1 or L2 limits while the arithmetic idles.
+@rule(
+    "low-reuse",
+    "rewrite",
+    blames=(executed("repeated loads", lambda account: account.reuse.reread),),
+    suspected_under=("l1", "l2"),
+)
+def low_reuse(inquiry: Inquiry) -> Outcome:
+    """Each operand is loaded again for every use, so the loads take longer than the arithmetic.
 
-    Fires when a cache path limits even without its excess accesses, at twice the load of the
-    arithmetic pipe, while DRAM is under 35%. The counters can't show that the algorithm allows
-    tiling, so confidence is at most medium.
+    It fires when the loads that feed arithmetic fetch each byte three times or more, and would
+    keep L1 half as busy again as the arithmetic pipe even with no conflict or excess. The gain is
+    for a tile of about three times the outputs.
     """
-    loads, cache = profile.loads, profile.limit.load
-    dram = loads.of_path(Path.DRAM)
-    pipes = list(filter(None, map(loads.of_path, (Path.FMA, Path.FP64, Path.TENSOR))))
-    if not (dram and pipes):
+    account = inquiry.account
+    is_guess = account.grade == "counters"
+    reread = _guessed(inquiry) if is_guess else account.reuse.reread
+    if not reread or inquiry.profile.has_asynchronous_maths:
         return None
-    pipe = max(pipes, key=lambda load: load.percent)
-    if cache is None or cache.path not in _CACHE_PATHS or dram.percent >= _DRAM_IDLE:
-        return Absent("no cache path limits by repeated loads", (dram.reading,))
-    needed = cache.percent * _useful_share(profile, cache.path)
-    if needed < LIMITING or not _LEAST_ARITHMETIC <= pipe.percent <= needed / _LEAST_IMBALANCE:
-        return Absent("needed loads don't outweigh the arithmetic", (cache.reading, pipe.reading))
-    tiled = profile.value(m.SHARED_STATIC) or profile.value(m.SHARED_DYNAMIC)
-    issue_left = 1 - (profile.load_store_share or 0) * (1 - _LEFT)
+    operands = [*reread, *account.where(lambda e: e.kind == "constant load" and e.role == "memory")]
+    loading = max(_needed_load(account, path, operands) for path in _CACHE_PATHS)
+    arithmetic = account.where(lambda entry: entry.role == "arithmetic")
+    computing, pipe = max(
+        ((_needed_load(account, p, arithmetic), p) for p in _PIPES), key=lambda pair: pair[0]
+    )
+    if not computing or loading < _LEAST_IMBALANCE * computing:
+        return None
+    busiest = max(_CACHE_PATHS, key=lambda path: account.pressures.get(path, 0))
+    is_limiting = account.pressures.get(busiest, 0) >= account.pressures.get(Path.ISSUE, 0)
+    is_tiled = total_runs(e for e in reread if e.kind == "shared load") > total_runs(reread) / 2
+    loops = {entry.loop.nest[-1] for entry in reread if entry.loop}
+    around = account.where(
+        lambda e: (
+            e.role != "arithmetic"
+            and (e.loop.nest[-1] in loops if e.loop else not loops and e.kind != "store")
+        )
+    )
+    # Tiles suit sums in a loop, and cost instructions of their own, which tells where issue limits.
+    doubts = [not loops, not is_limiting, pipe is Path.ALU, is_guess]
+    times = account.reuse.rereads
+    repeated = "loads" if is_guess else f"loads that fetch each operand about {times:,.0f} times"
     return Found(
-        summary=f"repeated loads hold {cache.meaning} at {cache.percent:.0f}% while arithmetic "
-        f"is at {pipe.percent:.0f}% and DRAM at {dram.percent:.0f}%",
-        evidence=(cache.reading, pipe.reading, dram.reading),
-        severity=factor(
-            "loads over arithmetic", cache.percent / pipe.percent, "cache load / pipe load"
-        ),
-        fix="Compute several outputs per thread (4 to 8, then a 2D tile), so that each value read "
-        "from shared memory is used from registers more than once."
-        if tiled
+        summary=f"{repeated} keep a cache {loading:.0%} busy, while the arithmetic is at "
+        f"{computing:.0%}",
+        evidence=inquiry.cite(busiest, pipe, Path.DRAM),
+        severity=factor("loads over arithmetic", loading / computing, "cache load / pipe load"),
+        fix="Compute more outputs in each thread, as a 2D tile in registers (4x4, then 8x8), so "
+        "that each value read from shared memory is used several times."
+        if is_tiled
         else "Reuse what neighbouring outputs share: stage tiles in shared memory, and compute "
         "several outputs per thread from registers.",
-        relief=Relief(
-            left={**dict.fromkeys(_CACHE_PATHS, _LEFT), Path.ISSUE: issue_left},
-            left_at_best=dict.fromkeys(
-                (*_CACHE_PATHS, Path.DRAM, Path.ISSUE, Path.OTHER_PIPE), 0.1
-            ),
-            time_left=min(1.0, max(_LEFT, pipe.percent / _TILED_ARITHMETIC)),
+        change=Change(
+            runs=dict.fromkeys((*reread, *around), _LEFT),
+            paths=dict.fromkeys((Path.L1_TO_L2, Path.L2), _LEFT),
         ),
-        confidence="medium" if profile.read(m.IDEAL_SECTORS) else "low",
+        confidence=LEVELS[min(doubts.count(True), len(LEVELS) - 1)],
     )
 
 
-def _useful_share(profile: Profile, path: Path) -> float:
-    """The fraction of a path's work that isn't conflicts, scattered sectors or local memory."""
+def _guessed(inquiry: Inquiry) -> list[Entry]:
+    """A cache that limits while DRAM idles must be serving the same data again and again."""
+    profile = inquiry.profile
+    dram, arithmetic = profile.loads.percent(Path.DRAM), profile.loads.percent(Path.FMA)
+    if profile.limit.limiter != "l1" or dram is None or dram >= _DRAM_IDLE or not arithmetic:
+        return []
+    return profile.account.of_kind("load", "shared load")
 
-    def share(ideal: float | None, total: float | None) -> float:
-        return min(1.0, ideal / total) if ideal is not None and total else 1.0
 
-    sectors = profile.value(m.GLOBAL_SECTORS)
-    moved = sectors and sectors + (profile.value(m.LOCAL_SECTORS) or 0)
-    # Excess sectors and wavefronts cost no extra instructions; local accesses do.
-    if path in (Path.L1_REQUESTS, Path.MIO):
-        return 1.0 if profile.shared_share_of_l1 else share(sectors, moved)
-    in_global = share(profile.value(m.IDEAL_SECTORS), moved)
-    shared = (profile.shared_share_of_l1 or 0.0) if path is Path.L1_DATA else 0.0
-    in_shared = share(profile.value(m.IDEAL_WAVEFRONTS), profile.value(m.SHARED_WAVEFRONTS))
-    return shared * in_shared + (1 - shared) * in_global
+def _needed_load(account: Account, path: Path, entries: list[Entry]) -> float:
+    """The load that these entries put on a path, less their conflicts and scatter."""
+    demands = account.demands.get(path, {})
+    needed = sum(
+        demands[e].per_instruction + min(demands[e].per_data, e.ideal_lines + e.ideal_wavefronts)
+        for e in entries
+        if e in demands
+    )
+    total = sum(demand.cycles for demand in demands.values())
+    return account.pressures.get(path, 0) * needed / total if needed else 0.0

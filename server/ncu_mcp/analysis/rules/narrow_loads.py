@@ -1,48 +1,102 @@
+from collections import defaultdict
+
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, factor, rule
-from ncu_mcp.analysis.speedup import INSTRUCTION_PATHS, Relief
+from ncu_mcp.account.account import Account
+from ncu_mcp.account.entry import Entry, total_runs
+from ncu_mcp.account.flow import Loop
+from ncu_mcp.account.measures import executed
+from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, factor, rule
+from ncu_mcp.metrics import Path
 
-# A warp of 4-byte loads needs four sectors, one of 2-byte loads two.
-_NARROW_SECTORS, _WORD_SECTORS = 2.2, 4
-# Broadcasts need few sectors too, but they hit in L1; a stream doesn't.
-_STREAMING_HIT_RATE = 50.0
-# Partly active warps need few sectors at any width.
-_FULL_WARP = 28
-# Wider loads share their addressing and loop instructions, about a third of a streaming kernel.
-_INSTRUCTIONS_LEFT = 2 / 3
-_REQUESTS = m.l1_traffic("requests", "global", "ld")
+_WIDEST = 16  # bytes for each thread
+# Eight elements for each thread is as far as registers and remainders usually allow.
+_LEAST_LEFT = 1 / 8
+# A run of adjacent elements touches about its own bytes: a broadcast far fewer, a stride far more.
+_ADJACENT = (0.75, 1.6)
+_WORD = 4
+_TURNS_OF_8_BYTES = 2
 
 
-@rule("narrow-loads", "symptom", needs=(_REQUESTS, m.L1_HIT_RATE), suspected_under=("latency",))
-def narrow_loads(profile: Profile) -> Outcome:
-    """Threads stream one or two bytes at a time, so each load has little data in flight.
+def _narrow(account: Account) -> list[Entry]:
+    """The accesses that stream adjacent elements, a few bytes for each thread."""
+    others = {*account.reuse.reread, *(e for tree in account.trees for e in tree.entries)}
+    return [
+        entry
+        for entry in account.of_kind("load", "store")
+        if 1 <= round(entry.width) <= _WIDEST / 2
+        and entry.lanes >= m.WARP_SIZE / 2
+        and _ADJACENT[0] <= entry.sectors * m.SECTOR_BYTES / entry.bytes <= _ADJACENT[1]
+        and entry not in others
+    ]
 
-    Fires when full warps average about two sectors per load request and mostly miss L1, while DRAM
-    has bandwidth to spare.
+
+@rule(
+    "narrow-loads",
+    "rewrite",
+    blames=(executed("narrow global accesses", _narrow, "global"),),
+    suspected_under=("latency",),
+)
+def narrow_loads(inquiry: Inquiry) -> Outcome:
+    """Threads load, store or copy adjacent elements a few bytes at a time.
+
+    A 16-byte access keeps four times the bytes in flight that a 4-byte one does, and needs a
+    quarter of the instructions, addressing included. It covers `cp.async` too.
     """
-    sectors, requests = (
-        profile.read(m.l1_traffic("sectors", "global", "ld")),
-        profile.read(_REQUESTS),
-    )
-    hit_rate = profile.value(m.L1_HIT_RATE)
-    if not (sectors and requests) or hit_rate is None:
+    account, profile = inquiry.account, inquiry.profile
+    requests = m.l1_traffic("requests", "global", "ld")
+    narrow = _narrow(account)
+    is_guess = account.grade == "counters" and not profile.read(requests)
+    if not narrow or (is_guess and not _seems_narrow(account)):
         return None
-    per_request = sectors.value / requests.value if requests.value else 0.0
-    full = (profile.value(m.ACTIVE_THREADS) or m.WARP_SIZE) >= _FULL_WARP
-    narrow = 0 < per_request <= _NARROW_SECTORS and hit_rate < _STREAMING_HIT_RATE and full
-    if not narrow or profile.limit.limiter not in ("latency", "l1", "issue", "dram"):
-        return Absent("no stream of narrow loads limits", (sectors, requests))
-    widening = _WORD_SECTORS / per_request
-    return Found(
-        summary=f"a warp's load brings only {per_request * m.SECTOR_BYTES:.0f} bytes",
-        evidence=(sectors, requests),
-        severity=factor("widening to 4 bytes", widening, "4 / sectors per request"),
-        fix="Load 4 to 16 bytes per thread (`uchar4`, `half2`, `uint4`) and process them together.",
-        relief=Relief(
-            left=dict.fromkeys(INSTRUCTION_PATHS, _INSTRUCTIONS_LEFT),
-            left_at_best=dict.fromkeys(INSTRUCTION_PATHS, 1 / widening),
-            stalls_removed=dict.fromkeys(("long_scoreboard", "lg_throttle"), 1 - 1 / widening),
-        ),
-        confidence="medium",
+    width = sum(entry.bytes for entry in narrow) / sum(entry.threads for entry in narrow)
+    left = {entry: max(entry.width / _WIDEST, _LEAST_LEFT) for entry in narrow}
+    is_copy = (
+        total_runs(e for e in narrow if e.operation.opcode == "LDGSTS") > total_runs(narrow) / 2
     )
+    return Found(
+        summary=f"L1 takes only {account.turns_per_access:.1f} turns for each access, as for words"
+        if is_guess
+        else f"threads {'copy' if is_copy else 'load and store'} adjacent elements only "
+        f"{width:.0f} byte{'s' * (round(width) != 1)} at a time",
+        evidence=inquiry.cite(
+            m.l1_traffic("sectors", "global", "ld"), requests, Path.DRAM, Path.L1_REQUESTS
+        )[:3],
+        severity=factor("room to widen", _WIDEST / width, "16 / bytes for each thread"),
+        fix="Copy 16 bytes with each `cp.async`, and tell the compiler that they are aligned "
+        "(`cuda::aligned_size_t<16>`)."
+        if is_copy
+        else "Move 16 bytes for each thread (`float4`, `uint4`) from aligned addresses, work on "
+        "the elements together, and handle the remainder apart.",
+        change=Change(
+            runs=_amortised(account, left) | left,
+            # A warp's words already fill a wavefront.
+            traffic={entry: min(entry.width / _WORD, 1.0) for entry in narrow},
+        ),
+        confidence="low" if is_guess else "high" if is_copy or width < _WORD * 0.75 else "medium",
+    )
+
+
+def _seems_narrow(account: Account) -> bool:
+    turns = account.turns_per_access
+    return turns is not None and turns < _TURNS_OF_8_BYTES
+
+
+def _amortised(account: Account, left: dict[Entry, float]) -> dict[Entry, float]:
+    """A loop's addressing and tests fall along with its global accesses."""
+    before: dict[Loop | None, float] = defaultdict(float)
+    after: dict[Loop | None, float] = defaultdict(float)
+    for entry in account.entries:
+        if entry.role in ("memory", "atomic") and entry.threads and entry.kind != "shared store":
+            before[entry.loop] += entry.runs
+            after[entry.loop] += entry.runs * left.get(entry, 1.0)
+    return {
+        entry: after[entry.loop] / before[entry.loop]
+        for entry in account.entries
+        if after[entry.loop] < before[entry.loop]
+        and (
+            entry.role == "overhead"
+            or entry.function == "integer division or modulo"
+            or not entry.threads
+        )
+    }

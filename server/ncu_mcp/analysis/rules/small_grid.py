@@ -1,44 +1,70 @@
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.limiter import is_grid_small
-from ncu_mcp.analysis.loads import blocks_per_sm
+from ncu_mcp.account.extent import LAUNCH_NS
+from ncu_mcp.account.loads import blocks_per_sm
+from ncu_mcp.account.residency import read_block, read_sm
+from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import Absent, Found, Outcome, factor, rule
-from ncu_mcp.analysis.speedup import LAUNCH_NS, WARP_SCALING, Relief
+from ncu_mcp.analysis.rules.base import Absent, Found, Inquiry, Outcome, factor, rule
 
 # Below twice the launch cost, spreading the same work can't halve the time. Only batching helps.
 _TOO_SHORT_TO_SPREAD_NS = 2 * LAUNCH_NS
+# A fuller wave than this leaves too few slots to be worth another division of the work.
+_MOST_WAVES = 0.75
+# With this many waves, the first and the last are too small a part of the time to matter.
+_MANY_WAVES = 10
+_LARGE_BLOCK = 512
 
 
 @rule(
-    "small-grid", "defect", needs=(m.GRID_SIZE, m.SM_COUNT), suspected_under=("launch", "latency")
+    "small-grid",
+    "defect",
+    answers=("LaunchConfiguration", "AchievedOccupancy", "WorkloadImbalance"),
+    suspected_under=("launch", "latency"),
 )
-def small_grid(profile: Profile) -> Outcome:
+def small_grid(inquiry: Inquiry) -> Outcome:
     """The grid has too few blocks to occupy the GPU.
 
-    Fires with fewer blocks than SMs, or when nothing else limits and half a wave or less fills at
-    most a quarter of the warp slots. A persistent kernel with a block on every SM is exempt while
-    it keeps a unit busy. For a launch of a few microseconds the gain is per unit of work.
+    It fires when the blocks fill at most three quarters of the places that the SMs have for them.
+    The gain is for a full wave. For a launch of a few microseconds it is per unit of work.
     """
-    per_sm, duration = blocks_per_sm(profile.launch), profile.duration_ns
-    if per_sm is None:
+    profile = inquiry.profile
+    blocks, sms = inquiry.need(m.GRID_SIZE), inquiry.need(m.SM_COUNT)
+    per_sm = blocks_per_sm(profile.launch)
+    if not (blocks and sms and per_sm):
         return None
     evidence = profile.readings(m.GRID_SIZE, m.SM_COUNT, m.WAVES)
-    blocks, sms = evidence[0].value, evidence[1].value
-    sparse = is_grid_small(profile.launch) and profile.limit.limiter == "launch"
-    if profile.limit.waits_for_peers or not (per_sm < 1 or sparse):
-        return Absent(f"{blocks:,.0f} blocks on {sms:.0f} SMs", evidence)
-    filled = per_sm if per_sm < 1 else (profile.value(m.WAVES) or 1.0) ** WARP_SCALING
-    batch = duration is not None and duration < _TOO_SHORT_TO_SPREAD_NS
+    places = _places(profile, per_sm)
+    waves = per_sm / (places or 1)
+    if places and waves >= _MANY_WAVES:
+        return Absent(f"{blocks.value:,.0f} blocks on {sms.value:.0f} SMs", evidence)
+    if waves > _MOST_WAVES:
+        return None
+    spread = max(1 / per_sm, 1.0)
+    duration = profile.duration_ns
+    batch = per_sm < 1 and duration is not None and duration < _TOO_SHORT_TO_SPREAD_NS
+    count = f"{blocks.value:,.0f} block{'s' * (blocks.value != 1)}"
     return Found(
-        summary=f"{blocks:,.0f} block{'s' * (blocks != 1)} can't fill {sms:.0f} SMs",
+        summary=f"the grid has {count} for {sms.value:.0f} SMs"
+        + (f", which have room for {sms.value * places:,.0f}" if places else ""),
         evidence=evidence,
-        severity=factor("room for more work", 1 / filled, "SMs / blocks, or from the waves"),
-        fix=_fix(profile, batch, sms),
-        relief=Relief(time_left=filled, per_unit_of_work=batch),
+        severity=factor("room for more work", 1 / waves, "places for blocks / blocks"),
+        fix=_fix(profile, batch, sms.value * (places or 1)),
+        change=Change(spread=spread, warps=1 / waves / spread, per_unit_of_work=batch),
+        # Smaller tiles load more for each product.
+        confidence="medium" if profile.uses_tensor_cores and per_sm > _MOST_WAVES else "high",
     )
 
 
-def _fix(profile: Profile, batch: bool, sms: float) -> str:
+def _places(profile: Profile, per_sm: float) -> int | None:
+    """The blocks that one SM can hold."""
+    sm, block = read_sm(profile.launch), read_block(profile.launch)
+    if sm and block and sm.resident_blocks(block):
+        return sm.resident_blocks(block)
+    waves = profile.value(m.WAVES)
+    return max(round(per_sm / waves), 1) if waves else None
+
+
+def _fix(profile: Profile, batch: bool, wave: float) -> str:
     if batch:
         return (
             "This launch is mostly fixed cost, so more blocks alone won't shorten it: batch more "
@@ -46,12 +72,11 @@ def _fix(profile: Profile, batch: bool, sms: float) -> str:
         )
     if profile.uses_tensor_cores:
         return (
-            f"Use smaller output tiles or split K, so that at least {sms:.0f} blocks run; or "
-            "batch problems."
+            f"Get about {wave:,.0f} blocks: use smaller output tiles, split K, or batch problems."
         )
     threads = profile.value(m.BLOCK_SIZE) or 0
-    smaller = f"blocks smaller than {threads:.0f} threads, " if threads >= 512 else ""
+    smaller = f"blocks smaller than {threads:.0f} threads, " if threads >= _LARGE_BLOCK else ""
     return (
-        f"Launch several blocks for each of the {sms:.0f} SMs: use {smaller}less work per "
-        "thread or more independent items per launch. Or overlap it with other kernels on streams."
+        f"Launch {wave:,.0f} blocks or more: use {smaller}less work per thread or more "
+        "independent items per launch. Or overlap it with other kernels on streams."
     )

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from ncu_mcp.model import Frame, Instruction, KernelCode
-from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES, Cubin
+from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES, VOLTA, Cubin
 from ncu_mcp.readers.native.extract import Action, instances
 from ncu_mcp.readers.native.framing import Framing
 from ncu_mcp.readers.native.line_table import plain_path
 from ncu_mcp.readers.native.modules import Module, find_module
+from ncu_mcp.readers.native.nvdisasm import disassemble
 
 _PER_INSTRUCTION = (
     "inst_executed",
@@ -26,20 +26,23 @@ _PER_INSTRUCTION = (
 
 
 def read_code(run: Callable[..., Any], path: Path, framing: Framing, index: int) -> KernelCode:
-    """All but the SASS, which takes far longer and so waits for `disassemble`."""
     extracted: tuple[KernelCode, str, int] = run(_extract, index)
     code, kernel, entry = extracted
-    locate = partial(find_module, path, framing, index, kernel)
-    if not code.instructions:
-        return replace(code, disassemble=partial(_with_sizes, code, locate))
-    module = locate()
-    addresses = _functions_run(module, {kernel: entry}, code) if module else {}
+    module = find_module(path, framing, index, kernel)
+    addresses = _functions_run(module, kernel, entry, code) if module else {}
+    texts = {}
     if module and addresses:
         code = with_cubin(code, module.cubin, addresses)
-    else:
+        texts = disassemble(module.cubin, addresses)
+    elif code.instructions:
         code = replace(code, chain_problem="The report holds no readable cubin for this kernel.")
-    complete = partial(_with_sass, code, module, addresses, partial(run, _read_sass, index))
-    return replace(code, disassemble=cache(complete))
+    elif module:
+        return replace(code, source_sizes=module.cubin.source_sizes)
+    if missing := [i.pc for i in code.instructions if i.pc not in texts]:
+        texts |= run(_read_sass, index, missing)
+    return replace(
+        code, instructions=tuple(replace(i, sass=texts.get(i.pc)) for i in code.instructions)
+    )
 
 
 def with_cubin(code: KernelCode, cubin: Cubin, addresses: Mapping[str, int]) -> KernelCode:
@@ -60,44 +63,22 @@ def with_cubin(code: KernelCode, cubin: Cubin, addresses: Mapping[str, int]) -> 
         instructions=tuple(merged[pc] for pc in sorted(merged)),
         chain_problem=None if has_chains else "The cubin has no readable line table.",
         source_sizes=cubin.source_sizes,
-        makes_calls=len(addresses) > 1
-        or any(cubin.functions[n].has_subroutines for n in addresses),
     )
 
 
-def _with_sizes(code: KernelCode, locate: Callable[[], Module | None]) -> KernelCode:
-    """With no counters there is nothing to disassemble, but the sizes show line info."""
-    module = locate()
-    return replace(code, source_sizes=module.cubin.source_sizes) if module else code
-
-
-def _functions_run(module: Module, kernel: dict[str, int], code: KernelCode) -> dict[str, int]:
+def _functions_run(module: Module, kernel: str, entry: int, code: KernelCode) -> dict[str, int]:
     """The addresses of the module's functions that hold any of the launch's instructions."""
+    if module.cubin.architecture < VOLTA:
+        return {}  # these encode instructions differently
     pcs = {instruction.pc for instruction in code.instructions}
-    if any(pc % INSTRUCTION_BYTES for pc in pcs):
-        return {}  # GPUs before Volta encode instructions differently
+    if not pcs:  # a report with no per-instruction counters still holds the kernel's code
+        return {kernel: entry} if kernel in module.cubin.functions else {}
     return {
         name: address
-        for name, address in (module.addresses | kernel).items()
+        for name, address in (module.addresses | {kernel: entry}).items()
         if (function := module.cubin.functions.get(name))
         and not pcs.isdisjoint(range(address, address + len(function.code), INSTRUCTION_BYTES))
     }
-
-
-def _with_sass(
-    code: KernelCode,
-    module: Module | None,
-    addresses: dict[str, int],
-    read_sass: Callable[[Sequence[int]], dict[int, str]],
-) -> KernelCode:
-    from ncu_mcp.readers.native.nvdisasm import disassemble
-
-    texts = disassemble(module.cubin, addresses) if module else {}
-    if missing := [i.pc for i in code.instructions if i.pc not in texts]:
-        texts |= read_sass(missing)
-    return replace(
-        code, instructions=tuple(replace(i, sass=texts.get(i.pc)) for i in code.instructions)
-    )
 
 
 def _extract(action: Action, index: int) -> tuple[KernelCode, str, int]:
@@ -133,7 +114,7 @@ def _extract(action: Action, index: int) -> tuple[KernelCode, str, int]:
 def _read_sass(action: Action, index: int, pcs: Sequence[int]) -> dict[int, str]:
     """Runs in the worker. NVIDIA's reader has a disassembler of its own, for older GPUs too."""
     texts = {pc: " ".join(action.sass_by_pc(pc).split()) for pc in pcs}
-    return {pc: text for pc, text in texts.items() if text not in ("", "N/A")}
+    return {pc: text for pc, text in texts.items() if text not in ("", "N/A", "???")}
 
 
 def _text(native: str) -> str:

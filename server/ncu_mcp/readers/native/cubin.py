@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from ncu_mcp.readers.native.line_table import Chain, LineTable
 
+VOLTA = 70
 INSTRUCTION_BYTES = 16  # from Volta on
 
 _MAGIC = b"\x7fELF\x02\x01"  # 64-bit, little-endian
@@ -33,7 +34,6 @@ class Function:
     symbol: int
     section: int
     code: memoryview
-    has_subroutines: bool
     address: int  # older reports hold the image as it was loaded; else 0
 
     def scoreboards(self, offset: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -62,6 +62,7 @@ class Cubin:
                 for name, kind, _, section, value, _ in _SYMBOL.iter_unpack(self._named[".symtab"])
             ]
             self.functions = self._functions([body for _, body in sections])
+            self.architecture = _architecture(image)
             self._lines = LineTable(bytes(self._named.get(".debug_line", b"")))
         except _DAMAGE as error:
             raise ValueError("a damaged ELF file") from error
@@ -102,14 +103,16 @@ class Cubin:
             if symbol.is_function and 0 < symbol.section < len(bodies)
         }
         inner = {i for i, s in defined.items() if 0 < s.value < len(bodies[s.section])}
-        with_subroutines = {defined[index].section for index in inner}
         return {
-            _string(names, s.name): Function(
-                index, s.section, bodies[s.section], s.section in with_subroutines, s.value
-            )
+            _string(names, s.name): Function(index, s.section, bodies[s.section], s.value)
             for index, s in defined.items()
             if index not in inner
         }
+
+
+def _architecture(image: bytes) -> int:
+    """Such as 86 for sm_86. Version 8 of the format moved it up one byte in the flags."""
+    return image[0x31 if image[8] >= 8 else 0x30]
 
 
 def _sections(image: bytes) -> list[tuple[str, memoryview]]:

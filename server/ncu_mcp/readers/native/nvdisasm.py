@@ -8,29 +8,58 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from ncu_mcp.readers.native.cubin import Cubin
+from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES, VOLTA, Cubin
 
 _TIMEOUT_S = 20
+_TURING = 75
 _SECTION = re.compile(r"\s*\.section\s+\.text\.([^,]+),")
 _INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;")
+_RELATIVE_JUMP = re.compile(r"(\b(?:BRA|BSSY|CALL\.REL)\b.* )(0x[0-9a-f]+)$")
 _LABEL = re.compile(r"(\S+):")
 _TARGET = re.compile(r"`\(([^)]+)\)")
 
 
 def disassemble(cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
     """The SASS by address of the functions in `addresses`. Empty if nvdisasm can't give it."""
-    functions = [cubin.functions[name] for name in addresses]
-    executable = find_nvdisasm()
-    # It refuses an image that was already loaded.
-    if not executable or not functions or any(function.address for function in functions):
+    functions = {name: cubin.functions[name] for name in addresses}
+    if not functions or cubin.architecture < VOLTA:
         return {}
-    symbols = ",".join(str(function.symbol) for function in functions)
+    # It refuses a Volta cubin, and an image that was already loaded, but not their bare code.
+    if cubin.architecture < _TURING or any(function.address for function in functions.values()):
+        return _bare_code(cubin, addresses)
+    symbols = ",".join(str(function.symbol) for function in functions.values())
+    return _parse(_run(cubin.image, "--print-code", "-fun", symbols), addresses)
+
+
+def _bare_code(cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
+    """Turing encodes Volta's instructions in the same way, so its decoder reads them."""
+    joined, moved = bytearray(), {}
+    for name, address in addresses.items():
+        code = cubin.functions[name].code
+        for offset in range(0, len(code), INSTRUCTION_BYTES):
+            moved[len(joined) + offset] = address + offset
+        joined += code
+    listing = _run(bytes(joined), "--binary", f"SM{max(cubin.architecture, _TURING)}")
+
+    def absolute(jump: re.Match[str]) -> str:
+        return jump[1] + hex(moved.get(int(jump[2], 16), 0))
+
+    return {
+        moved[int(offset, 16)]: _RELATIVE_JUMP.sub(absolute, " ".join(text.split()))
+        for offset, text in _INSTRUCTION.findall(listing)
+    }
+
+
+def _run(image: bytes, *options: str) -> str:
+    executable = find_nvdisasm()
+    if not executable:
+        return ""
     with tempfile.TemporaryDirectory(prefix="ncu-mcp-") as folder:
         path = Path(folder, "module.cubin")
-        path.write_bytes(cubin.image)
+        path.write_bytes(image)
         try:
-            listing = subprocess.run(
-                [executable, "--print-code", "--no-dataflow", "-fun", symbols, path],
+            return subprocess.run(
+                [executable, "--no-dataflow", *options, path],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",
@@ -39,8 +68,7 @@ def disassemble(cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
                 check=True,
             ).stdout
         except (OSError, subprocess.SubprocessError):
-            return {}
-    return _parse(listing, addresses)
+            return ""
 
 
 def find_nvdisasm() -> str | None:

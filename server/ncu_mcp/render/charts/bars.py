@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from ncu_mcp.analysis.loads import LIMITING, SATURATED
-from ncu_mcp.analysis.narrative import STALL_REASONS
+from ncu_mcp.account.loads import LIMITING, SATURATED
+from ncu_mcp.account.stalls import REASONS
 from ncu_mcp.metrics import Unit
 from ncu_mcp.render.charts.palette import Colour
 from ncu_mcp.results.diagnosis import UnitLoad
@@ -57,4 +57,4 @@ def _level(percent: float) -> Colour:
 def _stall(reason: str, share: float) -> Bar:
     if reason == "selected":
         return Bar(reason, "issuing, not a stall", 100 * share, Colour.GOOD)
-    return Bar(reason, STALL_REASONS[reason], 100 * share, Colour.CALM)
+    return Bar(reason, REASONS[reason], 100 * share, Colour.CALM)

@@ -21,7 +21,7 @@ from ncu_mcp.render.charts.roofline import draw_roofline, roofline_caption
 from ncu_mcp.render.charts.timeline import draw_timeline, timeline_caption
 from ncu_mcp.render.html.listing import build_listing
 from ncu_mcp.render.markdown.comparison import headline
-from ncu_mcp.render.markdown.diagnosis import gain
+from ncu_mcp.render.markdown.diagnosis import gain, plan
 from ncu_mcp.results.comparison import Comparison
 from ncu_mcp.results.diagnosis import Diagnosis
 from ncu_mcp.results.source import SourceMap
@@ -73,6 +73,7 @@ def _environment() -> Environment:
         shorten=shorten,
         bars=bars,
         gain=gain,
+        plan=plan,
         headline=headline,
         Colour=Colour,
         version=__version__,

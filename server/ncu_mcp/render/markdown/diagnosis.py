@@ -2,21 +2,23 @@
 
 from dataclasses import dataclass
 
+from ncu_mcp.analysis.gains import WORTHWHILE
 from ncu_mcp.quoting import code
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, cite, paragraphs
 from ncu_mcp.results.base import LineRef
-from ncu_mcp.results.diagnosis import Diagnosis, DurationGap, Finding, Occupancy, Roofline, Speedup
+from ncu_mcp.results.diagnosis import (
+    Diagnosis,
+    DurationGap,
+    Finding,
+    Occupancy,
+    PlanStep,
+    Roofline,
+    Speedup,
+)
 
 _BUDGET = 4000
-# What an engineer would otherwise suspect, in the order of that suspicion.
-_USUAL_SUSPECTS = (
-    "uncoalesced-global",
-    "shared-bank-conflicts",
-    "local-memory",
-    "low-occupancy",
-    "load-latency",
-)
+_MOST_RULED_OUT = 3  # they come in the order in which an engineer would suspect them
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +45,21 @@ def render_diagnose(result: Diagnosis) -> str:
 def gain(speedup: Speedup) -> str:
     if speedup.expected is None or speedup.ceiling is None:
         return f"gain unknown ({speedup.capped_by})"
+    if speedup.expected < WORTHWHILE:
+        return f"little gain by itself, at most {text.factor(speedup.ceiling)} with other changes"
     basis = " per unit of work" * speedup.per_unit_of_work
     return f"about {text.factor(speedup.expected)}{basis}, at most {text.factor(speedup.ceiling)}"
+
+
+def plan(steps: list[PlanStep]) -> str | None:
+    if len(steps) < 2:
+        return None
+    first, *rest = (
+        f"`{step.id}`"
+        + (f" ({text.factor(step.expected)}{' in all' * bool(n)})" if step.expected else "")
+        for n, step in enumerate(steps)
+    )
+    return f"Plan: fix {first}, then {', then '.join(rest)}."
 
 
 def _render(result: Diagnosis, detail: _Detail) -> str:
@@ -56,6 +71,7 @@ def _render(result: Diagnosis, detail: _Detail) -> str:
         f"## Hypothesis\n{result.hypothesis}",
         "## Evidence\n" + (bullets(_evidence(result, detail)) or "No unit's load was measured."),
         *(_finding(f, n <= detail.full_findings, detail) for n, f in enumerate(result.findings, 1)),
+        plan(result.plan),
         _dismissed(result, detail),
         _gap(result.duration_gap) if result.duration_gap else None,
         _confidence(result),
@@ -144,9 +160,8 @@ def _dismissed(result: Diagnosis, detail: _Detail) -> str | None:
             f"{estimate.reason}."
         )
     reasons: dict[str, list[str]] = {}
-    for entry in result.ruled_out:
-        if entry.id in _USUAL_SUSPECTS and detail.background:
-            reasons.setdefault(entry.reason, []).append(entry.id)
+    for entry in result.ruled_out[: _MOST_RULED_OUT * detail.background]:
+        reasons.setdefault(entry.reason, []).append(entry.id)
     if reasons:
         cleared = (f"{' and '.join(ids)} ({reason})" for reason, ids in reasons.items())
         rows.append(f"Ruled out: {'; '.join(cleared)}.")

@@ -17,10 +17,13 @@ _NEARLY_IDLE = 10.0
 _HOT_SLICE_RATIO = 3.0
 # Exports round to two decimals, and passes differ a little.
 _SAME_PERCENT = 1.5
-# Where FP32 accumulation is half rate, a saturated tensor pipe reads just under 50%.
-_HALF_RATE_BAND = (42.0, 51.0)
+# An update must finish before the next one to its address starts, which takes three L2 cycles.
+ATOMIC_CYCLES = 3
+# Beside a unit this busy, atomics at a third of their peak may just as well be independent.
+_OUTWEIGHS_ATOMICS = 75.0
 _PARTS_OF_A_BREAKDOWN = 4
 _MEMORY_PATHS = (Path.DRAM, Path.L2, Path.L2_ATOMIC, Path.L1_TO_L2, Path.L1_DATA)
+_ONE_ATOMIC_UNIT = "the atomic unit of one L2 slice"
 _TOTALS = ("lts__throughput", "l1tex__throughput")
 
 
@@ -31,7 +34,14 @@ class Load:
     meaning: str
     percent: float  # of the peak, over the whole duration
     reading: Reading
-    half_rate: bool = False  # `percent` is twice the reading
+    turns: int = (
+        1  # the cycles that each operation holds the unit for, if they depend on each other
+    )
+
+    @property
+    def pressure(self) -> float:
+        """The load as a percentage of what this kind of work can reach."""
+        return max(self.percent, min(self.percent * self.turns, 100.0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +56,7 @@ class Loads:
     @property
     def peak(self) -> float:
         """The highest load known, whether or not its unit is."""
-        known = [load.percent for load in self.counters[:1]] + [t.value for t in self.totals]
+        known = [load.pressure for load in self.counters[:1]] + [t.value for t in self.totals]
         return max(known, default=0.0)
 
     @property
@@ -58,7 +68,7 @@ class Loads:
     def untraced(self) -> Reading | None:
         """A total that is higher than every counter: its unit is not in this file."""
         highest = max(self.totals, key=lambda total: total.value, default=None)
-        measured = (load.percent / (2 if load.half_rate else 1) for load in self._averages())
+        measured = (load.percent for load in self._averages())
         if highest and highest.value > max(measured, default=0.0) + _SAME_PERCENT:
             return highest
         return None
@@ -104,7 +114,8 @@ def blocks_per_sm(launch: Launch) -> float | None:
     return blocks / sms if blocks and sms else None
 
 
-def read_loads(launch: Launch) -> Loads:
+def read_loads(launch: Launch, *, one_atomic_address: bool = False) -> Loads:
+    """`one_atomic_address` is whether the code shows that most atomics update a fixed address."""
     loads: list[Load] = []
     for counter in m.COUNTERS:
         load = _load(launch, counter)
@@ -116,7 +127,10 @@ def read_loads(launch: Launch) -> Loads:
     if (blocks_per_sm(launch) or 0) >= 1:
         loads += [*_hot_slices(launch), *_hot_slice_by_cycles(launch)]
     totals = tuple(filter(None, map(launch.read, (m.MEMORY_TOTAL, m.COMPUTE_TOTAL))))
-    return Loads(tuple(sorted(_with_half_rate(launch, loads), key=lambda x: -x.percent)), totals)
+    if all(total.value < _OUTWEIGHS_ATOMICS for total in totals):
+        loads = [replace(x, turns=ATOMIC_CYCLES) if x.path is Path.L2_ATOMIC else x for x in loads]
+        loads += _contended_slice(launch, one_atomic_address)
+    return Loads(tuple(sorted(loads, key=lambda load: -load.pressure)), totals)
 
 
 def _load(launch: Launch, counter: Counter) -> Load | None:
@@ -189,14 +203,17 @@ def may_hide_hot_slice(launch: Launch, loads: Loads) -> bool:
     return idle and (blocks_per_sm(launch) or 1) >= 1 and not launch.read(m.BUSIEST_SLICE)
 
 
-def _with_half_rate(launch: Launch, loads: list[Load]) -> list[Load]:
-    """No counter says that the pipe is capped, so this goes by the product line and the band."""
-    tensor = max((load.percent for load in loads if load.unit == "tensor"), default=0.0)
-    low, high = _HALF_RATE_BAND
-    while_active = tensor / (active_share(launch) or 1.0)
-    if "GeForce" not in (launch.info.gpu or "") or not low <= while_active <= high:
-        return loads
-    return [
-        replace(load, percent=2 * load.percent, half_rate=True) if load.unit == "tensor" else load
-        for load in loads
-    ]
+def _contended_slice(launch: Launch, one_address: bool) -> Iterator[Load]:
+    busiest, mean = launch.read(m.BUSIEST_ATOMIC_LOAD), launch.value(m.ATOMIC_LOAD)
+    if busiest and mean and busiest.value >= max(LIMITING / ATOMIC_CYCLES, _HOT_SLICE_RATIO * mean):
+        yield Load("l2", Path.HOT_SLICE, _ONE_ATOMIC_UNIT, busiest.value, busiest, ATOMIC_CYCLES)
+    elif one_address and not busiest and (load := atomics_on_one_slice(launch)):
+        yield load
+
+
+def atomics_on_one_slice(launch: Launch) -> Load | None:
+    """The load if one slice does all the atomics. None if it couldn't, or wouldn't limit."""
+    mean, slices = launch.read(m.ATOMIC_LOAD), launch.value(m.device("l2s_count"))
+    if not (mean and slices and LIMITING / ATOMIC_CYCLES <= mean.value * slices <= 100):
+        return None
+    return Load("l2", Path.HOT_SLICE, _ONE_ATOMIC_UNIT, mean.value * slices, mean, ATOMIC_CYCLES)

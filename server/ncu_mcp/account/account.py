@@ -1,0 +1,163 @@
+"""The account of a launch's work: built once, and read by every rule and by `map_to_source`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Literal
+
+from ncu_mcp import metrics as m
+from ncu_mcp.account import counters, estimate, stalls
+from ncu_mcp.account.blame import Transfer, blame
+from ncu_mcp.account.chip import Demand, read_chip
+from ncu_mcp.account.entry import Entry, total_runs
+from ncu_mcp.account.extent import read_extent
+from ncu_mcp.account.flow import Flow
+from ncu_mcp.account.latency import HIT_SHARE, Delay, typical_delays, waiting_beside
+from ncu_mcp.account.ledger import Ledger
+from ncu_mcp.account.listing import counted_entry, read_listing
+from ncu_mcp.account.loads import Loads, read_loads
+from ncu_mcp.account.regions import Region, find_regions
+from ncu_mcp.account.reuse import Reuse, find_reuse
+from ncu_mcp.account.totals import total_entries
+from ncu_mcp.account.trees import Tree, find_trees
+from ncu_mcp.metrics import Path
+from ncu_mcp.model import Concept, KernelCode, Launch
+
+Grade = Literal[
+    "counted",  # the code, with a count for each instruction
+    "totals",  # a count for each opcode
+    "estimated",  # the code and the launch shape
+    "counters",  # kernel-wide counters alone
+]
+
+# With fewer samples, the kernel-wide stall counters place the waits better.
+_LEAST_SAMPLES = 100
+
+
+class Account(Ledger):
+    def __init__(self, launch: Launch, code: KernelCode | None = None) -> None:
+        self.launch = launch
+        self.code = code or KernelCode()
+        self.chip = read_chip(launch)
+        self.loads: Loads = read_loads(launch)
+        self.extent = read_extent(launch, self.loads)
+        self.grade: Grade
+        if listing := read_listing(self.code, launch, self.extent, self.chip):
+            self.grade = "counted" if listing.is_counted else "estimated"
+            self.flow, entries, delays = listing.flow, listing.entries, listing.delays
+        else:
+            self.grade = "totals" if launch.opcodes else "counters"
+            self.flow = Flow(self.code)
+            entries = total_entries(launch, self.loads, self.extent, self.chip)
+            delays = typical_delays(entries, self.chip)
+        super().__init__(entries, listing.data if listing else None)
+        self.delays: Mapping[Entry, Delay] = dict(zip(entries, delays, strict=True))
+        if total_runs(self.at_fixed_addresses) > total_runs(self.of_kind("atomic")) / 2:
+            self.loads = read_loads(launch, one_atomic_address=True)
+
+    @property
+    def has_counted_sectors(self) -> bool:
+        """Whether the sectors were counted, and how many of them are excess."""
+        return self._has_counted(m.GLOBAL_SECTORS, m.IDEAL_SECTORS, m.EXCESS_SECTORS)
+
+    @property
+    def has_counted_wavefronts(self) -> bool:
+        return self._has_counted(m.SHARED_WAVEFRONTS, m.IDEAL_WAVEFRONTS, m.EXCESS_WAVEFRONTS)
+
+    def _has_counted(self, total: Concept, ideal: Concept, excess: Concept) -> bool:
+        if self.grade in ("counted", "estimated"):
+            return self.grade == "counted" and not self.code.collected.isdisjoint(ideal.names)
+        read = self.launch.read
+        return bool(read(total) and (read(ideal) or read(excess)))
+
+    @cached_property
+    def placed(self) -> list[Entry]:
+        """An entry for each instruction. Without SASS they have their counters only."""
+        if self.has_code:
+            return self.entries
+        return [counted_entry(self.flow, i) for i, runs in enumerate(self.flow.runs) if runs]
+
+    def share_of_time(self, entries: Iterable[Entry], *reasons: str) -> float:
+        """Of the warps' time, blamed on these entries for those stall reasons, or for any."""
+        return sum(
+            share
+            for entry in entries
+            for reason, share in self.stalls.get(entry, {}).items()
+            if not reasons or reason in reasons
+        )
+
+    @cached_property
+    def trees(self) -> list[Tree]:
+        return find_trees(self)
+
+    @cached_property
+    def reuse(self) -> Reuse:
+        moved = self.dram_bytes or self.launch.value(m.ACCESSIBLE_BYTES)
+        return find_reuse(self, self.trees, moved or 0)
+
+    @cached_property
+    def regions(self) -> dict[Entry, Region]:
+        return find_regions(self.flow, self.entries) if self.has_code else {}
+
+    @cached_property
+    def transfers(self) -> list[Transfer]:
+        return blame(self.flow)
+
+    @cached_property
+    def samples(self) -> float:
+        return sum(sum(counters.stalls(i).values()) for i in self.code.instructions)
+
+    @property
+    def has_measured_stalls(self) -> bool:
+        return self.has_samples or bool(stalls.read_stall(self.launch, "long_scoreboard"))
+
+    @property
+    def has_samples(self) -> bool:
+        return self.has_code and self.samples >= _LEAST_SAMPLES
+
+    @cached_property
+    def stalls(self) -> stalls.Stalls:
+        if self.has_samples:
+            return stalls.from_samples(self.entries, self.transfers)
+        if stalls.read_stall(self.launch, "wait"):
+            return stalls.from_totals(self.launch, self.delays)
+        unqueued = max(waiting_beside(max(self.pressures.values(), default=0)), HIT_SHARE)
+        return stalls.from_delays(self.delays, unqueued * (self.extent.warp_cycles or 0))
+
+    @cached_property
+    def demands(self) -> Mapping[Path, Mapping[Entry, Demand]]:
+        by_path: dict[Path, dict[Entry, Demand]] = defaultdict(dict)
+        for entry in self.entries:
+            for path, demand in self.chip.demands(entry).items():
+                by_path[path][entry] = demand
+        return dict(by_path)
+
+    @cached_property
+    def pressures(self) -> Mapping[Path, float]:
+        """Each path's load as a fraction: measured, or else estimated from the code."""
+        measured = {load.path: load.pressure / 100 for load in reversed(self.loads.counters)}
+        if self.loads.complete or not self.has_code:
+            return measured
+        estimated = estimate.pressures(self.delays, self.launch, self.extent, self.chip)
+        return estimated | measured
+
+    @property
+    def turns_per_access(self) -> float | None:
+        """L1's wavefronts for each memory instruction: 1 for words in order, 4 for 16 bytes."""
+        turns = self.launch.value(m.L1_WAVEFRONT_LOAD)
+        accesses = self.launch.value(m.LOAD_STORE_LOAD)
+        is_known = turns is not None and self.chip.fp64_ratio
+        return (turns or 0) / accesses * self.chip.lsu_cycles if is_known and accesses else None
+
+    @cached_property
+    def miss_rate(self) -> float:
+        """The fraction of the loaded sectors that come from DRAM. 1 if that is unknown."""
+        loaded = sum(entry.sectors for entry in self.of_kind("load")) * m.SECTOR_BYTES
+        read = self.launch.value(m.DRAM_READ_BYTES) or self.dram_bytes
+        return min(read / loaded, 1.0) if read and loaded else 1.0
+
+    @property
+    def dram_bytes(self) -> float | None:
+        """Measured, or else the bytes that a dry run touched."""
+        touched = sum(entry.new_bytes for entry in self.entries) or None
+        return touched if self.extent.dram_bytes is None else self.extent.dram_bytes

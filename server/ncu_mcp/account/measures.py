@@ -1,0 +1,75 @@
+"""What a finding's lines can be ranked by."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from ncu_mcp.account import counters
+from ncu_mcp.account.account import Account
+from ncu_mcp.account.counters import Counter
+from ncu_mcp.account.entry import Entry
+
+ESTIMATED = "estimated from the code"
+Space = Literal["global", "shared", "local"]
+
+
+@dataclass(frozen=True, slots=True)
+class Counted:
+    """An amount of work, over the instructions that `among` picks."""
+
+    label: str
+    amount: Callable[[Entry], float]
+    # Each choice of counters that gives the amount: one, or one less another.
+    formulas: tuple[tuple[Counter, ...], ...]
+    among: Callable[[Account], Iterable[Entry]] | None = None  # this needs the SASS
+    space: Space | None = None  # of the array to point out on the line
+
+    def formula(self, account: Account) -> str | None:
+        """In `ncu`'s names. None if the report can't give it."""
+        if self.among and not account.has_code:
+            return None
+        for formula in self.formulas:
+            names = [counter.name_in(account.code.collected) for counter in formula]
+            if all(names):
+                return " - ".join(filter(None, names))
+        return ESTIMATED if account.has_code and not account.has_counted_sectors else None
+
+    def amounts(self, account: Account) -> dict[int, float]:
+        entries = self.among(account) if self.among else account.placed
+        return {e.position: n for e in entries if e.position is not None and (n := self.amount(e))}
+
+
+@dataclass(frozen=True, slots=True)
+class Blamed:
+    """Stall samples, moved to their causes. With no `reason`, all of them."""
+
+    label: str
+    reason: str | None = None
+
+    def formula(self, account: Account) -> str | None:
+        prefix = counters.STALL_PREFIX + (self.reason or "")
+        is_collected = any(name.startswith(prefix) for name in account.code.collected)
+        return (prefix if self.reason else prefix + "*") if is_collected else None
+
+    def amounts(self, account: Account) -> dict[int, float]:
+        amounts: dict[int, float] = defaultdict(float)
+        for transfer in account.transfers:
+            if self.reason in (None, transfer.reason):
+                samples = transfer.samples
+                for cause, fraction in transfer.causes.items():
+                    amounts[cause] += samples * fraction
+        return {position: amount for position, amount in amounts.items() if amount}
+
+
+Measure = Counted | Blamed
+
+
+def executed(
+    label: str, among: Callable[[Account], Iterable[Entry]] | None, space: Space | None = None
+) -> Counted:
+    return Counted(label, lambda entry: entry.runs, ((counters.EXECUTED,),), among, space)
+
+
+TIME = Blamed("blamed samples")
+INSTRUCTIONS = executed("executed instructions", None)

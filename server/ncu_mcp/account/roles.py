@@ -1,0 +1,53 @@
+"""What each instruction is there for."""
+
+from collections.abc import Collection
+
+from ncu_mcp.account.dataflow import Dataflow
+from ncu_mcp.account.entry import Role
+from ncu_mcp.account.flow import Flow
+from ncu_mcp.account.sass import MEMORY, Kind, Operation
+
+_SYNCHRONISING: tuple[Kind, ...] = ("barrier", "fence", "warp exchange")
+_COMPUTING: tuple[Kind, ...] = ("FP64 instruction", "special function", "tensor instruction")
+
+
+def role_by_opcode(operation: Operation) -> Role:
+    """Without the code, integer arithmetic can't be told from addressing."""
+    if operation.kind in MEMORY:
+        return "atomic" if "atomic" in operation.kind else "memory"
+    if operation.kind == "constant load" and operation.address_registers:
+        return "memory"  # an indexed table, not an argument
+    if operation.kind in _SYNCHRONISING or operation.opcode in ("WARPGROUP", "NANOSLEEP"):
+        return "synchronisation"
+    is_float = operation.opcode.startswith(("F", "H", "UF")) and not operation.is_move
+    return "arithmetic" if is_float or operation.kind in _COMPUTING else "overhead"
+
+
+def find_roles(flow: Flow, data: Dataflow, expanded: Collection[int]) -> dict[int, Role]:
+    """An integer instruction is arithmetic if it works on loaded data or makes a stored value."""
+    operations = flow.operations
+    roles = {position: role_by_opcode(operations[position]) for position in data.sources}
+    accesses = {i for i in roles if operations[i].kind in MEMORY}
+    stored: set[int] = set()
+    for position in accesses:
+        operation = operations[position]
+        values = {r for r in operation.reads - operation.address_registers if r[0] == "R"}
+        stored |= data.sources_of(position, values)
+    making_values = data.feeding(stored, lambda i: i not in accesses)
+    loaded = {user for i in accesses for user in data.users[i]} - accesses
+    on_data = data.fed_by(loaded, lambda i: i not in accesses)
+    addressing = data.feeding(
+        (s for i in accesses for s in data.sources_of(i, operations[i].address_registers)),
+        lambda i: i not in accesses,
+    )
+    for position in (making_values | on_data) - (addressing - on_data):
+        operation = operations[position]
+        if position in addressing and (operation.opcode == "LEA" or "WIDE" in operation.modifiers):
+            continue  # it scales a loaded index
+        if (
+            roles[position] == "overhead"
+            and operation.kind == "instruction"
+            and not operation.is_move
+        ):
+            roles[position] = "arithmetic"
+    return roles | dict.fromkeys(expanded, "expansion")

@@ -1,0 +1,39 @@
+"""Keep the latest launches' accounts and assessments, so that a second question is quick."""
+
+from functools import lru_cache
+
+from ncu_mcp.analysis.assessment import assess
+from ncu_mcp.analysis.caveats import has_peers
+from ncu_mcp.analysis.profile import Profile
+from ncu_mcp.readers.recent import Recent
+from ncu_mcp.session import Session
+from ncu_mcp.store import OpenReport
+
+_BUDGET_BYTES = 64 * 2**20
+_BYTES_PER_LAUNCH, _BYTES_PER_INSTRUCTION = 4 * 2**20, 8_000
+_ASSESSMENTS_KEPT = 4
+
+
+class Profiles:
+    def __init__(self) -> None:
+        self.recent: Recent[tuple[str, int], Profile] = Recent(_BUDGET_BYTES, _weigh)
+        self.assess = lru_cache(_ASSESSMENTS_KEPT)(assess)
+
+    def close(self) -> None:
+        self.recent.clear()
+        self.assess.cache_clear()
+
+
+def load_profile(session: Session, opened: OpenReport, index: int) -> Profile:
+    """A report's id changes with its file, so nothing stale is served."""
+
+    def load() -> Profile:
+        reader = opened.reader
+        launch = reader.launch(index)
+        return Profile(launch, reader.code(index), has_peers(reader.report, launch))
+
+    return session.service(Profiles).recent.get((opened.id, index), load)
+
+
+def _weigh(profile: Profile) -> int:
+    return _BYTES_PER_LAUNCH + _BYTES_PER_INSTRUCTION * len(profile.account.code.instructions)
