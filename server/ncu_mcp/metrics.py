@@ -345,7 +345,7 @@ COUNTERS = (
     *_counters(
         "l2",
         Path.L2,
-        "the L2 for system memory",
+        "the cache for accesses to the host's memory",
         """syslts__t_sectors syslts__t_tag_requests syslts__d_sectors syslts__d_sectors_fill_sysmem
         syslts__syslts2xbar_cycles_active syslts__xbar2syslts_cycles_active
         syslts__d_atomic_input_cycles_active""",

@@ -55,6 +55,12 @@ def test_limiter(values, loads, limiter):
     assert profile(values, **loads).limit.limiter == limiter
 
 
+def test_a_total_names_its_unit_when_the_busiest_part_has_no_counter():
+    parts = {c.stem + m.ELAPSED: 20.0 for c in m.COUNTERS if c.path is m.Path.L2}
+    values = parts | {"lts__throughput" + m.ELAPSED: 70.0, m.MEMORY_TOTAL: 70.0}
+    assert profile(values).limit.limiter == "l2"
+
+
 def test_half_of_the_tensor_peak_is_no_roof_on_any_chip():
     assert profile(tensor=48, gpu="NVIDIA GeForce RTX 4090").limit.limiter == "latency"
 

@@ -144,7 +144,49 @@ def test_only_a_share_too_small_to_pay_clears_a_rule(lanes, is_cleared):
 def test_a_tree_picked_by_remainders_first_gets_the_simple_cure():
     subject = textbook.triaged("sum_by_remainder", issue=80, lsu=40, xu=60, grid=(100_000, 1, 1))
     assert first(subject).id == "divergence"
-    assert "`if (tid < s)" in first(subject).fix
+    assert "Halve `s` from half the block down to 1" in first(subject).fix
+
+
+@pytest.mark.parametrize(("opcode", "is_tree"), [("FMUL", True), ("SHFL.BFLY", False)])
+def test_a_step_that_already_shuffles_is_no_tree(opcode, is_tree):
+    step = ["LDS R4, [R2]", f"{opcode} R4, R4, R4", "STS [R2], R4", "BAR.SYNC 0x0", "@P0 BRA 0x10"]
+    subject = textbook.counted(["S2R R2, SR_TID.X", *step, "EXIT"], trips=8)
+    assert bool(subject.account.trees) == is_tree
+
+
+@pytest.mark.parametrize(("opcode", "is_found"), [("FMUL", True), ("FADD", False)])
+def test_only_multiplied_operands_get_register_tiles(opcode, is_found):
+    loop = ["LDS R4, [R2]", f"{opcode} R5, R5, R4", "@P0 BRA 0x20"]
+    text = ["S2R R2, SR_TID.X", "STS [R2], R2", *loop, "STG.E [R2.64], R5", "EXIT"]
+    subject = textbook.counted(text, trips=64, lsu=90, l1=50)
+    assert ("low-reuse" in assess(subject).detected) == is_found
+
+
+def test_a_serial_kernel_is_not_told_to_widen_its_block():
+    subject = textbook.counted("hash_rounds", grid=(1, 1, 1), block=(1, 1, 1), lanes={"": 1})
+    assert "divergence" not in assess(subject).detected
+
+
+def test_asynchronous_copies_are_not_told_to_unroll():
+    counts = {"trips": 8} | waits("LDGSTS", "long_scoreboard")
+    findings = assess(textbook.counted("copy_words_async", issue=5, **counts)).detected
+    assert "already asynchronous" in findings["load-latency"].fix
+
+
+def test_a_defect_that_doesnt_load_the_limiter_is_not_called_its_cause():
+    def hypothesis(**loads):
+        fault = FAULTS["a column of a tile"]
+        subject = replace(fault, launch=fault.launch | loads).counted()
+        return narrative.hypothesis(subject, assess(subject))
+
+    assert "Cause: shared-memory" in hypothesis()
+    assert "Opportunity: shared-memory" in hypothesis(dram=65, l1=55)
+
+
+def test_no_metric_is_cited_twice():
+    for fault in FAULTS.values():
+        names = [evidence.metric for evidence in first(fault.counted()).evidence]
+        assert len(names) == len(set(names))
 
 
 def test_an_atomics_sectors_are_not_also_called_uncoalesced():

@@ -145,14 +145,16 @@ def _load(launch: Launch, counter: Counter) -> Load | None:
 
 def _total_in_place_of_parts(launch: Launch, loads: list[Load], total: Load) -> list[Load]:
     """A total hides which path a fix relieves, so it serves only where the parts are missing."""
-    if sum(load.unit == total.unit for load in loads) >= _PARTS_OF_A_BREAKDOWN:
-        return []
     # L2's total also counts the link between its partitions, which Memory % leaves out.
     memory = launch.value(m.MEMORY_TOTAL)
+    others = max((load.percent for load in loads), default=0.0)
+    # Some parts have no public counter. If one of them sets Memory %, only the total shows it.
+    is_hidden = memory is not None and others + _SAME_PERCENT < memory == total.reading.value
+    if sum(load.unit == total.unit for load in loads) >= _PARTS_OF_A_BREAKDOWN and not is_hidden:
+        return []
     if memory is None:
         return [total]
     # L1's total is given for its active cycles only. If nothing else explains Memory %, it does.
-    others = max((load.percent for load in loads), default=0.0)
     explains = others + _SAME_PERCENT < memory <= total.reading.value + _SAME_PERCENT
     is_memory = explains and total.reading.name.endswith(m.ACTIVE)
     return [replace(total, percent=memory if is_memory else min(total.percent, memory))]

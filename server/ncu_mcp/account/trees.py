@@ -74,6 +74,8 @@ def _is_step(ledger: Ledger, entries: Sequence[Entry], store: Kind = "shared sto
     """Short, and all that it loads goes back into the same memory."""
     if sum(entry.role != "expansion" for entry in entries) > _LONGEST_STEP:
         return False
+    if any(entry.operation.opcode == "SHFL" for entry in entries):
+        return False  # it already shuffles
     if loads := [entry for entry in entries if entry.kind in _LOAD_FOR.values()]:
         return all(_returns(ledger, load, store) for load in loads)
     # A scan loads before one barrier and stores after it.

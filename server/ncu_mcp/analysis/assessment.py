@@ -1,11 +1,12 @@
 """Run the rules on a launch, and sort what they find by what is worth doing."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.caveats import has_failed
 from ncu_mcp.analysis.confidence import lower_of, rate_confidence
-from ncu_mcp.analysis.gains import WORTHWHILE, has_figures, is_bounded, state_gain
+from ncu_mcp.analysis.gains import WORTHWHILE, has_figures, is_bounded, relieves_limiter, state_gain
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.ranking import Candidate, first_of_a_pair, in_order, plan_steps
 from ncu_mcp.analysis.rules import RULES
@@ -22,6 +23,7 @@ class Assessment:
     uncertainty: list[str]
     findings: list[Finding] = field(default_factory=list)
     plan: list[PlanStep] = field(default_factory=list)
+    explains_limit: bool = False  # the first finding is what loads the limiting unit, if one does
     wont_pay: list[Finding] = field(default_factory=list)
     ruled_out: list[RuledOut] = field(default_factory=list)  # the usual suspects first
     not_measured: list[str] = field(default_factory=list)  # rules that could matter here
@@ -56,25 +58,18 @@ def assess(profile: Profile) -> Assessment:
             candidate = _candidate(profile, rule, outcome, result.confidence, missing[rule.id])
             if not missing[rule.id]:
                 result.severities[rule.id] = outcome.severity
-            # `ncu` flags these defects too, so a reply that left them out would look blind.
-            is_flagged = candidate.finding.kind == "defect" and rule.blames and rule.answers
-            has_no_model = not (profile.account.pressures or profile.account.has_code)
-            if (
-                outcome.change is None
-                or candidate.gain >= WORTHWHILE
-                or (is_flagged and has_no_model)
-            ):
-                listed.append(candidate)
-            elif is_bounded(profile, outcome.change):
-                result.wont_pay += [candidate.finding] if is_flagged else []
-            else:
-                # Another unit is in the way for now. That bounds nothing, since it may go too.
-                is_sure = is_flagged and outcome.confidence == "high" and not missing[rule.id]
-                (listed if is_sure else later).append(candidate)
+            match _destination(profile, rule, candidate, is_measured=not missing[rule.id]):
+                case "listed":
+                    listed.append(candidate)
+                case "later":
+                    later.append(candidate)
+                case "wont_pay":
+                    result.wont_pay.append(candidate.finding)
     ranked = in_order(listed)[:_MOST_FINDINGS] or first_of_a_pair(profile, later)
     later = [candidate for candidate in later if candidate not in ranked]
     if ranked:
         result.plan = plan_steps(profile, ranked[0], [*ranked[1:], *later])
+        result.explains_limit = relieves_limiter(profile, ranked[0].found.change)
     # A step of the plan is a finding even if it pays only after the steps before it.
     planned = {step.id for step in result.plan}
     ranked += [candidate for candidate in later if candidate.finding.id in planned]
@@ -88,6 +83,25 @@ def assess(profile: Profile) -> Assessment:
     result.missing_sections = list(dict.fromkeys(sections))
     result.ruled_out.sort(key=lambda entry: not is_suspected[entry.id])
     return result
+
+
+def _destination(
+    profile: Profile, rule: Rule, candidate: Candidate, *, is_measured: bool
+) -> Literal["listed", "later", "wont_pay"] | None:
+    """`later` is for a change that may pay as a step of the plan."""
+    change, finding = candidate.found.change, candidate.finding
+    # `ncu` flags these defects too, so a reply that left them out would look blind.
+    is_flagged = finding.kind == "defect" and rule.blames and rule.answers
+    has_no_model = not (profile.account.pressures or profile.account.has_code)
+    if change is None or candidate.gain >= WORTHWHILE or (is_flagged and has_no_model):
+        return "listed"
+    if is_bounded(profile, change):
+        return "wont_pay" if is_flagged else None
+    if (finding.speedup.ceiling or WORTHWHILE) < WORTHWHILE:
+        return None  # only the model bounds it, which is too little to deny it on
+    # Another unit is in the way for now. That bounds nothing, since it may go too.
+    is_sure = is_flagged and is_measured and candidate.found.confidence == "high"
+    return "listed" if is_sure else "later"
 
 
 def _candidate(

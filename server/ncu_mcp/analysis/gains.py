@@ -47,6 +47,13 @@ def is_bounded(profile: Profile, change: Change) -> bool:
     return account.has_measured_stalls and what_if.share_at_stake(change) < 1 - 1 / WORTHWHILE
 
 
+def relieves_limiter(profile: Profile, change: Change | None) -> bool:
+    load = profile.limit.load
+    if not (load and change):
+        return True
+    return profile.what_if.path_left(load.path, change) < 1 / WORTHWHILE
+
+
 def _cap(profile: Profile, prediction: Prediction) -> str:
     if prediction.is_mostly_fixed:
         return "the fixed cost of a launch"

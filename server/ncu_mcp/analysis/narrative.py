@@ -63,6 +63,8 @@ def hypothesis(profile: Profile, assessment: Assessment) -> str:
         lead = {"defect": "Cause", "rewrite": "Opportunity", "symptom": "Likely cause"}[first.kind]
         if first.confidence == "low" and first.kind != "rewrite":
             lead = "Possible cause"
+        if not assessment.explains_limit:
+            lead = "Opportunity"
         if _gains_little(first):
             is_alone = len(assessment.plan) == 1
             lead = "Waste that gains little by itself" if is_alone else "First of several steps"
@@ -146,7 +148,10 @@ def _unit_limit(profile: Profile, load: Load, assessment: Assessment) -> str:
     text = f"Limited by {load.meaning}, at {shown:.0f}% of its peak"
     text += " while active" * load.reading.name.endswith(m.ACTIVE)
     text += ", which is all that updates of one address can reach" * (
-        load.pressure >= SATURATED > shown and load.path is m.Path.HOT_SLICE
+        load.pressure >= SATURATED and shown < LIMITING and load.path is m.Path.HOT_SLICE
+    )
+    text += " (inferred from the mean, as the code shows one address)" * (
+        load.path is m.Path.HOT_SLICE and load.reading.name in m.ATOMIC_LOAD.names
     )
     others = (other for other in profile.loads.counters if other.unit != load.unit)
     rival = next(

@@ -1,5 +1,6 @@
 """Hold `ncu`'s own speedup estimates against ours, and say why a large one is rejected."""
 
+from ncu_mcp import metrics as m
 from ncu_mcp.analysis.assessment import Assessment
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.gains import state_gain
@@ -49,6 +50,8 @@ def reject_estimates(profile: Profile, assessment: Assessment) -> list[RejectedE
 def _objection(
     profile: Profile, assessment: Assessment, advice: NcuAdvice, speedup: float
 ) -> str | None:
+    if advice.rule == "LaunchConfiguration" and (profile.value(m.BLOCK_SIZE) or 0) % m.WARP_SIZE:
+        return None  # it may be about the partly empty warps, and not about the grid
     subjects = _subjects(advice)
     ours = [assessment.detected[id].speedup for id in subjects if id in assessment.detected]
     if ours:

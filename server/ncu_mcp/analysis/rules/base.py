@@ -49,7 +49,10 @@ class Inquiry:
                 readings += self.profile.readings(one)
             elif load := self.profile.loads.of_path(one):
                 readings.append(load.reading)
-        return tuple(readings) or self.profile.readings(m.BLOCK_SIZE, m.GRID_SIZE, m.DURATION)
+        unique = {reading.name: reading for reading in readings}
+        return tuple(unique.values()) or self.profile.readings(
+            m.BLOCK_SIZE, m.GRID_SIZE, m.DURATION
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

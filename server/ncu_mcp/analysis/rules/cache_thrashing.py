@@ -1,7 +1,7 @@
 from ncu_mcp import metrics as m
 from ncu_mcp.account import counters
 from ncu_mcp.account.loads import SATURATED
-from ncu_mcp.account.measures import Counted
+from ncu_mcp.account.measures import Counted, executed
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, factor, rule
 from ncu_mcp.metrics import Path
@@ -18,6 +18,7 @@ _HIT_SAVES = 0.5
     "cache-thrashing",
     "rewrite",
     blames=(
+        executed("bulk loads", lambda its: its.where(lambda e: e.operation.opcode == "UTMALDG")),
         Counted(
             "global load sectors",
             lambda entry: entry.sectors,

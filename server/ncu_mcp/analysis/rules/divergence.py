@@ -61,6 +61,8 @@ def divergence(inquiry: Inquiry) -> Outcome:
     account, profile = inquiry.account, inquiry.profile
     threads = profile.value(m.BLOCK_SIZE) or m.WARP_SIZE
     launched = threads / (math.ceil(threads / m.WARP_SIZE) * m.WARP_SIZE)
+    if threads == profile.value(m.GRID_SIZE) == 1:
+        return None  # a serial kernel; its grid is the finding
     used = _idle(account)
     idle = sum(e.runs * (1 - part) for e, part in used.items()) / account.runs if used else 0.0
     lanes = (
@@ -88,11 +90,14 @@ def divergence(inquiry: Inquiry) -> Outcome:
             left[entry] = 1.0
     if is_partial:
         fix = f"Blocks of {threads:.0f} thread{'s' * (threads != 1)} leave warps partly "
-        fix += "empty: use 128 or 256, or another multiple of 32."
+        fix += (
+            "empty: give each thread its own item, in blocks of 128, 256 or another multiple of 32."
+        )
     elif interleaved:
         fix = (
             "The tree picks its threads by a remainder, as in `tid % (2 * s) == 0`, so every warp "
-            "keeps a few. Give the work to the first threads: `if (tid < s) x[tid] += x[tid + s]`."
+            "keeps a few. Halve `s` from half the block down to 1 instead, and `if (tid < s)` "
+            "combine `x[tid]` with `x[tid + s]`. Floating-point sums change in their last bits."
         )
     else:
         fix = (

@@ -43,12 +43,15 @@ def load_latency(inquiry: Inquiry) -> Outcome:
         return None
     staged = [e for e in account.reuse.staging if e.loop and e.operation.opcode != "LDGSTS"]
     is_staged = account.share_of_time(staged, "long_scoreboard") > share / 2
+    copies = [entry for entry in loads if entry.operation.opcode == "LDGSTS"]
     hit_rate = profile.value(m.L1_HIT_RATE) or 0
     if is_staged:
         fix = (
             "Each tile goes through registers to shared memory before any maths starts. Copy it "
             "with `cp.async` (Ampere on), or load the next tile while this one is used."
         )
+    elif account.share_of_time(copies, "long_scoreboard") > share / 2:
+        fix = "These copies are already asynchronous: add a pipeline stage, or start them earlier."
     elif _MOSTLY_HITS <= hit_rate <= 100:
         fix = (
             f"L1 serves {hit_rate:.0f}% of these loads, so each is probably used as soon as it is "
@@ -60,7 +63,7 @@ def load_latency(inquiry: Inquiry) -> Outcome:
             "loads before the first use (unroll, `__restrict__`)."
         )
     return Found(
-        summary="no unit is full, which most often means that warps wait for global loads"
+        summary="bandwidth goes unused, which most often means that warps wait for global loads"
         if is_guess
         else f"warps wait for global loads for {share:.0%} of their time",
         evidence=(stall.reading, *profile.readings(m.ISSUE_RATE))

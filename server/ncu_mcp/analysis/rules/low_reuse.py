@@ -3,7 +3,7 @@ from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.measures import executed
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.confidence import LEVELS
-from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, factor, rule
+from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Found, Inquiry, Outcome, factor, rule
 from ncu_mcp.metrics import Path
 
 # Tuned kernels keep their arithmetic at least two thirds as busy as the path of its operands.
@@ -13,6 +13,16 @@ _LEFT = (3 / 4 * 1 / 2) ** 0.5
 _DRAM_IDLE = 35.0
 _CACHE_PATHS = (Path.L1_DATA, Path.L1_REQUESTS, Path.CONTROL)  # the last serves constants
 _PIPES = (Path.FMA, Path.FP64, Path.TENSOR, Path.ALU)
+_MULTIPLYING = ("FMA", "MUL", "MMA", "IMAD", "IDP")
+_SHARED_TILES = (
+    "Reuse what neighbouring outputs share: stage tiles in shared memory, and compute several "
+    "outputs per thread from registers."
+)
+_REGISTER_TILES = (
+    "Compute more outputs in each thread, as a 2D tile in registers, so that each value read from "
+    "shared memory is used several times."
+)
+_FIRST_STEP = "The gain is for about three outputs per thread; 4x4 or 8x8 can gain far more."
 
 
 @rule(
@@ -39,11 +49,14 @@ def low_reuse(inquiry: Inquiry) -> Outcome:
     computing, pipe = max(
         ((_needed_load(account, p, arithmetic), p) for p in _PIPES), key=lambda pair: pair[0]
     )
-    if not computing or loading < _LEAST_IMBALANCE * computing:
+    if not computing or loading < max(_LEAST_IMBALANCE * computing, NEGLIGIBLE):
         return None
     busiest = max(_CACHE_PATHS, key=lambda path: account.pressures.get(path, 0))
     is_limiting = account.pressures.get(busiest, 0) >= account.pressures.get(Path.ISSUE, 0)
     is_tiled = total_runs(e for e in reread if e.kind == "shared load") > total_runs(reread) / 2
+    # Values that are only added up, as in a scan, aren't shared between outputs.
+    if is_tiled and account.has_code and not _are_multiplied(account, reread):
+        return None
     loops = {entry.loop.nest[-1] for entry in reread if entry.loop}
     around = account.where(
         lambda e: (
@@ -60,17 +73,19 @@ def low_reuse(inquiry: Inquiry) -> Outcome:
         f"{computing:.0%}",
         evidence=inquiry.cite(busiest, pipe, Path.DRAM),
         severity=factor("loads over arithmetic", loading / computing, "cache load / pipe load"),
-        fix="Compute more outputs in each thread, as a 2D tile in registers (4x4, then 8x8), so "
-        "that each value read from shared memory is used several times."
-        if is_tiled
-        else "Reuse what neighbouring outputs share: stage tiles in shared memory, and compute "
-        "several outputs per thread from registers.",
+        fix=f"{_REGISTER_TILES if is_tiled else _SHARED_TILES} {_FIRST_STEP}",
         change=Change(
             runs=dict.fromkeys((*reread, *around), _LEFT),
             paths=dict.fromkeys((Path.L1_TO_L2, Path.L2), _LEFT),
         ),
         confidence=LEVELS[min(doubts.count(True), len(LEVELS) - 1)],
     )
+
+
+def _are_multiplied(account: Account, loads: list[Entry]) -> bool:
+    users = (user for user in account.users(loads) if user.role == "arithmetic")
+    products = [u for u in users if any(part in u.operation.opcode for part in _MULTIPLYING)]
+    return total_runs(products) >= total_runs(loads) / 4
 
 
 def _guessed(inquiry: Inquiry) -> list[Entry]:

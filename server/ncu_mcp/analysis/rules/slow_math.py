@@ -34,7 +34,11 @@ _CURES: Mapping[Function, _Cure] = {
         f"{_RECIPROCAL}, or use `__fdividef`. Either changes the last bits.",
         keeps_special=False,
     ),
-    "square root": _Cure(2 / 10, f"Use `rsqrtf` or `-prec-sqrt=false`. {_LESS_ACCURATE}"),
+    "square root": _Cure(
+        2 / 10,
+        "Compare squares in place of roots, multiply by `rsqrtf` in place of dividing by one, or "
+        f"build with `-prec-sqrt=false`. {_LESS_ACCURATE}",
+    ),
     "sine or cosine": _Cure(
         2 / 24, f"Use `__sincosf`, or a table worked out once. {_LESS_ACCURATE}"
     ),
@@ -49,7 +53,9 @@ _CURES: Mapping[Function, _Cure] = {
         keeps_special=False,
     ),
     "FP64 square root": _Cure(
-        1 / 2, "Use `rsqrt`, or compare squares. It can stay in FP64, and changes the last bit."
+        1 / 2,
+        "Compare squares in place of roots, or multiply by `rsqrt` in place of dividing by one. It "
+        "can stay in FP64, and changes the last bit.",
     ),
     "FP64 sine, logarithm, exponential or power": _Cure(
         1 / 2,

@@ -34,12 +34,13 @@ def tail_wave(inquiry: Inquiry) -> Outcome:
     blocks = profile.value(m.GRID_SIZE) or 0
     per_wave = round(blocks / balance.waves)
     whole = math.floor(balance.waves)
+    rounds = "waves" if (profile.value(m.WAVES) or 0) > 1 else "blocks for each SM"
     return Found(
-        summary=f"{balance.waves:.2f} waves leave the average SM idle for {idle:.0%} of the run",
+        summary=f"{balance.waves:.2f} {rounds} leave the average SM idle for {idle:.0%} of the run",
         evidence=balance.evidence,
         severity=percent("idle SM time", idle, "1 - mean active cycles / the longest"),
-        fix=f"A wave is about {per_wave:,} blocks. Fit the work into {whole * per_wave:,} or "
-        f"{(whole + 1) * per_wave:,} blocks, or use many smaller ones or a persistent loop.",
+        fix=f"Fit the work into {whole * per_wave:,} or {(whole + 1) * per_wave:,} blocks, which "
+        "divide evenly over the SMs, or use many smaller ones or a persistent loop.",
         change=balance.change,
         confidence=balance.confidence,
     )

@@ -94,7 +94,7 @@ def uncoalesced_global(inquiry: Inquiry) -> Outcome:
         confidence = "medium"
     return Found(
         summary=f"{'at least ' * traffic.is_lower_bound}{traffic.waste:.0%} of the sectors that "
-        "global accesses touch are excess",
+        "global accesses touch are excess" + " (TMA copies aside)" * profile.has_asynchronous_maths,
         evidence=traffic.evidence,
         severity=percent("excess sectors", traffic.waste, traffic.formula),
         fix=_fix(profile, traffic.waste, scattered, is_gather),

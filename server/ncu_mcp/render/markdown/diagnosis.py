@@ -156,8 +156,8 @@ def _dismissed(result: Diagnosis, detail: _Detail) -> str | None:
     largest = {estimate.reason: estimate for estimate in reversed(result.rejected_estimates)}
     for estimate in sorted(largest.values(), key=lambda e: -e.speedup)[: 1 + detail.background]:
         rows.append(
-            f"`ncu`'s {text.factor(estimate.speedup)} for {code(estimate.rule, 40)} is rejected: "
-            f"{estimate.reason}."
+            f"`ncu`'s figure of {text.factor(estimate.speedup)} for {code(estimate.rule, 40)} is "
+            f"rejected: {estimate.reason}."
         )
     reasons: dict[str, list[str]] = {}
     for entry in result.ruled_out[: _MOST_RULED_OUT * detail.background]:
