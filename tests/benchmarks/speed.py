@@ -1,6 +1,6 @@
 """Speed and memory, against the real `ncu` in the same run: `python -m tests.benchmarks.speed`.
 
-Exits 1 if a target is missed. docs/speed.md has the method and the latest figures.
+Exits 1 if a target is missed. docs/benchmarks.md has the method and the latest figures.
 """
 
 import os
@@ -10,12 +10,13 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
 import psutil
 
-from tests.support import client, real, report_files
+from tests.support import client, real, report_files, thin
 
 ROUNDS = 7
 LARGE_ROUNDS = 3
@@ -92,12 +93,14 @@ async def memory_over_imports(sample, folder):
 def measure(folder):
     """Yields (work, what was measured, the figure, its target)."""
     sample = real.report("nvidia:transposeCoalesced.ncu-rep")
-    cold, details = medians(
-        ROUNDS,
-        lambda: seconds(ours, "diagnose", sample),
-        lambda: seconds(real.run_ncu, "--import", sample, "--page", "details"),
-    )
-    yield "Cold diagnose / ncu", f"{cold:.2f} s / {details:.2f} s", cold / details, 3
+    thinned = thin.cut_down(sample, folder / "triage.ncu-rep", thin.is_triage)
+    for work, report in (("Cold, with a dry run / ncu", thinned), ("Cold diagnose / ncu", sample)):
+        cold, details = medians(
+            ROUNDS,
+            partial(seconds, ours, "diagnose", report),
+            partial(seconds, real.run_ncu, "--import", report, "--page", "details"),
+        )
+        yield work, f"{cold:.2f} s / {details:.2f} s", cold / details, 2
     warm = anyio.run(repeated_diagnose, sample)
     yield "Repeated diagnose / ncu", f"{warm * 1e3:.1f} ms / {details:.2f} s", warm / details, 0.1
 

@@ -29,8 +29,9 @@ def load_profile(session: Session, opened: OpenReport, index: int) -> Profile:
 
     def load() -> Profile:
         reader = opened.reader
-        launch = reader.launch(index)
-        return Profile(launch, reader.code(index), has_peers(reader.report, launch))
+        # The code comes first, so that its disassembly overlaps the worker's start.
+        code, launch = reader.code(index), reader.launch(index)
+        return Profile(launch, code, has_peers(reader.report, launch))
 
     return session.service(Profiles).recent.get((opened.id, index), load)
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from ncu_mcp.readers.native.extract import Action, instances
 from ncu_mcp.readers.native.framing import Framing
 from ncu_mcp.readers.native.line_table import plain_path
 from ncu_mcp.readers.native.modules import Module, find_module
-from ncu_mcp.readers.native.nvdisasm import disassemble
+from ncu_mcp.readers.native.nvdisasm import disassemble, list_functions, place
 
 _PER_INSTRUCTION = (
     "inst_executed",
@@ -25,15 +26,25 @@ _PER_INSTRUCTION = (
 )
 
 
-def read_code(run: Callable[..., Any], path: Path, framing: Framing, index: int) -> KernelCode:
-    extracted: tuple[KernelCode, str, int] = run(_extract, index)
-    code, kernel, entry = extracted
+def read_code(
+    run: Callable[..., Any], path: Path, framing: Framing, index: int, kernel: str
+) -> KernelCode:
+    """`kernel` is the mangled name."""
     module = find_module(path, framing, index, kernel)
+    with ThreadPoolExecutor(1) as pool:
+        # nvdisasm takes as long to start as the worker does, and most kernels call nothing else.
+        is_there = module and kernel in module.cubin.functions
+        listing = module and pool.submit(list_functions, module.cubin, [kernel] if is_there else [])
+        extracted: tuple[KernelCode, int] = run(_extract, index)
+    code, entry = extracted
     addresses = _functions_run(module, kernel, entry, code) if module else {}
     texts = {}
-    if module and addresses:
+    if module and listing and addresses:
         code = with_cubin(code, module.cubin, addresses)
-        texts = disassemble(module.cubin, addresses)
+        if list(addresses) == [kernel]:
+            texts = place(listing.result(), module.cubin, addresses)
+        else:
+            texts = disassemble(module.cubin, addresses)
     elif code.instructions:
         code = replace(code, chain_problem="The report holds no readable cubin for this kernel.")
     elif module:
@@ -81,8 +92,8 @@ def _functions_run(module: Module, kernel: str, entry: int, code: KernelCode) ->
     }
 
 
-def _extract(action: Action, index: int) -> tuple[KernelCode, str, int]:
-    """Runs in the worker. Also returns the kernel's mangled name and its address."""
+def _extract(action: Action, index: int) -> tuple[KernelCode, int]:
+    """Runs in the worker. Also returns the kernel's address."""
     counters: dict[int, dict[str, float]] = defaultdict(dict)
     names = [
         name
@@ -106,7 +117,6 @@ def _extract(action: Action, index: int) -> tuple[KernelCode, str, int]:
     entries = [pc for _, pc in instances(action.metric_by_name("launch__function_pcs"))]
     return (
         KernelCode(tuple(instructions), frozenset(names), sources),
-        action.name(action.NameBase_MANGLED),
         entries[0] if entries else min(counters, default=0),
     )
 

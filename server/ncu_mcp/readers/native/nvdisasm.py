@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES, VOLTA, Cubin
@@ -21,25 +21,32 @@ _TARGET = re.compile(r"`\(([^)]+)\)")
 
 def disassemble(cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
     """The SASS by address of the functions in `addresses`. Empty if nvdisasm can't give it."""
-    functions = {name: cubin.functions[name] for name in addresses}
+    return place(list_functions(cubin, list(addresses)), cubin, addresses)
+
+
+def list_functions(cubin: Cubin, names: Sequence[str]) -> str:
+    """The slow part, which needs no addresses."""
+    functions = [cubin.functions[name] for name in names]
     if not functions or cubin.architecture < VOLTA:
-        return {}
-    # It refuses a Volta cubin, and an image that was already loaded, but not their bare code.
-    if cubin.architecture < _TURING or any(function.address for function in functions.values()):
-        return _bare_code(cubin, addresses)
-    symbols = ",".join(str(function.symbol) for function in functions.values())
-    return _parse(_run(cubin.image, "--print-code", "-fun", symbols), addresses)
+        return ""
+    if _needs_bare_code(cubin, names):
+        # Turing encodes Volta's instructions in the same way, so its decoder reads them.
+        joined = b"".join(function.code for function in functions)
+        return _run(joined, "--binary", f"SM{max(cubin.architecture, _TURING)}")
+    symbols = ",".join(str(function.symbol) for function in functions)
+    return _run(cubin.image, "--print-code", "-fun", symbols)
 
 
-def _bare_code(cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
-    """Turing encodes Volta's instructions in the same way, so its decoder reads them."""
-    joined, moved = bytearray(), {}
-    for name, address in addresses.items():
-        code = cubin.functions[name].code
-        for offset in range(0, len(code), INSTRUCTION_BYTES):
-            moved[len(joined) + offset] = address + offset
-        joined += code
-    listing = _run(bytes(joined), "--binary", f"SM{max(cubin.architecture, _TURING)}")
+def place(listing: str, cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
+    """A listing of these functions, by address."""
+    if not _needs_bare_code(cubin, addresses):
+        return _parse(listing, addresses)
+    pcs = (
+        address + offset
+        for name, address in addresses.items()
+        for offset in range(0, len(cubin.functions[name].code), INSTRUCTION_BYTES)
+    )
+    moved = {n * INSTRUCTION_BYTES: pc for n, pc in enumerate(pcs)}
 
     def absolute(jump: re.Match[str]) -> str:
         return jump[1] + hex(moved.get(int(jump[2], 16), 0))
@@ -48,6 +55,11 @@ def _bare_code(cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
         moved[int(offset, 16)]: _RELATIVE_JUMP.sub(absolute, " ".join(text.split()))
         for offset, text in _INSTRUCTION.findall(listing)
     }
+
+
+def _needs_bare_code(cubin: Cubin, names: Iterable[str]) -> bool:
+    """nvdisasm refuses a Volta cubin, and an image that was already loaded, but not their code."""
+    return cubin.architecture < _TURING or any(cubin.functions[name].address for name in names)
 
 
 def _run(image: bytes, *options: str) -> str:

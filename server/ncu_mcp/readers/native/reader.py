@@ -86,7 +86,8 @@ class NativeReader:
         from ncu_mcp.readers.native.code import read_code
 
         def read() -> KernelCode:
-            code = read_code(self.run, self.path, self.framing, self._positions[index])
+            kernel = self.report.launches[index].mangled or ""
+            code = read_code(self.run, self.path, self.framing, self._positions[index], kernel)
             self._version.check_unchanged()
             return code
 
