@@ -206,9 +206,6 @@ DIVERGENT = _concept(
     SOURCE_COUNTERS, "divergent branches", "smsp__branch_targets_threads_divergent"
 )
 PC_SAMPLES = _concept(SOURCE_COUNTERS, "PC samples", "smsp__pcsamp_sample_count")
-UNIFORM_BRANCHES = _concept(
-    SOURCE_COUNTERS, "uniform branches", "smsp__sass_average_branch_targets_threads_uniform.pct"
-)
 
 ISSUE_RATE = _concept(
     SCHEDULER,

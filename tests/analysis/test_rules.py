@@ -290,6 +290,12 @@ class TestWithoutCode:
         assert assessment.detected["shared-bank-conflicts"].confidence == "low"
         assert "SourceCounters" in assessment.missing_sections
 
+    def test_a_few_shared_atomics_dont_take_the_blame_for_all_conflicts(self):
+        values = {m.SHARED_WAVEFRONTS: 80e6, m.SHARED_ATOMICS: 100}
+        counts = {"ld": 0, "st": 0, "atom": 50}
+        values |= {m.shared_by_access("bank_conflicts", kind): n for kind, n in counts.items()}
+        assert first(profile(values, l1=90)).id == "shared-bank-conflicts"
+
     def test_arbitration_is_not_a_bank_conflict(self):
         values = {m.SHARED_CONFLICTS: 4e7, m.SHARED_PIPE_WAVEFRONTS: 8e7}
         assert "shared-bank-conflicts" not in assess(profile(values, l1=90)).detected

@@ -80,10 +80,14 @@ def check_page(session, name, page, locale, locales):
         check_values(printed.launch(index), stored.launch(index))
         assert printed.report.launches[index].nvtx == stored.report.launches[index].nvtx
         ours, truth = (diagnose(session, report, launch=index) for report in (text, path))
-        # A page with fewer metrics may know less, but must not say something else.
+        # A page with fewer metrics may know less, and guess, but must not state something else.
         assert ours.limiter in (truth.limiter, "unknown")
         real_defects = {finding.id for finding in (*truth.findings, *truth.wont_pay)}
-        assert {f.id for f in ours.findings if f.kind != "symptom"} <= real_defects
+        stated = [f for f in ours.findings if f.kind != "symptom" and f.confidence == "high"]
+        stated += [f for f in ours.findings[:1] if f.kind != "symptom" and f.confidence != "low"]
+        assert {finding.id for finding in stated} <= real_defects
+        cleared = {entry.id for entry in (*ours.ruled_out, *ours.wont_pay)}
+        assert cleared.isdisjoint(finding.id for finding in truth.findings[:1])
 
 
 @pytest.mark.parametrize(

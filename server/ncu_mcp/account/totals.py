@@ -148,6 +148,11 @@ def _with_wavefronts(entries: list[Entry], launch: Launch) -> list[Entry]:
     excess = _excess(launch, m.EXCESS_WAVEFRONTS, m.SHARED_WAVEFRONTS, m.IDEAL_WAVEFRONTS)
     ideal = _shared_out(total and max(total - excess, 0), reaching, lambda entry: entry.runs)
     spare = _shared_out(excess, reaching, conflicts)
+    # Asynchronous copies conflict too, but are in no kind's count. So atomics get only their own.
+    if launch.value(m.shared_by_access("bank_conflicts", "atom")) is not None:
+        own = {e: min(spare[e], conflicts(e)) for e in reaching if e.kind == "shared atomic"}
+        others = [entry for entry in reaching if entry not in own]
+        spare = own | _shared_out(excess - sum(own.values()), others, conflicts)
     return [
         replace(entry, wavefronts=ideal[entry] + spare[entry], ideal_wavefronts=ideal[entry])
         if entry in ideal

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ncu_mcp import metrics as m
 from ncu_mcp.account.extent import LAUNCH_NS
-from ncu_mcp.account.loads import blocks_per_sm
+from ncu_mcp.account.loads import blocks_per_sm, may_hide_hot_slice
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.model import Reading
@@ -43,6 +43,8 @@ def read_balance(profile: Profile) -> Balance | None:
     """None also where ramp-up hides any tail, or some SMs get no block at all."""
     if profile.is_short or (blocks_per_sm(profile.launch) or 1) < 1:
         return None
+    if may_hide_hot_slice(profile.launch, profile.loads):
+        return None  # the SMs may only be idle while one slice works off their atomics
     mean, waves = profile.read(m.ACTIVE_CYCLES), profile.read(m.WAVES)
     per_sm, duration = blocks_per_sm(profile.launch), profile.duration_ns
     busiest = profile.read(m.BUSIEST_SM_CYCLES)

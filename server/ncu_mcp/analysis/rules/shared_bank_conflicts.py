@@ -50,7 +50,12 @@ def shared_bank_conflicts(inquiry: Inquiry) -> Outcome:
     )[:2]
     confidence: Confidence = "high"
     if account.has_counted_wavefronts and waste < NEGLIGIBLE:
-        return Absent(f"{waste:.0%} of shared wavefronts are excess", evidence)
+        # Without the code, the part of the excess that is the atomics' is only a guess.
+        in_all = sum(entry.excess_wavefronts for entry in account.entries)
+        is_clear = account.has_code or in_all <= NEGLIGIBLE * total
+        return (
+            Absent(f"{waste:.0%} of shared wavefronts are excess", evidence) if is_clear else None
+        )
     if not account.has_counted_wavefronts and waste < _LEAST_UNCOUNTED_WASTE:
         if not (counted := _by_hardware_counter(profile)):
             return None

@@ -78,6 +78,10 @@ def uncoalesced_global(inquiry: Inquiry) -> Outcome:
     )
     confidence: Confidence = "high"
     if account.has_counted_sectors and traffic.waste < NEGLIGIBLE:
+        # Without the code, the part of the excess that is the atomics' is only a guess.
+        in_all = sum(entry.excess_sectors for entry in account.entries)
+        if not account.has_code and in_all > NEGLIGIBLE * traffic.sectors:
+            return None
         return Absent(f"{traffic.waste:.0%} of global sectors are excess", traffic.evidence)
     if not account.has_counted_sectors:
         at_l1 = _at_l1(profile) or _by_wavefronts(account, traffic.sectors)
