@@ -47,6 +47,10 @@ def conflicts(percent):
     return profile(uncounted | {m.SHARED_CONFLICTS: percent, m.SHARED_PIPE_WAVEFRONTS: 100})
 
 
+def requests_of(sectors):
+    return profile({m.GLOBAL_SECTORS: None, m.l1_traffic("sectors", "global", "ld"): sectors * 1e6})
+
+
 def eliminated(l2):
     values = {m.MEMORY_TOTAL: 75.0, "gpu__dram_throughput" + m.ELAPSED: None}
     values |= {"lts__throughput" + m.ELAPSED: l2, "l1tex__throughput" + m.ACTIVE: 40.0}
@@ -145,6 +149,12 @@ THRESHOLDS = {
         0.7,
         0.8,
     ),
+    "a large block in a small grid": (
+        lambda n: says("small-grid", profile({m.GRID_SIZE: 10, m.BLOCK_SIZE: n}), "smaller than"),
+        480,
+        512,
+    ),
+    "sectors for each request": (lambda n: found("uncoalesced-global", requests_of(n)), 21, 22),
     "conflicts by the hardware": (lambda n: found("shared-bank-conflicts", conflicts(n)), 24, 26),
     "a column walk": (lambda n: says("shared-bank-conflicts", conflicts(n), "column"), 86, 88),
 }
