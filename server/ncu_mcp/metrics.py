@@ -12,6 +12,7 @@ BUSIEST = ".max.pct_of_peak_sustained_elapsed"
 SECTOR_BYTES = 32
 WARP_SIZE = 32
 LINE_BYTES = 128
+SECTORS_PER_LINE = LINE_BYTES // SECTOR_BYTES
 SCHEDULERS = 4  # in an SM
 
 SPEED_OF_LIGHT = "SpeedOfLight"

@@ -28,7 +28,6 @@ _IN_SHARED: Mapping[Kind, Kind] = {
     "atomic": "shared atomic",
 }
 _GENERIC = ("LD", "ST", "ATOM")
-_SECTORS_PER_LINE = m.LINE_BYTES // m.SECTOR_BYTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +108,7 @@ def counted_entry(flow: Flow, position: int) -> Entry:
     if excess := counters.EXCESS_SECTORS.of(instruction):
         ideal_sectors = sectors - excess
     ideal_wavefronts = counters.IDEAL_WAVEFRONTS.of(instruction) if has_ideals else wavefronts
-    lines = counters.TAG_REQUESTS.of(instruction) or sectors / _SECTORS_PER_LINE
+    lines = counters.TAG_REQUESTS.of(instruction) or sectors / m.SECTORS_PER_LINE
     return Entry(
         operation=operation,
         kind=kind,
@@ -119,7 +118,7 @@ def counted_entry(flow: Flow, position: int) -> Entry:
         width=operation.width,
         sectors=sectors + local,
         ideal_sectors=ideal_sectors + local,
-        lines=lines + local / _SECTORS_PER_LINE,
+        lines=lines + local / m.SECTORS_PER_LINE,
         wavefronts=wavefronts,
         ideal_wavefronts=ideal_wavefronts,
         divided=counters.DIVERGENT.of(instruction),

@@ -9,11 +9,15 @@ from ncu_mcp.model import Concept, Launch
 
 MAX_THREADS, MAX_REGISTERS = 1024, 255
 # The same from Volta on. A warp can use only its own scheduler's quarter of the registers.
-_SCHEDULERS, _REGISTERS_PER_LANE, _REGISTER_STEP = 4, 512, 8
+_REGISTERS_PER_LANE, _REGISTER_STEP = 512, 8
 _KIB = 1024
 _NO_CARVEOUT = 48 * _KIB  # no chip offers it, but 2019 versions of `ncu` report it
 _PRINTED_ERROR = 5  # bytes: text pages print Kbyte to two decimals
 _BARRIER_COUNT = "launch__barrier_count"
+
+
+def warps_of(threads: float) -> int:
+    return math.ceil(threads / m.WARP_SIZE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +28,7 @@ class Block:
 
     @property
     def warps(self) -> int:
-        return math.ceil(self.threads / m.WARP_SIZE)
+        return warps_of(self.threads)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,7 +47,7 @@ class Sm:
     def limits(self, block: Block) -> dict[str, int]:
         """The blocks that each resource has room for. 0 means that the block can't launch."""
         granted = _round_up(max(block.registers, 1), _REGISTER_STEP)
-        by_registers = _REGISTERS_PER_LANE // granted * _SCHEDULERS // block.warps
+        by_registers = _REGISTERS_PER_LANE // granted * m.SCHEDULERS // block.warps
         limits = {
             "warp slots": self.max_warps // block.warps if block.threads <= MAX_THREADS else 0,
             "registers": by_registers if block.registers <= MAX_REGISTERS else 0,
@@ -51,6 +55,13 @@ class Sm:
             "block slots": self.max_blocks,
         }
         return limits | ({"barriers": self.barrier_limit} if self.barrier_limit else {})
+
+    def limits_in_use(self, block: Block) -> dict[str, int]:
+        """Shared memory can't be what limits a block that takes none."""
+        limits = self.limits(block)
+        if not self.allocated_bytes(block):
+            del limits["shared memory"]
+        return limits
 
     def resident_blocks(self, block: Block) -> int:
         return min(self.limits(block).values())
@@ -81,9 +92,13 @@ class Sm:
         return max(self.carveout // allocated, 1)  # a preference never stops a launch
 
 
+def binding_limits(limits: dict[str, int]) -> list[str]:
+    return [name for name, blocks in limits.items() if blocks == min(limits.values())]
+
+
 def most_registers(warps: int) -> int:
     """The most registers per thread at which so many warps fit on an SM."""
-    each = _REGISTERS_PER_LANE // math.ceil(warps / _SCHEDULERS)
+    each = _REGISTERS_PER_LANE // math.ceil(warps / m.SCHEDULERS)
     return min(each - each % _REGISTER_STEP, MAX_REGISTERS)
 
 
@@ -129,7 +144,7 @@ def read_block(launch: Launch) -> Block | None:
     if not threads:
         return None
     if not registers and (blocks := _count(launch, m.BLOCK_LIMITS["registers"])):
-        registers = most_registers(blocks * math.ceil(threads / m.WARP_SIZE))
+        registers = most_registers(blocks * warps_of(threads))
     shared = _shared_bytes(launch)
     return Block(threads, registers, shared) if registers and shared is not None else None
 
@@ -195,7 +210,7 @@ def _implied_warps(launch: Launch, limits: dict[str, int]) -> int | None:
     threads, percent = _count(launch, m.BLOCK_SIZE), launch.value(m.THEORETICAL_OCCUPANCY)
     if not (threads and limits and percent and percent >= 1):
         return None
-    return round(min(limits.values()) * math.ceil(threads / m.WARP_SIZE) * 100 / percent)
+    return round(min(limits.values()) * warps_of(threads) * 100 / percent)
 
 
 def _smallest_chip(

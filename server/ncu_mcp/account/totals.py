@@ -8,6 +8,7 @@ from ncu_mcp.account.chip import Chip
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.extent import Extent
 from ncu_mcp.account.loads import Loads
+from ncu_mcp.account.residency import warps_of
 from ncu_mcp.account.roles import role_by_opcode
 from ncu_mcp.account.sass import GLOBAL, SHARED, Kind, parse_sass
 from ncu_mcp.metrics import Access, Path, Space
@@ -31,13 +32,12 @@ _SHARED_ACCESSES: Mapping[Kind, Access] = {
     "shared store": "st",
     "shared atomic": "atom",
 }
-_SECTORS_PER_LINE = m.LINE_BYTES // m.SECTOR_BYTES
 
 
 def total_entries(launch: Launch, loads: Loads, extent: Extent, chip: Chip) -> list[Entry]:
     opcodes = launch.opcodes or _implied_opcodes(launch, loads, extent, chip)
     if (local := launch.value(m.LOCAL_SECTORS)) and not (opcodes.get("LDL") or opcodes.get("STL")):
-        opcodes = {**opcodes, "LDL": local / _SECTORS_PER_LINE}  # reached by generic addresses
+        opcodes = {**opcodes, "LDL": local / m.SECTORS_PER_LINE}  # reached by generic addresses
     lanes = mean_lanes(launch) or m.WARP_SIZE
     entries = [_entry(opcode, runs, lanes) for opcode, runs in opcodes.items() if runs > 0]
     return _with_wavefronts(_with_sectors(entries, launch), launch)
@@ -51,7 +51,7 @@ def mean_lanes(launch: Launch) -> float | None:
     if measured := launch.value(m.LANES_ON) or launch.value(m.ACTIVE_THREADS):
         return measured
     size = launch.value(m.BLOCK_SIZE)
-    return size / -(-size // m.WARP_SIZE) if size else None
+    return size / warps_of(size) if size else None
 
 
 def has_shared_memory(launch: Launch) -> bool:
@@ -116,7 +116,7 @@ def _with_sectors(entries: list[Entry], launch: Launch) -> list[Entry]:
 
     def lines_of(entry: Entry) -> float:
         wasted = spare.get(entry, 0)
-        return max((sectors[entry] - wasted) / _SECTORS_PER_LINE + wasted / 2, entry.runs)
+        return max((sectors[entry] - wasted) / m.SECTORS_PER_LINE + wasted / 2, entry.runs)
 
     lines = _shared_out(tags, reaching, lines_of) | _shared_out(None, local, lines_of)
     completed = []

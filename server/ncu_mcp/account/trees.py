@@ -29,7 +29,7 @@ class Tree:
     def thins_out(self) -> bool:
         """A reduction stores about once for each thread in all; a scan or a sort, at each step."""
         stored = sum(entry.threads for entry in self.entries if entry.kind in _LOAD_FOR)
-        waited = sum(entry.threads for entry in self.entries if entry.operation.opcode == "BAR")
+        waited = sum(entry.threads for entry in self.entries if _is_barrier(entry))
         return stored < waited / 3
 
 

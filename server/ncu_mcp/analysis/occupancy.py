@@ -8,6 +8,7 @@ from ncu_mcp.account.residency import (
     MAX_THREADS,
     Block,
     Sm,
+    binding_limits,
     most_registers,
     read_block,
     read_sm,
@@ -39,9 +40,7 @@ def describe_occupancy(launch: Launch) -> Occupancy | None:
     next_pct = step = None
     if modelled := _read_model(launch):
         sm, block = modelled
-        percent, limits = _percent(sm, block), sm.limits(block)
-        if not sm.allocated_bytes(block):
-            del limits["shared memory"]
+        percent, limits = _percent(sm, block), sm.limits_in_use(block)
         if step := _find_step(sm, block):
             next_pct = round(100 * step.warps / sm.max_warps, 1)
     else:
@@ -49,7 +48,7 @@ def describe_occupancy(launch: Launch) -> Occupancy | None:
     percent = theoretical.value if theoretical else percent
     if not (percent > 0 and limits and min(limits.values())):
         return None
-    binding = [name for name, blocks in limits.items() if blocks == min(limits.values())]
+    binding = binding_limits(limits)
     cited = (
         (m.THEORETICAL_OCCUPANCY, *(m.BLOCK_LIMITS[name] for name in binding))
         if theoretical

@@ -64,7 +64,7 @@ class WhatIf:
         self._waiting = waiting_beside(busy)
         self._unqueued = {entry: self._least_waits(entry) for entry in self._stalls}
         self._all_waits = sum(self._waits(Change()).values())
-        self._body = overlap(self._waiting_time(Change()), busy) or 1.0
+        self._body = overlap(self._waiting_time(Change(), self._all_waits), busy) or 1.0
 
     def predict(self, change: Change) -> Prediction:
         left = {path: self.path_left(path, change) for path in self._pressures}
@@ -73,10 +73,12 @@ class WhatIf:
             for path, time in self._unit_times.items()
         }
         busiest = max(times, key=times.__getitem__, default=None)
-        busy, waiting = times.get(busiest, 0) / self._roof, self._waiting_time(change)
+        by_reason = self._waits(change)
+        busy = times.get(busiest, 0) / self._roof
+        waiting = self._waiting_time(change, sum(by_reason.values()))
         body = (1 - self._fixed) * max(overlap(waiting, busy) / self._body, busy)
         fixed = self._fixed / (change.warps * change.spread if change.per_unit_of_work else 1)
-        waits = {r: share for r, share in self._waits(change).items() if r not in _FOR_OTHERS}
+        waits = {r: share for r, share in by_reason.items() if r not in _FOR_OTHERS}
         return Prediction(
             gain=1 / max(fixed + body, _LEAST_TIME),
             busiest=busiest,
@@ -177,9 +179,9 @@ class WhatIf:
         left["barrier"] = barriers * sum(left.values()) / present if present else barriers
         return left
 
-    def _waiting_time(self, change: Change) -> float:
+    def _waiting_time(self, change: Change, waits_left: float) -> float:
         """The time that the warps would take if no unit were ever full."""
-        left = sum(self._waits(change).values()) / self._all_waits if self._all_waits else 1.0
+        left = waits_left / self._all_waits if self._all_waits else 1.0
         # Behind a saturated unit nearly every wait is queueing, but latency itself remains.
         unqueued = sum(
             own * change.runs.get(entry, 1.0) + caused * change.waits_left(entry)

@@ -37,4 +37,5 @@ def load_profile(session: Session, opened: OpenReport, index: int) -> Profile:
 
 
 def _weigh(profile: Profile) -> int:
-    return _BYTES_PER_LAUNCH + _BYTES_PER_INSTRUCTION * len(profile.account.code.instructions)
+    instructions = len(profile.code.instructions) if profile.code else 0
+    return _BYTES_PER_LAUNCH + _BYTES_PER_INSTRUCTION * instructions

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncu_mcp import metrics as m
+from ncu_mcp.account.residency import warps_of
 from ncu_mcp.model import Dim3
 
 Lanes = NDArray[np.int64]  # a value for each thread, or one for all
@@ -52,7 +53,7 @@ _PRESET = constant(1, ARGUMENT)  # a register that the driver set
 class Registers:
     def __init__(self, grid: Dim3, block: Dim3, *, is_blackwell: bool) -> None:
         threads = block[0] * block[1] * block[2]
-        warps = -(-threads // m.WARP_SIZE)
+        warps = warps_of(threads)
         self.copies = -(-_LEAST_WARPS // warps)
         thread = np.tile(np.arange(warps * m.WARP_SIZE, dtype=np.int64), self.copies)
         self.launched: Mask = thread < threads

@@ -248,7 +248,7 @@ class _Walk:
             sectors = ideal = lines = 0
         else:  # local memory is interleaved, so that a warp's words are adjacent
             sectors = ideal = int(on.sum()) * width // m.SECTOR_BYTES
-            lines = sectors * m.SECTOR_BYTES // m.LINE_BYTES
+            lines = sectors // m.SECTORS_PER_LINE
         tally.sectors += blocks * sectors
         tally.ideal_sectors += blocks * ideal
         tally.lines += blocks * lines

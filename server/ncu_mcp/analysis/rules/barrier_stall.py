@@ -5,6 +5,7 @@ from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.loads import LIMITING
 from ncu_mcp.account.measures import Blamed, executed
+from ncu_mcp.account.residency import warps_of
 from ncu_mcp.account.sass import SHARED
 from ncu_mcp.account.totals import has_shared_memory
 from ncu_mcp.account.trees import Tree
@@ -97,7 +98,7 @@ def _tree_by_opcodes(inquiry: Inquiry, barriers: list[Entry]) -> Found | None:
     loads, stores = (total_runs(account.of_kind(kind)) for kind in SHARED[:2])
     is_dense = account.share_of_runs(barriers) >= _TREE_BARRIERS
     threads = inquiry.profile.value(m.BLOCK_SIZE) or 0
-    warps = (inquiry.profile.value(m.GRID_SIZE) or 0) * math.ceil(threads / m.WARP_SIZE)
+    warps = (inquiry.profile.value(m.GRID_SIZE) or 0) * warps_of(threads)
     is_deep = total_runs(barriers) >= warps * math.log2(m.WARP_SIZE)
     if not (is_dense and is_deep and stores < loads <= _MOST_LOADS_PER_STORE * stores):
         return None

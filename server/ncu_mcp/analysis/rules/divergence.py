@@ -1,10 +1,9 @@
-import math
-
 from ncu_mcp import metrics as m
 from ncu_mcp.account import counters
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.measures import Counted
+from ncu_mcp.account.residency import warps_of
 from ncu_mcp.account.sass import MEMORY
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
@@ -60,7 +59,7 @@ def divergence(inquiry: Inquiry) -> Outcome:
     """
     account, profile = inquiry.account, inquiry.profile
     threads = profile.value(m.BLOCK_SIZE) or m.WARP_SIZE
-    launched = threads / (math.ceil(threads / m.WARP_SIZE) * m.WARP_SIZE)
+    launched = threads / (warps_of(threads) * m.WARP_SIZE)
     if threads == profile.value(m.GRID_SIZE) == 1:
         return None  # a serial kernel; its grid is the finding
     used = _idle(account)

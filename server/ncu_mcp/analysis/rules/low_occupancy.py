@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from ncu_mcp import metrics as m
 from ncu_mcp.account.loads import blocks_per_sm
-from ncu_mcp.account.residency import Block, Sm, read_block, read_sm
+from ncu_mcp.account.residency import Block, Sm, binding_limits, read_block, read_sm
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.occupancy import Step, next_step, resize_step
 from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, percent, rule
@@ -88,10 +88,7 @@ def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | No
     is_trade = cuts_registers or (
         step.block.shared_bytes < block.shared_bytes and present > m.SCHEDULERS
     )
-    limits = sm.limits(block)
-    binding = [name for name, blocks in limits.items() if blocks == min(limits.values())]
-    if not block.shared_bytes and len(binding) > 1:  # the driver's own share binds nothing
-        binding = [name for name in binding if name != "shared memory"]
+    binding = binding_limits(sm.limits_in_use(block))
     return Found(
         summary=f"{' and '.join(binding)} allow{'s' * (binding == ['shared memory'])} only "
         f"{present} of an SM's {sm.max_warps} warps",
