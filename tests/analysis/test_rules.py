@@ -203,6 +203,17 @@ def test_tensor_cores_get_no_figure():
     assert (speedup.expected, speedup.ceiling) == (None, None)
 
 
+@pytest.mark.parametrize("name", ["a tree", "one lane of each warp", "a shared sum"])
+def test_a_fix_that_reorders_sums_says_so(name):
+    assert "another order" in first(FAULTS[name].counted()).fix
+
+
+def test_splitting_k_says_that_it_reorders_sums():
+    fix = first(profile({m.GRID_SIZE: 10, m.WAVES: 0.01}, tensor=5)).fix
+    assert "split K" in fix
+    assert "another order" in fix
+
+
 def test_float_atomics_get_no_integer_intrinsic():
     for name in ("one address at 1% of the mean", "a shared sum"):
         fix = first(FAULTS[name].counted()).fix

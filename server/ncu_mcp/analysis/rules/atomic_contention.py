@@ -6,7 +6,16 @@ from ncu_mcp.account.estimate import atomic_operations
 from ncu_mcp.account.loads import ATOMIC_CYCLES, LIMITING, atomics_on_one_slice, may_hide_hot_slice
 from ncu_mcp.account.measures import Counted
 from ncu_mcp.analysis.change import Change
-from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.rules.base import (
+    NEGLIGIBLE,
+    REORDERS_SUMS,
+    Absent,
+    Found,
+    Inquiry,
+    Outcome,
+    percent,
+    rule,
+)
 from ncu_mcp.metrics import Path
 from ncu_mcp.results.base import Confidence
 
@@ -16,7 +25,6 @@ _REDUCTION_STEPS = 6
 _PRIVATE_LEFT = 0.05
 # A warp's combined update takes one turn, where two or more lanes took one each.
 _LEAST_TURNS = 2
-_ORDER = " Floating-point sums are then added in another order, which changes their last bits."
 
 
 @rule(
@@ -87,7 +95,7 @@ def _in_global(inquiry: Inquiry) -> Found | None:
         severity=percent(
             "atomic load", pressure, f"the busiest slice's load x {ATOMIC_CYCLES}, at most 100"
         ),
-        fix=fix + _ORDER * _may_be_float(account, atomics),
+        fix=fix + REORDERS_SUMS * _may_be_float(account, atomics),
         change=_combined(account, atomics, fixed),
         confidence=confidence,
     )
@@ -132,7 +140,7 @@ def _in_shared(inquiry: Inquiry) -> Found | None:
         evidence=inquiry.cite(m.SHARED_ATOMIC_LOAD, m.SHARED_ATOMICS, Path.L1_DATA),
         severity=percent("time in shared atomics", share, "their share of the warps' time"),
         fix="Add up within the warp first, with `__shfl_down_sync`, or give each warp its own copy."
-        + _ORDER * bool(retried or not account.has_code),
+        + REORDERS_SUMS * bool(retried or not account.has_code),
         change=Change(
             runs=dict.fromkeys(retries, _REDUCTION_STEPS / m.WARP_SIZE),
             traffic={e: part for e, part in left.items() if e.loop not in retried},

@@ -10,7 +10,15 @@ from ncu_mcp.account.sass import SHARED
 from ncu_mcp.account.totals import has_shared_memory
 from ncu_mcp.account.trees import Tree
 from ncu_mcp.analysis.change import Change
-from ncu_mcp.analysis.rules.base import Absent, Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.rules.base import (
+    REORDERS_SUMS,
+    Absent,
+    Found,
+    Inquiry,
+    Outcome,
+    percent,
+    rule,
+)
 from ncu_mcp.metrics import Path
 from ncu_mcp.model import Concept
 from ncu_mcp.results.base import Confidence, Derived
@@ -31,8 +39,7 @@ _WAIT_LEFT = 0.5
 _LARGE_BLOCK = 512
 _TREE_FIX = (
     "Do the steps within a warp by shuffles (`__shfl_down_sync`), and keep one barrier to combine "
-    "the warps. Let each thread add several elements first. Floating-point sums are then added in "
-    "another order, which changes their last bits."
+    "the warps. Let each thread add several elements first." + REORDERS_SUMS
 )
 
 

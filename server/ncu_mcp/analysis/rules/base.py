@@ -17,6 +17,9 @@ from ncu_mcp.results.diagnosis import Kind, Limiter
 MEMORY_OR_LATENCY: tuple[Limiter, ...] = ("dram", "l2", "l1", "latency")
 # Work that is a smaller share than this can't cost the 5% that makes a change worthwhile.
 NEGLIGIBLE = 0.05
+REORDERS_SUMS = (
+    " Floating-point sums are then added in another order, which changes their last bits."
+)
 
 
 class Inquiry:

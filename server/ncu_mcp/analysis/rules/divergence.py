@@ -6,7 +6,16 @@ from ncu_mcp.account.measures import Counted
 from ncu_mcp.account.residency import warps_of
 from ncu_mcp.account.sass import MEMORY
 from ncu_mcp.analysis.change import Change
-from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.rules.base import (
+    NEGLIGIBLE,
+    REORDERS_SUMS,
+    Absent,
+    Found,
+    Inquiry,
+    Outcome,
+    percent,
+    rule,
+)
 from ncu_mcp.metrics import Path
 
 # Without the code, branches that aren't taken and the compiler's own predicates idle this many.
@@ -96,12 +105,13 @@ def divergence(inquiry: Inquiry) -> Outcome:
         fix = (
             "The tree picks its threads by a remainder, as in `tid % (2 * s) == 0`, so every warp "
             "keeps a few. Halve `s` from half the block down to 1 instead, and `if (tid < s)` "
-            "combine `x[tid]` with `x[tid + s]`. Floating-point sums change in their last bits."
+            "combine `x[tid]` with `x[tid + s]`." + REORDERS_SUMS
         )
     else:
         fix = (
             "Give the threads of a warp the same path and trip count: fit the tiles to the data, "
             "sort or compact the work by case, or let a whole warp share one long item."
+            + REORDERS_SUMS
         )
     return Found(
         summary=f"only {mean:.1f} of a warp's 32 lanes are on in the average instruction",

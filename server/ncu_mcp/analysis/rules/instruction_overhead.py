@@ -58,10 +58,10 @@ def instruction_overhead(inquiry: Inquiry) -> Outcome:
         evidence=inquiry.cite(m.ISSUE_RATE, Path.ALU, m.EXECUTED),
         severity=percent("overhead", share, "addressing and control instructions / all"),
         fix="Make sizes and trip counts compile-time constants so that the loops unroll, hoist "
-        "index arithmetic and bounds tests out of them, and use 32-bit indices."
+        "index arithmetic and bounds tests out of them, and use 32-bit indices where they fit."
         if is_in_loops
         else "Give each thread several elements, so that they share its index arithmetic and "
-        "bounds tests. Make sizes compile-time constants, and use 32-bit indices.",
+        "bounds tests. Make sizes compile-time constants, and use 32-bit indices where they fit.",
         change=Change(
             runs={
                 e: min(

@@ -105,7 +105,7 @@ def slow_math(inquiry: Inquiry) -> Outcome:
         summary=f"special functions and conversions keep the XU pipe {load:.0%} busy",
         evidence=inquiry.cite(Path.XU, m.ISSUE_RATE),
         severity=percent("XU pipe load", load, "the pipe's load"),
-        fix="Most are conversions: keep values in one type."
+        fix="Most are conversions: keep values in one type. This can change the results."
         if conversions > total_runs(special) / 2
         else "Work each function out once, outside the loop, or carry it along as a product. "
         "This can change the last bits of the results.",

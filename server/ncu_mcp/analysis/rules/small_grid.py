@@ -4,7 +4,7 @@ from ncu_mcp.account.loads import blocks_per_sm
 from ncu_mcp.account.residency import read_block, read_sm
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import Absent, Found, Inquiry, Outcome, factor, rule
+from ncu_mcp.analysis.rules.base import REORDERS_SUMS, Absent, Found, Inquiry, Outcome, factor, rule
 
 # Below twice the launch cost, spreading the same work can't halve the time. Only batching helps.
 _TOO_SHORT_TO_SPREAD_NS = 2 * LAUNCH_NS
@@ -72,7 +72,8 @@ def _fix(profile: Profile, batch: bool, wave: float) -> str:
         )
     if profile.uses_tensor_cores:
         return (
-            f"Get about {wave:,.0f} blocks: use smaller output tiles, split K, or batch problems."
+            f"Get about {wave:,.0f} blocks: use smaller output tiles, batch problems, or split K."
+            + REORDERS_SUMS
         )
     threads = profile.value(m.BLOCK_SIZE) or 0
     smaller = f"blocks smaller than {threads:.0f} threads, " if threads >= _LARGE_BLOCK else ""

@@ -11,6 +11,7 @@ from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules.base import (
     MEMORY_OR_LATENCY,
     NEGLIGIBLE,
+    REORDERS_SUMS,
     Absent,
     Found,
     Inquiry,
@@ -171,7 +172,7 @@ def _fix(profile: Profile, waste: float, scattered: list[Entry], is_gather: bool
     if is_gather:
         return (
             "The addresses come from loaded indices. Let a whole warp share each row or list, or "
-            "sort the items so that neighbouring threads get neighbouring indices."
+            "sort the items so that neighbouring threads get neighbouring indices." + REORDERS_SUMS
         )
     if waste <= _MISALIGNMENT_WASTE:
         return (
