@@ -77,7 +77,8 @@ class Launch:
 
     info: LaunchInfo
     metrics: Mapping[str, Metric]
-    opcodes: Mapping[str, int] = field(default_factory=dict)  # warp instructions by opcode
+    # Warp instructions by opcode. Matrix instructions keep their modifiers, if the file has them.
+    opcodes: Mapping[str, int] = field(default_factory=dict)
     advice: tuple[NcuAdvice, ...] = ()
 
     def read(self, wanted: Concept | str) -> Reading | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ncu_mcp.model import NcuAdvice, Timeline
+from ncu_mcp.readers import opcodes
 
 Action = Any  # `ncu_report.IAction`; only the worker imports that module
 
@@ -26,8 +27,9 @@ def counters(action: Action, index: int) -> Counters:
     for name in filter(None, action.metric_names()):
         metric = action.metric_by_name(name)
         metrics.append((name, _value(metric), metric.unit() or ""))
-    opcodes = instances(action.metric_by_name("sass__inst_executed_per_opcode"))
-    return Counters(action.name(), metrics, dict(opcodes), _advice(action))
+    detailed, plain = map(action.metric_by_name, (opcodes.WITH_MODIFIERS, opcodes.PLAIN))
+    mix = opcodes.opcode_mix(dict(instances(detailed) or instances(plain)))
+    return Counters(action.name(), metrics, mix, _advice(action))
 
 
 def timelines(action: Action, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:

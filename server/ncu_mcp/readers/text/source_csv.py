@@ -19,6 +19,7 @@ from ncu_mcp.model import (
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.labels import metric_of
 from ncu_mcp.readers.limits import check_launch_count
+from ncu_mcp.readers.opcodes import opcode_mix
 from ncu_mcp.readers.text import csv_rows
 from ncu_mcp.readers.text.numbers import Clue, Convention, settle, unreadable
 from ncu_mcp.readers.text.reader import TextReader
@@ -154,10 +155,10 @@ def _launch(info: LaunchInfo, code: KernelCode) -> Launch:
     for instruction in code.instructions:
         for name, value in instruction.counters.items():
             totals[name] += value
-        if opcode := re.match(r"(?:@!?\w+ +)?([A-Z]\w*)", instruction.sass or ""):
+        if opcode := re.match(r"(?:@!?\w+ +)?([A-Z][\w.]*)", instruction.sass or ""):
             opcodes[opcode[1]] += int(instruction.counters.get("inst_executed", 0))
     metrics = {
         name: Metric(name, totals[name], next((u for p, u in _UNITS.items() if p in name), ""))
         for name in sorted(code.collected)
     }
-    return Launch(info, metrics, dict(+opcodes))
+    return Launch(info, metrics, opcode_mix(opcodes))

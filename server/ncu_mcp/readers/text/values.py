@@ -13,6 +13,7 @@ from ncu_mcp.privacy import redact
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.grids import BLOCK_COUNT, grid_in_blocks
 from ncu_mcp.readers.labels import EITHER_BASIS, LABELS
+from ncu_mcp.readers.opcodes import PLAIN, WITH_MODIFIERS, opcode_mix
 from ncu_mcp.readers.text.csv_rows import unguard
 from ncu_mcp.readers.text.numbers import Clue, Convention, looks_numeric, settle, unreadable
 from ncu_mcp.readers.text.reader import TextReader
@@ -23,7 +24,6 @@ from ncu_mcp.readers.text.units import to_base
 DURATION = "gpu__time_duration.sum"
 OPCODES_COLUMN = "Opcodes"  # ours: without the mix, an export would hide a debug build
 _GPU = "device__attribute_display_name"
-_OPCODES = "sass__inst_executed_per_opcode"
 _LISTS = frozenset({"launch__tpc_enabled"})  # "0,1" is no decimal
 
 _NOT_MEASURED = re.compile(
@@ -31,7 +31,7 @@ _NOT_MEASURED = re.compile(
 )
 # Instances follow the total: "12 (5; 7)" in a terminal, "12 {2}" in the GUI.
 _TOTAL = re.compile(r"(?:([-+]?[0-9][^({]*|n/a )|)(?:\((?!!)|\{[0-9])")
-_OPCODE_COUNT = re.compile(r"[(;] ?([A-Z][\w.]{0,40}): ?([^;)]+)")
+_OPCODE_COUNT = re.compile(r"[(;] ?([A-Z][\w.]{0,80}): ?([^;)]+)")
 _WHOLE = re.compile(
     r"launch__(?!waves|occupancy_cluster)|device__|[^.]*\.(?:sum|max|min)$"
     r"|(?:memory_|derived__memory_|sass__|smsp__pcsamp_|(?:thread_)?inst_executed)[^.]*$"
@@ -146,9 +146,9 @@ def _launch(sheet: Sheet, info: LaunchInfo, convention: Convention, hosts: set[s
             if isinstance(metric.value, str) and name != _GPU:
                 metric = replace(metric, value=redact(metric.value, hosts))
             metrics[name] = metric
-        if name in (_OPCODES, OPCODES_COLUMN):
+        if name == WITH_MODIFIERS or (name in (PLAIN, OPCODES_COLUMN) and not opcodes):
             counts = {op: convention.parse(n.strip()) for op, n in _OPCODE_COUNT.findall(text)}
-            opcodes = opcodes or {op: int(n) for op, n in counts.items() if n is not None}
+            opcodes = opcode_mix({op: int(n) for op, n in counts.items() if n}) or opcodes
     for metric in _from_heading(sheet, info):
         metrics.setdefault(metric.name, metric)
     return Launch(info, _with_basis(Launch(info, metrics)), opcodes, tuple(sheet.advice))

@@ -1,0 +1,16 @@
+"""The opcode mix of a launch, in which matrix instructions keep their shapes and types."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+PLAIN = "sass__inst_executed_per_opcode"
+WITH_MODIFIERS = "sass__inst_executed_per_opcode_with_modifier_all"
+
+
+def opcode_mix(counts: Mapping[str, int]) -> dict[str, int]:
+    """`FFMA.FTZ` counts as `FFMA`, but `HMMA.16816.F32` says how much work it does."""
+    mix: Counter[str] = Counter()
+    for mnemonic, count in counts.items():
+        opcode = mnemonic.partition(".")[0]
+        mix[mnemonic if opcode.endswith("MMA") else opcode] += int(count)
+    return dict(+mix)
