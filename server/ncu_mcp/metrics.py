@@ -9,6 +9,7 @@ from ncu_mcp.model import Concept
 ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
 ACTIVE = ".avg.pct_of_peak_sustained_active"
 BUSIEST = ".max.pct_of_peak_sustained_elapsed"
+IDLEST = ".min.pct_of_peak_sustained_elapsed"
 SECTOR_BYTES = 32
 WARP_SIZE = 32
 LINE_BYTES = 128
@@ -57,6 +58,7 @@ L1_WAVEFRONT_LOAD = _concept(
 LOAD_STORE_LOAD = _concept(
     SPEED_OF_LIGHT, "load/store instruction load", "sm__inst_executed_pipe_lsu" + ELAPSED
 )
+FMA_LOAD = _concept(SPEED_OF_LIGHT, "FMA pipe load", "sm__pipe_fma_cycles_active" + ELAPSED)
 BARRIER_LOAD = _concept(
     SPEED_OF_LIGHT, "barrier and constant load", "sm__inst_executed_pipe_adu" + ELAPSED
 )
@@ -75,6 +77,7 @@ SHARED_STATIC = _concept(LAUNCH_STATS, "static shared", "launch__shared_mem_per_
 SHARED_DYNAMIC = _concept(LAUNCH_STATS, "dynamic shared", "launch__shared_mem_per_block_dynamic")
 SHARED_DRIVER = _concept(LAUNCH_STATS, "driver's shared", "launch__shared_mem_per_block_driver")
 SHARED_CARVEOUT = _concept(LAUNCH_STATS, "shared carve-out", "launch__shared_mem_config_size")
+CLUSTER_SIZE = _concept(LAUNCH_STATS, "blocks per cluster", "launch__cluster_size")
 USES_MPS = _concept(LAUNCH_STATS, "MPS", "launch__uses_mps")
 
 ACHIEVED_OCCUPANCY = _concept(OCCUPANCY, "achieved occupancy", "sm__warps_active" + ACTIVE)
@@ -82,6 +85,7 @@ ACTIVE_WARPS = _concept(OCCUPANCY, "active warps per SM", "sm__warps_active.avg.
 THEORETICAL_OCCUPANCY = _concept(
     OCCUPANCY, "theoretical occupancy", "sm__maximum_warps_per_active_cycle_pct"
 )
+MOST_CLUSTERS = _concept(OCCUPANCY, "clusters that fit", "launch__cluster_max_active")
 BLOCK_LIMITS = {
     resource: _concept(OCCUPANCY, f"block limit by {resource}", f"launch__occupancy_limit_{name}")
     for resource, name in (
@@ -94,6 +98,9 @@ BLOCK_LIMITS = {
 }
 
 DRAM_RATE = _concept(MEMORY, "DRAM bandwidth", "dram__bytes.sum.per_second")
+BUSIEST_MEMORY_LINK = _concept(
+    MEMORY, "Max Bandwidth", "gpu__compute_memory_request_throughput" + ELAPSED
+)
 L1_HIT_RATE = _concept(MEMORY, "L1 hit rate", "l1tex__t_sector_hit_rate.pct")
 L2_HIT_RATE = _concept(MEMORY, "L2 hit rate", "lts__t_sector_hit_rate.pct")
 L2_READ_HIT_RATE = _concept(MEMORY_TABLES, "L2 read hit rate", "lts__t_sector_op_read_hit_rate.pct")
@@ -125,12 +132,29 @@ SHARED_ATOMIC_LOAD = _concept(
     "L1 load of shared atomics",
     "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_atom.sum.pct_of_peak_sustained_elapsed",
 )
-TMA_LOADS = _concept(
-    MEMORY_TABLES,
-    "TMA loads",
-    "smsp__inst_executed_op_tma_ld.sum",
-    "sm__pipe_tma_cycles_active" + ELAPSED,
-)
+TMA_LOADS = _concept(MEMORY_TABLES, "TMA loads", "smsp__inst_executed_op_tma_ld.sum")
+TMA_BYTES = {
+    kind: _concept(MEMORY_TABLES, f"bytes of TMA {kind}s", f"l1tex__m_{name}.sum")
+    for kind, name in (
+        ("load", "xbar2l1tex_read_bytes_mem_global_op_tma_ld"),
+        ("store", "l1tex2xbar_write_bytes_mem_global_op_tma_st"),
+        ("atomic", "l1tex2xbar_write_bytes_mem_global_op_tma_red"),
+    )
+}
+# Blackwell has a cache of its own, SYSLTS, for the memory of the host and of other GPUs.
+REMOTE_SECTORS = {
+    owner: _concept(
+        MEMORY_TABLES,
+        f"sectors in {owner} memory",
+        *(
+            f"{cache}__t_sectors{source}_aperture_{aperture}{misses}.sum"
+            for cache in ("syslts", "lts")
+            for source in ("_srcunit_tex", "")
+            for misses in ("_lookup_miss", "")
+        ),
+    )
+    for owner, aperture in (("host", "sysmem"), ("peer", "peer"))
+}
 
 Quantity = Literal["sectors", "requests"]
 Space = Literal["global", "local"]
@@ -280,7 +304,7 @@ CHIP_SPELLINGS = (
     ("stalled_no_instruction_", "stalled_no_instructions_"),
 )
 
-Unit = Literal["dram", "l2", "l1", "tensor", "fp64", "math", "issue"]
+Unit = Literal["dram", "link", "l2", "l1", "tensor", "tmem", "fp64", "math", "issue"]
 
 
 class Path(Enum):
@@ -290,12 +314,14 @@ class Path(Enum):
     L2 = auto()
     L2_ATOMIC = auto()
     HOT_SLICE = auto()
+    REMOTE = auto()
     L1_TO_L2 = auto()
     L1_DATA = auto()
     L1_REQUESTS = auto()
     MIO = auto()
     TEXTURE = auto()
     TENSOR = auto()
+    TENSOR_MEMORY = auto()
     FP64 = auto()
     XU = auto()
     FMA = auto()
@@ -304,7 +330,7 @@ class Path(Enum):
     ISSUE = auto()
 
 
-SHARED_BY_SMS = (Path.DRAM, Path.L2, Path.L2_ATOMIC, Path.HOT_SLICE)
+SHARED_BY_SMS = (Path.DRAM, Path.L2, Path.L2_ATOMIC, Path.HOT_SLICE, Path.REMOTE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -330,23 +356,24 @@ COUNTERS = (
         "gpu__dram_throughput dram__throughput dram__cycles_active fbpa__dram_sectors",
     ),
     *_counters("dram", Path.DRAM, "the DRAM controllers", "fbpa__throughput"),
+    *_counters(
+        "link",
+        Path.REMOTE,
+        "traffic to memory outside the GPU",
+        """lts__d_sectors_fill_sysmem
+        syslts__t_sectors syslts__t_tag_requests syslts__d_sectors syslts__d_sectors_fill_sysmem
+        syslts__syslts2xbar_cycles_active syslts__xbar2syslts_cycles_active
+        syslts__d_atomic_input_cycles_active""",
+    ),
     *_counters("l2", Path.L2_ATOMIC, "L2's atomic unit", "lts__d_atomic_input_cycles_active"),
     *_counters(
         "l2",
         Path.L2,
         "L2 bandwidth",
         """lts__t_sectors lts__t_tag_requests lts__d_sectors lts__d_sectors_fill_device
-        lts__d_sectors_fill_sysmem lts__d_decomp_input_sectors lts__lts2xbar_cycles_active
+        lts__d_decomp_input_sectors lts__lts2xbar_cycles_active
         lts__xbar2lts_cycles_active lts__ltcfabric2lts_cycles_active
         lts__lts2ltcfabric_cycles_active lts__throughput""",
-    ),
-    *_counters(
-        "l2",
-        Path.L2,
-        "the cache for accesses to the host's memory",
-        """syslts__t_sectors syslts__t_tag_requests syslts__d_sectors syslts__d_sectors_fill_sysmem
-        syslts__syslts2xbar_cycles_active syslts__xbar2syslts_cycles_active
-        syslts__d_atomic_input_cycles_active""",
     ),
     *_counters(
         "l1",
@@ -394,11 +421,12 @@ COUNTERS = (
         sm__pipe_tensor_type_hmma_hgmma_qgmma_imma_igmma_bmma_bgmma_cycles_active""",
     ),
     *_counters(
-        "tensor",
-        Path.TENSOR,
-        "the tensor cores' control and memory path",
-        "sm__pipe_tc_cycles_active sm__mem_tensor_cycles_active",
+        "tmem",
+        Path.TENSOR_MEMORY,
+        "the pipe that issues `tcgen05` work",
+        "sm__pipe_tc_cycles_active",
     ),
+    *_counters("tmem", Path.TENSOR_MEMORY, "tensor memory", "sm__mem_tensor_cycles_active"),
     *_counters(
         "fp64",
         Path.FP64,

@@ -120,9 +120,9 @@ def test_atomics_on_one_address(kernel, fixed, architecture):
 @each_architecture
 def test_regions_lie_around_the_main_loop(architecture):
     its = account("harmonic_series", architecture, trips=20)
-    by_opcode = {entry.operation.opcode: region for entry, region in its.regions.items()}
+    by_opcode = {entry.operation.opcode: region for entry, region in its.layout.regions.items()}
     assert [by_opcode[o] for o in ("S2R", "FCHK", "STG")] == ["prologue", "loop", "epilogue"]
-    assert account("scale_words", architecture).regions == {}
+    assert account("scale_words", architecture).layout.regions == {}
 
 
 def test_code_that_only_copies_and_never_computes_is_the_producers():
@@ -140,7 +140,12 @@ def test_code_that_only_copies_and_never_computes_is_the_producers():
     name = EXECUTED.names[0]
     code = tuple(Instruction(16 * i, {name: runs}, text) for i, (text, runs) in enumerate(texts))
     its = Account(launches.launch(), KernelCode(code, collected=frozenset({name})))
-    assert Counter(its.regions.values()) == {"prologue": 1, "producer": 4, "loop": 2, "epilogue": 2}
+    assert Counter(its.layout.regions.values()) == {
+        "prologue": 1,
+        "producer": 4,
+        "loop": 2,
+        "epilogue": 2,
+    }
 
 
 def test_a_wait_is_charged_to_the_load_and_not_to_its_user():

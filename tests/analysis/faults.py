@@ -40,6 +40,8 @@ UNEVEN = {m.ACTIVE_CYCLES: 0.6e6}
 ONE_BIG_BLOCK = {m.BLOCK_LIMITS["warp slots"]: 1, m.ACHIEVED_OCCUPANCY: 48.0}
 MANY_REGISTERS = {m.REGISTERS: 143, m.THEORETICAL_OCCUPANCY: 100 / 6, m.ACHIEVED_OCCUPANCY: 16.0}
 REREAD = {m.DRAM_READ_BYTES: 5e8, m.ACCESSIBLE_BYTES: 1e8}
+ONE_MATRIX_BLOCK = {"block": (128, 1, 1), "tensor": 30, "values": {m.SHARED_DYNAMIC: 90_000}}
+OVER_PCIE = {m.REMOTE_SECTORS["host"]: 9e5, m.BUSIEST_SLICE: 2.0}
 
 FAULTS = {
     "strided stores": Fault(
@@ -146,7 +148,7 @@ FAULTS = {
         {"dram": 90, "issue": 1, "values": REREAD}, FOR_LOADS,
     ),
     "one block on an SM": Fault(
-        "low-occupancy", "sum_by_shuffles", "blocks of 256 threads",
+        "low-occupancy", "sum_by_shuffles", "With 256 threads",
         {"block": (1024, 1, 1), "dram": 50, "issue": 5, "values": ONE_BIG_BLOCK}, FOR_LOADS,
     ),
     "143 registers": Fault(
@@ -177,6 +179,14 @@ FAULTS = {
     "clamped indices": Fault(
         "instruction-overhead", "blur_with_bounds_tests", "compile-time constants",
         TILES | {"issue": 88, "lsu": 20, "dram": 2}, {"trips": 5},
+    ),
+    "a slow epilogue": Fault(
+        "exposed-epilogue", "gemm_async_copies", "two blocks share an SM",
+        ONE_MATRIX_BLOCK, {"trips": 8} | waits("STG", "lg_throttle"), shows_in_triage=False,
+    ),
+    "data in the host's memory": Fault(
+        "remote-memory", "scale_vectors", "cudaMemPrefetchAsync",
+        {"dram": 1, "l2": 2, "l1": 1, "lsu": 1, "issue": 1, "values": OVER_PCIE}, FOR_LOADS,
     ),
     "fetches": Fault(
         "instruction-cache", "hash_rounds", "unroll less", {},

@@ -4,7 +4,7 @@ from ncu_mcp import metrics as m
 from ncu_mcp.analysis.assessment import assess
 from ncu_mcp.analysis.occupancy import describe_occupancy
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.roofline import describe_roofline
+from ncu_mcp.analysis.rates import describe_roofline
 from tests.support import real
 from tests.support.launches import launch, profile, without
 

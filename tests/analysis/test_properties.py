@@ -14,7 +14,7 @@ from ncu_mcp.analysis.kernels import group_kernels
 from ncu_mcp.analysis.ncu_estimates import reject_estimates
 from ncu_mcp.analysis.occupancy import describe_occupancy
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.roofline import describe_roofline
+from ncu_mcp.analysis.rates import describe_roofline
 from tests.support import real
 from tests.support.launches import without
 
@@ -74,4 +74,12 @@ def test_zeros_and_disagreeing_passes_never_crash(session, name):
 def test_a_kernels_name_never_picks_the_answer(session, name):
     _, launch = top_launch(session, name)
     renamed = replace(launch.info, kernel="gemm_bank_conflict", signature="at::native::nccl()")
-    assert assess(Profile(replace(launch, info=renamed))) == assess(Profile(launch))
+    assert answer(replace(launch, info=renamed)) == answer(launch)
+
+
+def answer(launch):
+    """All but the advice, which is for whoever can edit the kernel."""
+    whole = assess(Profile(launch))
+    for findings in (whole.findings, whole.wont_pay):
+        findings[:] = [finding.model_copy(update={"fix": ""}) for finding in findings]
+    return whole

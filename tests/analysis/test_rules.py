@@ -318,7 +318,7 @@ class TestWithoutCode:
         assert ("uncoalesced-global" in assessment.detected) == fires
         assert "uncoalesced-global" not in denied(assessment)
 
-    def test_warp_specialised_kernels_wait_by_design(self):
+    def test_without_code_the_waits_of_a_tma_kernel_may_be_by_design(self):
         values = {m.stall("barrier"): 45.0, m.stall("long_scoreboard"): 45.0, m.TMA_LOADS: 1000}
         values |= {m.THEORETICAL_OCCUPANCY: 25.0, m.REGISTERS: 128, m.ACTIVE_THREADS: 20.0}
         assert assess(profile(values, tensor=25)).findings == []

@@ -91,12 +91,20 @@ def loops(first, second, opcode):
     """The instructions in the main loop, of two loops with these many of an opcode."""
     text = [*[f"{opcode} R4, R4, R5"] * first, "@P0 BRA 0x0", *[f"{opcode} R6, R6, R5"] * second]
     subject = textbook.counted([*text, f"@P1 BRA {16 * (first + 1):#x}", "EXIT"], trips=1000)
-    return list(subject.account.regions.values()).count("loop")
+    return list(subject.account.layout.regions.values()).count("loop")
+
+
+def has_a_loop_over_tiles(others):
+    """Whether an epilogue follows an inner loop of 80 products, and then these others."""
+    inner = ["MOV R2, R3", *["HMMA R4, R4, R5"] * 80, "@P0 BRA 0x10"]
+    text = [*inner, *["HMMA R6, R6, R5"] * 2 * others, "FADD R6, R6, R5", "@P1 BRA 0x0", "EXIT"]
+    layout = textbook.counted(text, trips=2).account.layout
+    return any(entry.operation.opcode == "FADD" for entry in layout.within("epilogue"))
 
 
 # name: (a test of a value, a value for which it fails, and a nearby one for which it holds)
 THRESHOLDS = {
-    "fast FP64": (lambda ratio: Chip(64, ratio).has_fast_fp64, 4.5, 4),
+    "fast FP64": (lambda ratio: Chip((8, 0), 64, ratio).has_fast_fp64, 4.5, 4),
     "a hot slice": (
         lambda mean: profile(HOT, l2=mean).loads.of_path(Path.HOT_SLICE),
         31,
@@ -122,7 +130,7 @@ THRESHOLDS = {
     "the longest step of a tree": (tree_with_steps_of, 52, 46),
     "a stencil": (stencil, 4, 5),
     "a second main loop": (lambda length: loops(79, length, "FADD") > 80, 17, 21),
-    "one loop with the matrix work": (lambda others: loops(80, others, "HMMA") == 81, 22, 18),
+    "one loop with the matrix work": (has_a_loop_over_tiles, 22, 18),
     "barriers among opcodes": (lambda n: found("barrier-stall", tree_mix(barriers=n)), 3.8, 4.2),
     "loads among opcodes": (lambda n: found("barrier-stall", tree_mix(loads=n)), 16, 14),
     "barriers among loads": (
@@ -173,7 +181,7 @@ def test_both_sides(name):
 def test_the_cycles_of_one_instruction(sass, path, cycles):
     operation = parse_sass(sass)
     entry = Entry(operation=operation, kind=operation.kind, runs=1, threads=32)
-    assert Chip(128, 64).demands(entry)[path].cycles == pytest.approx(cycles)
+    assert Chip((8, 6), 128, 64).demands(entry)[path].cycles == pytest.approx(cycles)
 
 
 def test_without_any_count_a_loop_over_an_argument_gets_32_rounds():

@@ -1,6 +1,7 @@
 import pytest
 
-from ncu_mcp.model import LaunchInfo
+from ncu_mcp.analysis.profile import Profile
+from ncu_mcp.model import Launch, LaunchInfo
 from ncu_mcp.source.checkout import Checkout
 from ncu_mcp.source.definition import find_definitions, is_misfiled, rebuild_advice
 from ncu_mcp.source.structure.outline import Focus
@@ -129,7 +130,7 @@ def test_a_kernel_is_found_by_name_with_its_toolchains_flag(tmp_path, kernel, ma
     launch = LaunchInfo(index=0, kernel=kernel, signature=kernel, mangled=mangled)
     found = find_definitions(Checkout(tmp_path), launch)
     assert [(definition.file, definition.line) for definition in found] == [place]
-    assert flag in rebuild_advice(launch, (), found)
+    assert flag in rebuild_advice(Profile(Launch(launch, {})).toolchain, (), found)
 
 
 def test_an_outlined_loop_filed_under_an_unrelated_header():

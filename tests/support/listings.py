@@ -10,7 +10,13 @@ from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES, Cubin
 from ncu_mcp.readers.native.nvdisasm import disassemble
 
 FOLDER = Path(__file__).resolve().parents[1] / "fixtures" / "kernels"
-ARCHITECTURES = ["sm_86", "sm_120"]
+ARCHITECTURES = ["sm_86", "sm_120a"]  # for which the textbook kernels are compiled
+_SOURCES = {
+    "sm_86": ("textbook.cu", "tensor.cu"),
+    "sm_90a": ("tensor.cu",),
+    "sm_100a": ("tensor.cu",),
+    "sm_120a": ("textbook.cu", "tensor.cu"),
+}
 
 
 @cache
@@ -26,21 +32,25 @@ def code(kernel, architecture="sm_86"):
     return KernelCode(tuple(Instruction(i * INSTRUCTION_BYTES, {}, text) for i, text in lines))
 
 
-def compile_listings(architecture):
+def compile_cubin(source, architecture):
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "kernels.cubin")
         options = ["-cubin", f"-arch={architecture}", "-o", output]
-        subprocess.run(["nvcc", *options, FOLDER / "textbook.cu"], check=True)
-        cubin = Cubin(output.read_bytes())
+        subprocess.run(["nvcc", *options, FOLDER / source], check=True)
+        return Cubin(output.read_bytes())
+
+
+def compile_listings(architecture):
     parts = []
-    for name in sorted(cubin.functions):
-        texts = list(disassemble(cubin, {name: 0}).values())
-        while texts[-1] == "NOP":  # padding
-            texts.pop()
-        parts.append("\n".join([name, *texts]))
+    for cubin in (compile_cubin(source, architecture) for source in _SOURCES[architecture]):
+        for name in sorted(cubin.functions):
+            texts = list(disassemble(cubin, {name: 0}).values())
+            while texts[-1] == "NOP":  # padding
+                texts.pop()
+            parts.append("\n".join([name, *texts]))
     return "\n\n".join(parts) + "\n"
 
 
 if __name__ == "__main__":
-    for architecture in ARCHITECTURES:
+    for architecture in _SOURCES:
         (FOLDER / f"{architecture}.sass").write_text(compile_listings(architecture))

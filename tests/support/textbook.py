@@ -62,12 +62,13 @@ def timed(name, duration_ns, **options):
     return Profile(replace(whole.launch, metrics=kept), whole.code)
 
 
-def counted(name, *, trips=1, lanes=None, turns=None, stalls=None, **options):
+def counted(name, *, trips=1, lanes=None, turns=None, stalls=None, rare=(), **options):
     """As from a capture with SourceCounters.
 
     Each loop runs `trips` times, and the paths for rare arguments never do. The mappings are keyed
     by a part of an instruction's text: `lanes` are those that are on, `turns` is how many times
-    the ideal sectors or wavefronts it takes, and `stalls` are its samples by reason.
+    the ideal sectors or wavefronts it takes, and `stalls` are its samples by reason. Those may
+    also be keyed by its position. The `rare` ones run once, even in a loop.
     """
     thin = triaged(name, **options)
     flow, info = Flow(thin.code), thin.launch.info
@@ -75,9 +76,10 @@ def counted(name, *, trips=1, lanes=None, turns=None, stalls=None, **options):
     instructions = []
     for position in _usual_path(flow):
         instruction, loop = flow.instructions[position], flow.loops[position]
-        runs = warps * trips ** len(loop.nest if loop else ())
+        is_repeated = loop and not any(part in instruction.sass for part in rare)
+        runs = warps * trips ** len(loop.nest if is_repeated else ())
         counters = _counters(flow.operations[position], instruction.sass, runs, lanes, turns)
-        waits = {"wait": 10} | _given(stalls, instruction.sass, {})
+        waits = {"wait": 10} | _given(stalls, instruction.sass, (stalls or {}).get(position, {}))
         counters |= {STALL_PREFIX + reason: n * runs / warps for reason, n in waits.items()}
         instructions.append(replace(instruction, counters=counters))
     ran = {instruction.pc: instruction for instruction in instructions}
@@ -100,7 +102,14 @@ def counted(name, *, trips=1, lanes=None, turns=None, stalls=None, **options):
 
 
 def _given(mapping, sass, default):
-    return next((value for part, value in (mapping or {}).items() if part in sass), default)
+    return next(
+        (
+            value
+            for part, value in (mapping or {}).items()
+            if isinstance(part, str) and part in sass
+        ),
+        default,
+    )
 
 
 def _counters(operation, sass, runs, lanes, turns):

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Literal
 
 from ncu_mcp import metrics as m
-from ncu_mcp.account import counters, estimate, stalls
+from ncu_mcp.account import counters, estimate, phases, stalls
 from ncu_mcp.account.blame import Transfer, blame
+from ncu_mcp.account.bulk import with_bulk_bytes
 from ncu_mcp.account.chip import Demand, read_chip
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.extent import read_extent
@@ -16,7 +17,7 @@ from ncu_mcp.account.latency import HIT_SHARE, Delay, typical_delays, waiting_be
 from ncu_mcp.account.ledger import Ledger
 from ncu_mcp.account.listing import counted_entry, read_listing
 from ncu_mcp.account.loads import Loads, read_loads
-from ncu_mcp.account.regions import Region, find_regions
+from ncu_mcp.account.regions import Layout, find_layout
 from ncu_mcp.account.reuse import Reuse, find_reuse
 from ncu_mcp.account.totals import total_entries
 from ncu_mcp.account.trees import Tree, find_trees
@@ -50,6 +51,7 @@ class Account(Ledger):
             self.flow = Flow(self.code)
             entries = total_entries(launch, self.loads, self.extent, self.chip)
             delays = typical_delays(entries, self.chip)
+        entries = with_bulk_bytes(entries, launch, self.extent)
         super().__init__(entries, listing.data if listing else None)
         self.delays: Mapping[Entry, Delay] = dict(zip(entries, delays, strict=True))
         if total_runs(self.at_fixed_addresses) > total_runs(self.of_kind("atomic")) / 2:
@@ -96,8 +98,35 @@ class Account(Ledger):
         return find_reuse(self, self.trees, moved or 0)
 
     @cached_property
-    def regions(self) -> dict[Entry, Region]:
-        return find_regions(self.flow, self.entries) if self.has_code else {}
+    def layout(self) -> Layout:
+        return find_layout(self.flow, self.entries) if self.has_code else Layout()
+
+    @cached_property
+    def bystanders(self) -> set[Entry]:
+        return phases.find_bystanders(self.layout)
+
+    @cached_property
+    def times(self) -> Mapping[Entry, float]:
+        """Each entry's share of the kernel's time."""
+        return phases.time_by_entry(self.layout, self.stalls)
+
+    @cached_property
+    def awaiting_data(self) -> list[Entry]:
+        """The loads, and the main loop's waits at the memory barriers that tiles arrive on."""
+        waits = (entry for entry in self.layout.within("loop") if entry.role == "waiting")
+        return self.of_kind("load") + [e for e in waits if not phases.awaits_maths(self.flow, e)]
+
+    @property
+    def polls_memory(self) -> bool:
+        """Whether most samples are in loops that only reread a flag, as written from outside."""
+        flags = self.where(
+            lambda e: e.kind == "load" and {"STRONG", "SYS"} <= {*e.operation.modifiers}
+        )
+        working = {e.loop for e in self.entries if e.kind == "store" or e.operation.is_float_math}
+        loops = {flag.loop for flag in flags if flag.loop} - working
+        return (
+            self.has_samples and self.share_of_time(self.where(lambda e: e.loop in loops)) > 1 / 2
+        )
 
     @cached_property
     def transfers(self) -> list[Transfer]:
@@ -152,7 +181,7 @@ class Account(Ledger):
     @cached_property
     def miss_rate(self) -> float:
         """The fraction of the loaded sectors that come from DRAM. 1 if that is unknown."""
-        loaded = sum(entry.sectors for entry in self.of_kind("load")) * m.SECTOR_BYTES
+        loaded = sum(entry.traffic for entry in self.of_kind("load")) * m.SECTOR_BYTES
         read = self.launch.value(m.DRAM_READ_BYTES) or self.dram_bytes
         return min(read / loaded, 1.0) if read and loaded else 1.0
 

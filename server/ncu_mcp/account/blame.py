@@ -12,6 +12,12 @@ _GLOBAL: tuple[Kind, ...] = (*GLOBAL, "local access")
 _MEMORY_QUEUE: tuple[Kind, ...] = (*SHARED, "warp exchange", "special function")
 # Fixed-latency instructions use no scoreboard, so they never cause a scoreboard stall.
 _NO_SCOREBOARD: tuple[Kind, ...] = ("instruction", "branch")
+# The long scoreboard tracks what goes through L1's tag stage, and memory barriers.
+_LONG: tuple[Kind, ...] = (*_GLOBAL, "barrier")
+_GROUPS: dict[str, Callable[[Operation], bool]] = {
+    "LDGDEPBAR": lambda copy: copy.opcode == "LDGSTS",
+    "UTMACMDFLUSH": lambda copy: copy.is_bulk_copy and copy.kind != "load",
+}
 # A stalled warp is sampled at its next instruction.
 _JUST_BEFORE: dict[str, Kind] = {
     "membar": "fence",
@@ -95,13 +101,18 @@ def producers(flow: Flow, victim: int, *, is_long: bool) -> set[int]:
     operations = flow.operations
     is_encoded = flow.instructions[victim].awaits is not None
     found = set((_by_scoreboard if is_encoded else _by_register)(flow, victim))
-    for marker in [i for i in found if operations[i].opcode == "LDGDEPBAR"]:
-        found.remove(marker)  # it only closes a group of asynchronous copies
-        group = flow.before(marker, lambda i: operations[i].opcode == "LDGDEPBAR")
-        found.update(i for i in group if operations[i].opcode == "LDGSTS")
-    # The long scoreboard tracks what goes through L1's tag stage, and memory barriers.
-    fitting = {i for i in found if (operations[i].kind in (*_GLOBAL, "barrier")) == is_long}
+    for marker in [i for i in found if operations[i].opcode in _GROUPS]:
+        found.remove(marker)
+        found.update(_group(flow, marker))
+    fitting = {i for i in found if (operations[i].kind in _LONG) == is_long}
     return fitting or (found if is_encoded else set())
+
+
+def _group(flow: Flow, marker: int) -> list[int]:
+    """The asynchronous copies whose group this instruction closes."""
+    opcode = flow.operations[marker].opcode
+    earlier = flow.before(marker, lambda i: flow.operations[i].opcode == opcode)
+    return [i for i in earlier if _GROUPS[opcode](flow.operations[i])]
 
 
 def _by_scoreboard(flow: Flow, victim: int) -> Iterable[int]:
@@ -126,7 +137,7 @@ def _by_register(flow: Flow, victim: int) -> Iterable[int]:
     operations = flow.operations
     operation = operations[victim]
     if any(operations[i].opcode == "DEPBAR" for i in (victim, max(victim - 1, 0))):
-        yield from _nearest(flow, victim, lambda other: other.opcode == "LDGDEPBAR")
+        yield from _nearest(flow, victim, lambda other: other.opcode in _GROUPS)
     for register in operation.reads | operation.writes:
 
         def settles(position: int, register: str = register) -> bool:

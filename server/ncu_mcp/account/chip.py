@@ -35,6 +35,7 @@ class Demand:
 
 @dataclass(frozen=True, slots=True)
 class Chip:
+    capability: tuple[int, int]  # zeros if unknown
     fp32_lanes: int
     fp64_ratio: float | None  # the FP32 rate over the FP64 rate
 
@@ -93,10 +94,10 @@ class Chip:
 def read_chip(launch: Launch) -> Chip:
     single, double = (launch.value(m.peak_per_cycle(op)) for op in ("ffma", "dfma"))
     stated = launch.value(m.device("single_to_double_precision_perf_ratio"))
-    capability = tuple(
-        launch.value(m.device(f"compute_capability_{part}")) or 0 for part in ("major", "minor")
-    )
+    major, minor = (launch.value(m.device(f"compute_capability_{p}")) for p in ("major", "minor"))
+    capability = (round(major or 0), round(minor or 0))
     return Chip(
+        capability=capability,
         fp32_lanes=_ALU_LANES * (2 if capability >= _WIDE_FP32_FROM else 1),
         fp64_ratio=single / double if single and double else stated or None,
     )

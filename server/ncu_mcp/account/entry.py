@@ -14,6 +14,7 @@ Role = Literal[
     "memory",
     "atomic",
     "synchronisation",
+    "waiting",  # polls a memory barrier, and so runs as often as the wait is long
     "overhead",  # addressing, bounds tests and loop control
     "expansion",  # a part of `/`, `%`, `sqrt`, `pow`, `sin` and the like
 ]
@@ -37,6 +38,7 @@ class Entry:
     lines: float = 0  # cache lines, each of which takes L1 a cycle
     wavefronts: float = 0  # of shared memory, which also take a cycle each
     ideal_wavefronts: float = 0
+    bulk_bytes: float = 0  # that the TMA unit moved for it
     divided: float = 0  # the runs of a branch in which its lanes went different ways
     # These three come from a dry run only.
     new_bytes: float = 0  # that no earlier access had touched
@@ -49,7 +51,12 @@ class Entry:
 
     @property
     def bytes(self) -> float:
-        return self.threads * self.width
+        return self.bulk_bytes if self.operation.is_bulk_copy else self.threads * self.width
+
+    @property
+    def traffic(self) -> float:
+        """The global or local sectors, whether threads or the TMA unit moved them."""
+        return self.sectors + self.bulk_bytes / m.SECTOR_BYTES
 
     @property
     def excess_sectors(self) -> float:
@@ -74,6 +81,7 @@ class Entry:
             lines=self.lines * factor,
             wavefronts=self.wavefronts * factor,
             ideal_wavefronts=self.ideal_wavefronts * factor,
+            bulk_bytes=self.bulk_bytes * factor,
             new_bytes=self.new_bytes * factor,
         )
 

@@ -75,9 +75,9 @@ def _dram_bytes(launch: Launch, loads: Loads, peak: float | None) -> float | Non
 
 def _dram_peak(launch: Launch, loads: Loads) -> float | None:
     per_cycle, clock = launch.value(m.DRAM_PEAK_PER_CYCLE), launch.value(m.DRAM_CLOCK)
-    if per_cycle and clock:
-        return per_cycle * clock
     rate, percent = launch.value(m.DRAM_RATE), loads.percent(Path.DRAM)
+    if per_cycle and clock and per_cycle * clock >= (rate or 0):
+        return per_cycle * clock
     if rate and percent:
         return rate / percent * 100
     clock = clock or 1e3 * (launch.value(m.device("memory_clock_rate")) or 0)

@@ -79,7 +79,9 @@ class Flow:
 
     def _closes_loop(self, source: int, target: int) -> bool:
         """Cold code placed after the exit also jumps backwards, but nothing leads to it again."""
-        if self.operations[source].opcode == "CALL":
+        operation = self.operations[source]
+        # `BRA.U.ANY` only repeats one uniform instruction for each thread that is active.
+        if operation.opcode == "CALL" or "ANY" in operation.modifiers:
             return False
         seen, waiting = {target}, [target]
         while waiting and source not in seen:
@@ -126,7 +128,20 @@ class Flow:
             for position in subroutine.body:
                 if self.operations[position].opcode == "RET":
                     edges[position] += [call + 1 for call in subroutine.calls if call + 1 < count]
-        return [targets if self.runs[i] else [] for i, targets in enumerate(edges)]
+        edges = [targets if self.runs[i] else [] for i, targets in enumerate(edges)]
+        self._add_cases(edges)
+        return edges
+
+    def _add_cases(self, edges: list[list[int]]) -> None:
+        """A `switch` jumps through a table. Its cases are what no earlier code reaches."""
+        reached = {i for source, targets in enumerate(edges) for i in targets if i > source}
+        switch = None
+        for position, operation in enumerate(self.operations):
+            if not self.runs[position]:
+                continue
+            if switch is not None and position not in reached:
+                edges[switch].append(position)
+            switch = position if operation.opcode in ("BRX", "BRXU") else switch
 
     @cached_property
     def predecessors(self) -> list[list[int]]:

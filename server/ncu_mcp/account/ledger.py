@@ -1,6 +1,6 @@
 """A launch's entries, and the ways to pick some: by kind, or by what they feed and use."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from ncu_mcp.account.dataflow import Dataflow
@@ -42,6 +42,12 @@ class Ledger:
         if self._data is None or entry.position is None:
             return []
         return [self._at[position] for position in self._data.users[entry.position]]
+
+    def setting(self, entry: Entry, registers: Collection[str]) -> list[Entry]:
+        """The entries that may have given these registers the values that `entry` reads."""
+        if self._data is None or entry.position is None:
+            return []
+        return [self._at[position] for position in self._data.sources_of(entry.position, registers)]
 
     @cached_property
     def by_thread(self) -> set[Entry]:

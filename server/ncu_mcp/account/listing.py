@@ -49,7 +49,7 @@ def read_listing(code: KernelCode, launch: Launch, extent: Extent, chip: Chip) -
     run = None if is_complete else _dry_run(code, launch)
     tallies = run.tallies if run else {}
     if not is_counted:
-        if run is None:
+        if run is None or _misses_the_products(flow, tallies):
             return None
         flow = Flow(code, [tallies[i].runs if i in tallies else 0 for i in range(len(flow.runs))])
     data = Dataflow(flow)
@@ -62,6 +62,11 @@ def read_listing(code: KernelCode, launch: Launch, extent: Extent, chip: Chip) -
         entries = fitted
     entries = estimate.temper_assumed_patterns(entries, launch, extent, chip)
     return Listing(flow, data, entries, delays, is_counted)
+
+
+def _misses_the_products(flow: Flow, tallies: "Mapping[int, Tally]") -> bool:
+    products = [i for i, one in enumerate(flow.operations) if one.kind == "tensor instruction"]
+    return bool(products) and not any(i in tallies and tallies[i].runs for i in products)
 
 
 def _dry_run(code: KernelCode, launch: Launch) -> "DryRun | None":

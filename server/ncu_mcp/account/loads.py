@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ncu_mcp import metrics as m
+from ncu_mcp.account.links import used_links
 from ncu_mcp.metrics import Counter, Path, Unit
 from ncu_mcp.model import Launch, Reading
 
@@ -22,7 +23,7 @@ ATOMIC_CYCLES = 3
 # Beside a unit this busy, atomics at a third of their peak may just as well be independent.
 _OUTWEIGHS_ATOMICS = 75.0
 _PARTS_OF_A_BREAKDOWN = 4
-_MEMORY_PATHS = (Path.DRAM, Path.L2, Path.L2_ATOMIC, Path.L1_TO_L2, Path.L1_DATA)
+_MEMORY_PATHS = (Path.DRAM, Path.L2, Path.REMOTE, Path.L2_ATOMIC, Path.L1_TO_L2, Path.L1_DATA)
 _ONE_ATOMIC_UNIT = "the atomic unit of one L2 slice"
 _TOTALS = ("lts__throughput", "l1tex__throughput")
 
@@ -37,6 +38,8 @@ class Load:
     turns: int = (
         1  # the cycles that each operation holds the unit for, if they depend on each other
     )
+
+    is_derived: bool = False  # `percent` is worked out from `reading`, which is a count
 
     @property
     def pressure(self) -> float:
@@ -100,7 +103,7 @@ class Loads:
         return list(busiest.values())
 
     def _averages(self) -> Iterator[Load]:
-        return (load for load in self.counters if load.path is not Path.HOT_SLICE)
+        return (x for x in self.counters if x.path is not Path.HOT_SLICE and not x.is_derived)
 
 
 def active_share(launch: Launch) -> float | None:
@@ -124,6 +127,10 @@ def read_loads(launch: Launch, *, one_atomic_address: bool = False) -> Loads:
         elif load:
             loads.append(load)
     loads += _shared_pipe(launch, loads)
+    loads += [
+        Load("link", Path.REMOTE, link.meaning, link.percent, link.sectors, is_derived=True)
+        for link in used_links(launch)
+    ]
     if (blocks_per_sm(launch) or 0) >= 1:
         loads += [*_hot_slices(launch), *_hot_slice_by_cycles(launch)]
     totals = tuple(filter(None, map(launch.read, (m.MEMORY_TOTAL, m.COMPUTE_TOTAL))))
@@ -140,6 +147,8 @@ def _load(launch: Launch, counter: Counter) -> Load | None:
         percent = reading.value * (active_share(launch) or 1.0)
     else:
         return None
+    if counter.path is Path.REMOTE and launch.value(m.device("integrated")):
+        return Load("l2", Path.L2, "L2 bandwidth", percent, reading)  # it has no other memory
     return Load(counter.unit, counter.path, counter.meaning, percent, reading)
 
 

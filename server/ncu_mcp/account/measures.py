@@ -46,8 +46,11 @@ class Blamed:
 
     label: str
     reason: str | None = None
+    among: Callable[[Account], Iterable[Entry]] | None = None  # the causes that count
 
     def formula(self, account: Account) -> str | None:
+        if self.among and not account.has_code:
+            return None
         prefix = counters.STALL_PREFIX + (self.reason or "")
         is_collected = any(name.startswith(prefix) for name in account.code.collected)
         return (prefix if self.reason else prefix + "*") if is_collected else None
@@ -59,7 +62,12 @@ class Blamed:
                 samples = transfer.samples
                 for cause, fraction in transfer.causes.items():
                     amounts[cause] += samples * fraction
-        return {position: amount for position, amount in amounts.items() if amount}
+        wanted = {entry.position for entry in self.among(account)} if self.among else amounts
+        return {
+            position: amount
+            for position, amount in amounts.items()
+            if position in wanted and amount
+        }
 
 
 Measure = Counted | Blamed
@@ -71,5 +79,11 @@ def executed(
     return Counted(label, lambda entry: entry.runs, ((counters.EXECUTED,),), among, space)
 
 
+def _at_work(account: Account) -> list[Entry]:
+    return [entry for entry in account.entries if entry not in account.bystanders]
+
+
 TIME = Blamed("blamed samples")
+# For a kernel in which some warps wait by design.
+WORKING_TIME = Blamed("blamed samples, without those of warps that wait by design", among=_at_work)
 INSTRUCTIONS = executed("executed instructions", None)

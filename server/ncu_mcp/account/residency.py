@@ -149,6 +149,22 @@ def read_block(launch: Launch) -> Block | None:
     return Block(threads, registers, shared) if registers and shared is not None else None
 
 
+def resident_blocks(launch: Launch) -> int | None:
+    """The blocks that one SM can hold."""
+    sm, block = read_sm(launch), read_block(launch)
+    if sm and block and sm.resident_blocks(block):
+        return sm.resident_blocks(block)
+    blocks, sms, waves = map(launch.value, (m.GRID_SIZE, m.SM_COUNT, m.WAVES))
+    return max(round(blocks / sms / waves), 1) if blocks and sms and waves else None
+
+
+def usable_share(launch: Launch) -> float:
+    """Of the SMs' places for blocks. A cluster must fit in one GPC, which can leave some over."""
+    clusters, size, sms = map(launch.value, (m.MOST_CLUSTERS, m.CLUSTER_SIZE, m.SM_COUNT))
+    blocks = resident_blocks(launch)
+    return min(clusters * size / sms / blocks, 1) if clusters and size and sms and blocks else 1
+
+
 def reported_limits(launch: Launch) -> dict[str, int]:
     """The block limits as `ncu` gives them, with shared memory's at the carve-out in use."""
     limits = {name: _count(launch, concept) for name, concept in m.BLOCK_LIMITS.items()}

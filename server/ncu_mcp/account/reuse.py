@@ -23,7 +23,7 @@ def find_reuse(ledger: Ledger, trees: list[Tree], moved: float) -> Reuse:
     """`moved` is the DRAM traffic in bytes, or 0 if it is unknown."""
     in_trees = {entry for tree in trees for entry in tree.entries}
     loads = [e for e in ledger.of_kind("load", "shared load") if e.threads and e not in in_trees]
-    copies = [e for e in loads if e.operation.opcode == "LDGSTS" or e.operation.is_bulk_copy]
+    copies = [e for e in loads if e.operation.is_async_load]
     if ledger.has_code:
         computing = {entry for entry in loads if _is_operand(ledger, entry)}
         staged = ledger.sources(ledger.of_kind("shared store"))

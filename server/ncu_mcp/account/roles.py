@@ -9,15 +9,20 @@ from ncu_mcp.account.sass import MEMORY, Kind, Operation
 
 _SYNCHRONISING: tuple[Kind, ...] = ("barrier", "fence", "warp exchange")
 _COMPUTING: tuple[Kind, ...] = ("FP64 instruction", "special function", "tensor instruction")
+# A polling loop may also read a clock and sleep.
+_IDLING: tuple[Kind, ...] = ("instruction", "branch", "special-register read", "constant load")
+_PAUSES = ("WARPGROUP", "NANOSLEEP", "USETMAXREG")
 
 
 def role_by_opcode(operation: Operation) -> Role:
     """Without the code, integer arithmetic can't be told from addressing."""
     if operation.kind in MEMORY:
         return "atomic" if "atomic" in operation.kind else "memory"
+    if operation.kind == "tensor-memory access":
+        return "memory"
     if operation.kind == "constant load" and operation.address_registers:
         return "memory"  # an indexed table, not an argument
-    if operation.kind in _SYNCHRONISING or operation.opcode in ("WARPGROUP", "NANOSLEEP"):
+    if operation.kind in _SYNCHRONISING or operation.opcode in _PAUSES:
         return "synchronisation"
     is_float = operation.opcode.startswith(("F", "H", "UF")) and not operation.is_move
     return "arithmetic" if is_float or operation.kind in _COMPUTING else "overhead"
@@ -50,4 +55,19 @@ def find_roles(flow: Flow, data: Dataflow, expanded: Collection[int]) -> dict[in
             and not operation.is_move
         ):
             roles[position] = "arithmetic"
-    return roles | dict.fromkeys(expanded, "expansion")
+    roles |= dict.fromkeys(expanded, "expansion")
+    return roles | dict.fromkeys(_polling(flow, data), "waiting")
+
+
+def _polling(flow: Flow, data: Dataflow) -> set[int]:
+    """The tests of memory barriers, their branches, and the loops that only repeat them."""
+    operations = flow.operations
+    tests = {position for position in data.sources if operations[position].polls_barrier}
+    found = tests | {
+        i for test in tests for i in data.users[test] if operations[i].kind == "branch"
+    }
+    for loop in filter(None, {flow.loops[test] for test in tests}):
+        body = [i for i in range(loop.start, loop.end + 1) if i in data.sources]
+        if all(i in tests or operations[i].kind in _IDLING for i in body):
+            found.update(body)
+    return found

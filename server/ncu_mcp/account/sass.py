@@ -18,6 +18,7 @@ Kind = Literal[
     "FP64 instruction",
     "special function",
     "tensor instruction",
+    "tensor-memory access",
     "barrier",
     "fence",
     "warp exchange",
@@ -31,14 +32,15 @@ _OPCODES: dict[Kind, str] = {
     "atomic": "ATOM ATOMG RED REDG SUATOM SURED UTMAREDG UBLKRED",
     "local access": "LDL STL",
     "shared load": "LDS LDSM",
-    "shared store": "STS STSM",
-    "shared atomic": "ATOMS",
+    "shared store": "STS STSM STAS",
+    "shared atomic": "ATOMS REDAS",
     "constant load": "LDC LDCU",
     "special-register read": "S2R S2UR",
     "FP64 instruction": "DADD DMUL DFMA DSETP DMNMX",
     "special function": "MUFU I2F F2I F2F FRND POPC FLO BREV FCHK",
-    "barrier": "BAR SYNCS ARRIVES UCGABAR_WAIT",
-    "fence": "MEMBAR ERRBAR FENCE LDGDEPBAR DEPBAR",
+    "tensor-memory access": "LDTM STTM UTCCP UTCSHIFT UTCATOMSWS",
+    "barrier": "BAR SYNCS ARRIVES UCGABAR_ARV UCGABAR_WAIT UTCBAR",
+    "fence": "MEMBAR ERRBAR FENCE LDGDEPBAR DEPBAR UTMACMDFLUSH",
     "warp exchange": "SHFL MATCH REDUX MOVM",
     "branch": "BRA BRX BRXU JMP JMX CALL RET EXIT BSSY BSYNC BREAK WARPSYNC",
 }
@@ -47,13 +49,20 @@ GLOBAL: tuple[Kind, ...] = ("load", "store", "atomic")
 SHARED: tuple[Kind, ...] = ("shared load", "shared store", "shared atomic")
 MEMORY: tuple[Kind, ...] = (*GLOBAL, *SHARED, "local access")
 _BULK_COPIES = ("UTMALDG", "UTMASTG", "UTMAREDG", "UBLKCP", "UBLKRED")
+# A bulk copy names the space that it writes, and then the one that it reads.
+_BULK_KINDS: dict[tuple[str, ...], Kind] = {("G", "S"): "store", ("S", "S"): "shared store"}
 _WIDTHS = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "F64": 8, "128": 16, "256": 32}
 _CONVERSIONS = ("I2F", "I2FP", "F2I", "F2F")
-_FLOAT_MATH = ("FFMA", "FMUL", "FADD", "FFMA2", "HFMA2", "HMUL2", "HADD2", "DFMA", "DMUL", "DADD")
+_FLOAT_MATH = re.compile(r"[FHD](?:FMA|MUL|ADD)2?(?:32I|_32I)?")
+_PAIRED = ("FFMA2", "FMUL2", "FADD2")  # two FP32 operations for each thread
 _WRITE_NOTHING = ("BAR", "NANOSLEEP", "R2P")
 # These name a predicate result before their register result.
 _PREDICATE_FIRST = ("SHFL", "ATOM", "ATOMG", "LOP3", "ULOP3", "LD", "LDG", "MATCH", "TEX", "TLD")
+_WARP_BYTES = 128  # in one register of each thread
+_INPUT_BITS = {"DMMA": 64, "TF32": 32, "S4": 4, "U4": 4, "OMMA": 4, "IMMA": 8, "QMMA": 8, "BMMA": 1}
+_ROW_REGISTERS = {"16dp128bit": 2, "16dp256bit": 4}
 
+_SHAPE = re.compile(r"(\d+)x(\d+)x(\d+)|(16|8)(8)(\d+)")
 _PARTS = re.compile(r"\s*(?:@(!?U?P\w)\s+)?([\w.]*)(.*)", re.DOTALL)
 _REGISTER = re.compile(r"(?<![\w.])(U?[RP])(\d+)(\.64)?")
 _BARE_REGISTER = re.compile(r"U?R(?:\d+|Z)\b")
@@ -72,6 +81,8 @@ class Operation:
     def kind(self) -> Kind:
         if self.opcode.endswith("MMA"):
             return "tensor instruction"
+        if self.opcode == "UBLKCP":
+            return _BULK_KINDS.get(self.modifiers[:2], "load")
         is_double = not {"F64", "RCP64H", "RSQ64H"}.isdisjoint(self.modifiers)
         kind = _KINDS.get(self.opcode, "instruction")
         return "FP64 instruction" if is_double and kind == "special function" else kind
@@ -92,7 +103,11 @@ class Operation:
 
     @property
     def is_float_math(self) -> bool:
-        return self.opcode in _FLOAT_MATH and not self.is_move
+        return bool(_FLOAT_MATH.fullmatch(self.opcode)) and not self.is_move
+
+    @property
+    def is_paired(self) -> bool:
+        return self.opcode in _PAIRED
 
     @property
     def is_float_atomic(self) -> bool:
@@ -102,6 +117,25 @@ class Operation:
     def is_bulk_copy(self) -> bool:
         """Whether the TMA unit moves the data, so that lanes and widths mean nothing."""
         return self.opcode in _BULK_COPIES
+
+    @property
+    def is_async_load(self) -> bool:
+        """Whether it copies from global to shared memory while the warp goes on."""
+        return self.kind == "load" and (self.is_bulk_copy or self.opcode == "LDGSTS")
+
+    @property
+    def is_async_maths(self) -> bool:
+        """WGMMA and `tcgen05` work while the warp that issued them waits."""
+        return self.opcode.endswith("GMMA") or self.is_in_tensor_memory
+
+    @property
+    def is_in_tensor_memory(self) -> bool:
+        """Whether it is a `tcgen05` product, which one thread issues for the whole SM."""
+        return self.kind == "tensor instruction" and self.opcode.startswith("UTC")
+
+    @property
+    def polls_barrier(self) -> bool:
+        return self.opcode == "SYNCS" and "PHASECHK" in self.modifiers
 
     @cached_property
     def width(self) -> int:
@@ -150,7 +184,7 @@ class Operation:
             return 2 if pair and len(rest) > 1 else 1
         if not _BARE_REGISTER.match(first):
             return 0
-        if self.opcode in ("TEX", "TLD", "TLD4", "TXD"):
+        if self.opcode in ("TEX", "TLD", "TLD4", "TXD") or "256" in self.modifiers:
             return 2
         count = 1
         while count < len(rest) and _BARE_PREDICATE.match(self.operands[count]):
@@ -166,7 +200,7 @@ class Operation:
                 if bank.endswith("P"):
                     width = 1
                 elif "[" in operand:
-                    is_descriptor = operand[: match.start()].endswith("desc[")
+                    is_descriptor = operand[: match.start()].endswith("desc[") and operand[0] != "i"
                     # Before Ampere, only `.E` shows that an address is a pair.
                     is_long = "E" in self.modifiers and not any(".64" in o for o in self.operands)
                     width = 2 if pair or is_descriptor or is_long else 1
@@ -185,6 +219,10 @@ class Operation:
             return 1 if self.opcode == "MUFU" else 2
         if self.kind == "tensor instruction":
             return self._fragment(position)
+        if self.opcode in ("LDTM", "STTM"):
+            return self._tensor_memory_registers()
+        if self.is_paired:
+            return 2 if is_result or "F32x2" in self.operands[position] else 1
         if "WIDE" in modifiers:
             return 2 if is_result or position == self.results + 2 else 1
         if self.opcode in ("LDSM", "STSM"):
@@ -204,16 +242,39 @@ class Operation:
         wants_float = of_result == self.opcode.startswith("I2F")
         return next((name for name in types if ("F" in name) == wants_float), "")
 
-    def _fragment(self, position: int) -> int:
-        """Registers per thread of D, A, B or C in a warp-wide matrix multiply."""
-        if self.opcode == "DMMA":
-            return 4 if position in (0, 3) else 2
-        if position in (0, 3):
-            return 4 if "F32" in self.modifiers or self.opcode == "IMMA" else 2
-        is_short = "1684" in self.modifiers or (
-            "1688" in self.modifiers and "TF32" not in self.modifiers
+    def _tensor_memory_registers(self) -> int:
+        repeats = next((int(name[1:]) for name in self.modifiers if re.fullmatch(r"x\d+", name)), 1)
+        return repeats * next(
+            (n for name, n in _ROW_REGISTERS.items() if name in self.modifiers), 1
         )
-        return (4 if position == 1 else 2) // (2 if is_short else 1)
+
+    @cached_property
+    def shape(self) -> tuple[int, int, int] | None:
+        """M, N and K of a matrix instruction that spells them out."""
+        match = next(filter(None, map(_SHAPE.fullmatch, self.modifiers)), None)
+        if not (match and self.kind == "tensor instruction"):
+            return None
+        rows, columns, depth = map(int, filter(None, match.groups()))
+        return rows, columns, depth
+
+    def _fragment(self, position: int) -> int:
+        """Registers per thread of D, A, B or C in a matrix multiply."""
+        rows, columns, depth = self.shape or (16, 8, 16)
+        if self.opcode.endswith("GMMA"):
+            is_sum = self.operands[position] == self.operands[0]
+            return columns // (4 if self.modifiers[1:2] == ("F16",) else 2) if is_sum else 4
+        if position > 3 or self.is_in_tensor_memory:
+            return 1  # sparsity metadata or a scale
+        if position in (0, 3):
+            sums = 8 if self.opcode == "DMMA" else 2 if self.modifiers[1:2] == ("F16",) else 4
+            return max(rows * columns * sums // _WARP_BYTES, 1)
+        values = (
+            rows // (2 if "SP" in self.modifiers else 1) if position == 1 else columns
+        ) * depth
+        bits = next(
+            (n for name, n in _INPUT_BITS.items() if name in (*self.modifiers, self.opcode)), 16
+        )
+        return max(values * bits // 8 // _WARP_BYTES, 1)
 
 
 @lru_cache(maxsize=2**14)

@@ -91,12 +91,16 @@ def _destination(
     """`later` is for a change that may pay as a step of the plan."""
     change, finding = candidate.found.change, candidate.finding
     # `ncu` flags these defects too, so a reply that left them out would look blind.
-    is_flagged = finding.kind == "defect" and rule.blames and rule.answers
+    is_flagged = candidate.found.is_always_shown or (
+        finding.kind == "defect" and rule.blames and rule.answers
+    )
     has_no_model = not (profile.account.pressures or profile.account.has_code)
     if change is None or candidate.gain >= WORTHWHILE or (is_flagged and has_no_model):
         return "listed"
     if is_bounded(profile, change):
         return "wont_pay" if is_flagged else None
+    if candidate.found.is_always_shown:
+        return "listed"
     if (finding.speedup.ceiling or WORTHWHILE) < WORTHWHILE:
         return None  # only the model bounds it, which is too little to deny it on
     # Another unit is in the way for now. That bounds nothing, since it may go too.
@@ -118,7 +122,7 @@ def _candidate(
         derived=[_marked(found.severity) if missing else found.severity],
         confidence=lower_of(found.confidence, at_most),
         speedup=state_gain(profile, found.change),
-        fix=found.fix,
+        fix=profile.toolchain.advice(found.edit or rule.edit, found.fix, found.note),
     )
     gain = finding.speedup.expected
     if gain is None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ncu_mcp import metrics as m
 from ncu_mcp.account.extent import LAUNCH_NS
 from ncu_mcp.account.loads import blocks_per_sm, may_hide_hot_slice
+from ncu_mcp.account.residency import usable_share
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.model import Reading
@@ -16,6 +17,8 @@ _WHOLE_WAVES = 0.9
 _MANY_WAVES = 20  # the last one is then at most 5% of the time
 # On a slowly clocked GPU the launch takes this many cycles, which is more than its usual time.
 _LAUNCH_CYCLES = 3_000
+# Blocks at the edge of a problem do somewhat less, and SMs near L2 get through a few more.
+_UNEQUAL = 1.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,8 @@ class Balance:
     waves: float  # rounds of blocks, counted per SM when all are resident at once
     evidence: tuple[Reading, ...]
     confidence: Confidence
+    # The least and the most work of any SM, if blocks of equal work couldn't differ so much.
+    unequal: tuple[Reading, Reading] | None
 
     @property
     def has_partial_wave(self) -> bool:
@@ -54,9 +59,20 @@ def read_balance(profile: Profile) -> Balance | None:
     # Elapsed cycles include the launch, during which no SM works.
     launch = max(_LAUNCH_CYCLES / longest.value, LAUNCH_NS / duration)
     working = longest.value if busiest else longest.value * max(1 - launch, 0.1)
+    usable = usable_share(profile.launch)
+    rounds = (waves.value if waves.value > usable else per_sm) / usable
     return Balance(
-        busy=min(1.0, max(mean.value / working, 0.01)),
-        waves=waves.value if waves.value > 1 else per_sm,
+        busy=min(1.0, max(mean.value / working / usable, 0.01)),
+        waves=rounds,
+        unequal=_unequal_work(profile, rounds),
         evidence=(mean, longest, waves),
         confidence="high" if busiest else "medium",
     )
+
+
+def _unequal_work(profile: Profile, rounds: float) -> tuple[Reading, Reading] | None:
+    """Equal blocks give each SM the whole rounds, and some SMs one more."""
+    stem = "sm__pipe_tensor_cycles_active" if profile.uses_tensor_cores else "sm__inst_executed"
+    least, most = (profile.read(stem + part) for part in (m.IDLEST, m.BUSIEST))
+    equal = math.ceil(rounds) / max(math.floor(rounds), 1)
+    return (least, most) if least and most and most.value > least.value * equal * _UNEQUAL else None

@@ -183,3 +183,15 @@ def _sampling(profile: Profile) -> Iterator[Caveat]:
             "Too few PC samples to rank lines by time; `map_to_source` gives the capture for more.",
             samples,
         )
+    elif samples and profile.idleness and (own := _maths_samples(profile)) < ENOUGH_SAMPLES:
+        yield caveat(
+            "few-samples",
+            f"The warp that does the maths has only {own:.0f} PC samples, so the reasons why the "
+            "tensor cores idle are rough.",
+            samples,
+        )
+
+
+def _maths_samples(profile: Profile) -> float:
+    account = profile.account
+    return account.samples * account.share_of_time(account.times)

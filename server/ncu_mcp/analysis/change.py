@@ -20,6 +20,7 @@ class Change:
     waits: Mapping[Entry, float] = field(default_factory=dict)  # for its results
     paths: Mapping[Path, float] = field(default_factory=dict)  # for loads that no entry carries
     stalls: Mapping[str, float] = field(default_factory=dict)  # by reason, wherever they are
+    epilogue: float = 1.0  # of the time for which it keeps the tensor cores idle
     warps: float = 1.0  # on each SM, as a multiple
     spread: float = 1.0  # SMs at work, as a multiple
     per_unit_of_work: bool = False  # the launch's fixed cost is spread over more work
@@ -42,8 +43,9 @@ class Change:
             waits={e: self.waits_left(e) * later.waits_left(e) for e in touched},
             paths=_product(self.paths, later.paths),
             stalls=_product(self.stalls, later.stalls),
-            # Two ways to fill the same empty slots don't add up.
-            warps=max(self.warps, later.warps),
+            epilogue=self.epilogue * later.epilogue,
+            # Two ways to fill the same empty slots don't add up, but a loss stays.
+            warps=max(self.warps, later.warps, 1) * min(self.warps, later.warps, 1),
             spread=max(self.spread, later.spread),
             per_unit_of_work=self.per_unit_of_work or later.per_unit_of_work,
         )

@@ -12,7 +12,7 @@ from ncu_mcp.analysis.kernels import Configuration, group_kernels, group_of
 from ncu_mcp.analysis.noise import TOO_NOISY, Timing, noise, verdict
 from ncu_mcp.analysis.pairing import same_shape
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.roofline import main_arithmetic
+from ncu_mcp.analysis.rates import main_arithmetic
 from ncu_mcp.model import Report
 from ncu_mcp.results.comparison import FindingChange, MetricChange, OtherKernel, Verdict
 from ncu_mcp.results.diagnosis import Finding

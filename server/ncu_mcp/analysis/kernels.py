@@ -20,12 +20,6 @@ _AUTOTUNE_SPREAD = 3
 _LIBRARY_SETUP = re.compile(
     r"distribution_elementwise|FillFunctor|generate_seed_pseudo|gen_sequenced|TensorFill|BlockForEach"
 )
-_LIBRARY_KERNEL = re.compile(
-    r"\b(?:at|c10|native|cublas\w*|cudnn\w*|cub|thrust)::|^(?:void )?(?:nvjet_|cudnn|nccl|cufft)"
-    r"|^(?:void )?(?:volta|turing|ampere|sm\d+)_\w*(?:gemm|xmma|cudnn)|cutlass_\d+_\w+gemm"
-    r"|^(?:void )?(?:gemv\w*_kernel|gemmk1_kernel|splitKreduce_kernel)"
-    r"|^(?:void )?(?:vectorized_|unrolled_|distribution_)elementwise"
-)
 
 
 @dataclass(frozen=True)
@@ -134,8 +128,3 @@ def main_kernel(groups: Sequence[KernelGroup]) -> KernelGroup:
 
 def group_of(launches: Iterable[LaunchInfo], launch: LaunchInfo) -> KernelGroup:
     return KernelGroup(tuple(info for info in launches if info.signature == launch.signature))
-
-
-def is_library_kernel(launch: LaunchInfo) -> bool:
-    """Whether the user can change only the call. This picks advice, never a diagnosis."""
-    return bool(_LIBRARY_KERNEL.search(launch.signature.partition("<")[0].partition("(")[0]))

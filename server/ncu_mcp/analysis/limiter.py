@@ -30,6 +30,8 @@ _CLEARLY_LOWER = 5.0
 _ONE_SLICE = 0.6
 # Even a chain of dependent loads on a few SMs moves more than this; a spin-wait doesn't.
 _IDLE_PERCENT, _IDLE_NS = 2.0, 100_000
+# Every product keeps tensor memory and its control pipe busy too, and a little longer.
+_FOLLOWS_THE_MATHS = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,17 +41,21 @@ class Limit:
     waits_for_peers: bool = False
 
 
-def find_limit(launch: Launch, loads: Loads, *, has_peers: bool) -> Limit:
+def find_limit(launch: Launch, loads: Loads, *, has_peers: bool, polls: bool) -> Limit:
     top, untraced = loads.top, loads.untraced
     if untraced and untraced.value >= LIMITING:
         return _by_elimination(launch, loads, untraced)
+    maths = loads.of_unit("tensor")
+    if top and top.unit == "tmem" and maths and maths.percent >= top.percent - _FOLLOWS_THE_MATHS:
+        top = maths
     if top and top.pressure >= (LIMITING if loads.complete else _LIMITING_ALONE):
         return Limit(top.unit, top)
     if not loads.complete:
         # A grid that leaves most SMs empty limits whatever the other counters would say.
         timed = launch.value(m.DURATION) is not None
         return Limit("launch" if timed and (blocks_per_sm(launch) or 1) <= 0.5 else "unknown")
-    if has_peers and loads.peak < _IDLE_PERCENT and (launch.value(m.DURATION) or 0) > _IDLE_NS:
+    is_idle = loads.peak < _IDLE_PERCENT and (launch.value(m.DURATION) or 0) > _IDLE_NS
+    if polls or (has_peers and is_idle):
         return Limit("unknown", waits_for_peers=True)
     if is_grid_small(launch) or is_mostly_launch_cost(launch):
         return Limit("launch")

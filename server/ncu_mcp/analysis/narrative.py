@@ -1,20 +1,23 @@
 """Put an assessment into words: the hypothesis, its evidence, and what to do next."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from ncu_mcp import metrics as m
 from ncu_mcp.account.entry import Entry
+from ncu_mcp.account.idle import Cause
 from ncu_mcp.account.loads import LIMITING, SATURATED, Load
-from ncu_mcp.account.regions import Region
 from ncu_mcp.account.stalls import REASONS
 from ncu_mcp.analysis.assessment import Assessment
 from ncu_mcp.analysis.caveats import has_failed, is_debug_build
 from ncu_mcp.analysis.gains import WORTHWHILE
-from ncu_mcp.analysis.kernels import is_library_kernel
 from ncu_mcp.analysis.limiter import is_grid_small
 from ncu_mcp.analysis.profile import Profile
+from ncu_mcp.analysis.stages import find_stage
+from ncu_mcp.analysis.time_shares import idle_sentence, idle_shares
+from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.model import Reading
-from ncu_mcp.results.diagnosis import Finding, RegionShare
+from ncu_mcp.results.diagnosis import Finding
 
 _LEAST_STALL = 0.01
 # A second unit this close to the first leaves a fix of the first alone nothing to gain.
@@ -24,6 +27,7 @@ _FILLERS = {
     "overhead": "addressing and control",
     "expansion": "divisions and precise functions",
     "synchronisation": "synchronisation",
+    "waiting": "polling of memory barriers",
 }
 _LESS_WORK = {
     "dram": "moving fewer bytes: fuse it with its producer or consumer, store a narrower type, or "
@@ -31,10 +35,23 @@ _LESS_WORK = {
     "l2": "fewer L2 requests: larger tiles, or reuse in shared memory",
     "l1": "fewer or wider loads: reuse values from registers, and use 16-byte accesses",
     "tensor": "fewer operations or a narrower input type",
+    "tmem": "larger `tcgen05` tiles, so that fewer instructions do the work",
+    "link": "keeping the data on this GPU",
     "fp64": "fewer FP64 operations or lower precision",
     "math": "fewer operations on that pipe, or lower precision",
     "issue": "fewer instructions: hoist index and bounds arithmetic, use vector accesses, or give "
     "each thread more outputs",
+}
+_FEEDING: Mapping[Cause, tuple[Edit, str]] = {
+    "data": (
+        Edit.STAGES,
+        "Start the copies earlier, or use a larger tile, which needs fewer bytes.",
+    ),
+    "barriers": (Edit.BARRIERS, "Do more between two barriers, with a tile that is deeper in K."),
+    "instructions": (Edit.OVERHEAD, "Use a larger tile for each warp, or overlap them with maths."),
+    "prologue": (Edit.EPILOGUE, "Loop over tiles in each block, and fetch the next one early."),
+    "epilogue": (Edit.EPILOGUE, "Loop over tiles in each block, and store one during the next."),
+    "last_wave": (Edit.WHOLE_WAVES, "Choose tiles that give every SM the same work."),
 }
 
 
@@ -46,18 +63,9 @@ def stall_shares(profile: Profile) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 
-def region_shares(profile: Profile) -> list[RegionShare]:
-    """Only where the samples show it."""
-    account = profile.account
-    shares: dict[Region, float] = defaultdict(float)
-    for entry, region in account.regions.items() if account.has_samples else ():
-        shares[region] += account.share_of_time([entry])
-    return [RegionShare(kind=kind, share=round(share, 3)) for kind, share in shares.items()]
-
-
 def hypothesis(profile: Profile, assessment: Assessment) -> str:
     debug = "This looks like a debug build (`-G`), which is the first thing to fix. "
-    parts = [_limit(profile, assessment)]
+    parts = list(filter(None, (_limit(profile, assessment), idle_sentence(profile))))
     if assessment.findings:
         first = assessment.findings[0]
         lead = {"defect": "Cause", "rewrite": "Opportunity", "symptom": "Likely cause"}[first.kind]
@@ -81,21 +89,19 @@ def limiter_evidence(profile: Profile) -> tuple[Reading, ...]:
         case "latency":
             return (*profile.loads.totals, *profile.readings(m.ISSUE_RATE))
         case "unknown":
-            return profile.loads.totals or (*units, *profile.readings(m.DURATION))
+            others = profile.readings(m.BUSIEST_MEMORY_LINK, m.DURATION)
+            return profile.loads.totals or (*units, *others)
     return tuple(units)
 
 
 def next_steps(profile: Profile, assessment: Assessment) -> list[str]:
-    steps = []
+    steps = list(filter(None, [profile.toolchain.remark]))
     if is_debug_build(profile):
         steps.append(
             "Rebuild with `-O3 -lineinfo` instead of `-G`, and profile again before any edit."
         )
-    elif is_library_kernel(profile.launch.info):
-        steps.append(
-            "This is a library kernel, so change the call: larger or aligned shapes, a narrower "
-            "type, a contiguous layout, or fusion with its neighbours."
-        )
+    elif not profile.toolchain.is_editable:
+        steps += filter(None, [_at_the_call(profile, assessment)])
     elif assessment.findings and (assessment.plan[1:] or not _gains_little(assessment.findings[0])):
         first = assessment.findings[0]
         verb = "Confirm, then fix" if first.confidence == "low" else "Fix"
@@ -103,11 +109,30 @@ def next_steps(profile: Profile, assessment: Assessment) -> list[str]:
         steps.append(f"{verb} {ids}, capture again, and check it with `compare_reports`.")
     elif step := _without_findings(profile, assessment):
         steps.append(step)
+    if warning := _costly_stage(profile, assessment):
+        steps.append(warning)
     if profile.account.grade == "totals" and not assessment.findings:
         steps.append("This file has no code. The `.ncu-rep` itself would let more rules look.")
     if assessment.missing_sections:
         steps.insert(0 if not assessment.findings else len(steps), "Run the next capture.")
     return steps
+
+
+def _at_the_call(profile: Profile, assessment: Assessment) -> str | None:
+    doable = (f for f in assessment.findings if f.fix != profile.toolchain.otherwise)
+    if first := next((finding for finding in doable if not _gains_little(finding)), None):
+        return f"Try the change under `{first.id}`, and check it with `compare_reports`."
+    return profile.toolchain.words[Edit.LESS_WORK] if profile.limit.limiter != "unknown" else None
+
+
+def _costly_stage(profile: Profile, assessment: Assessment) -> str | None:
+    """More stages are the first thing that the author of a matrix kernel tries."""
+    stage = (
+        find_stage(profile.account) if profile.idleness and profile.toolchain.is_editable else None
+    )
+    if not stage or not 0 < stage.blocks_kept < 1:
+        return None
+    return None if any(stage.cost in finding.fix for finding in assessment.findings) else stage.cost
 
 
 def _gains_little(finding: Finding) -> bool:
@@ -131,20 +156,36 @@ def _limit(profile: Profile, assessment: Assessment) -> str:
     if has_failed(profile.launch):
         return "Unknown: the capture failed for this launch."
     if limit.waits_for_peers:
+        if profile.account.polls_memory:
+            return (
+                "Unknown: the warps mostly poll a flag, so they wait for another GPU, the host or "
+                "other blocks."
+            )
         return "Unknown: every unit is idle, as when a kernel waits for other ranks."
     if loads.complete and loads.peak < LIMITING:
-        return "Unknown: every unit is nearly idle on average, from latency or one hot L2 slice."
-    if total := loads.untraced:
+        return (
+            "Unknown: every unit is nearly idle on average, from latency, one hot L2 slice, or a "
+            "wait for another GPU."
+        )
+    if (total := loads.untraced) and total.value < LIMITING:
+        side, other = ("Compute", "Memory")[:: 1 if total.name in m.COMPUTE_TOTAL.names else -1]
+        return f"Unknown: {side} % is only {total.value:.0f}, and {other} % was not measured."
+    if total:
         side = "compute pipe" if total.name in m.COMPUTE_TOTAL.names else "memory unit"
         return (
             f"Unknown: a {side} is at {total.value:.0f}% of its peak, but this file doesn't say "
             "which."
         )
+    if busiest := profile.read(m.BUSIEST_MEMORY_LINK):
+        return (
+            f"Unknown: the busiest memory link is at {busiest.value:.0f}% of its peak, and the "
+            "other units' loads were not measured."
+        )
     return "Unknown: the units' loads were not measured."
 
 
 def _unit_limit(profile: Profile, load: Load, assessment: Assessment) -> str:
-    shown = load.percent if load.path is m.Path.HOT_SLICE else load.reading.value
+    shown = load.percent if load.path is m.Path.HOT_SLICE or load.is_derived else load.reading.value
     text = f"Limited by {load.meaning}, at {shown:.0f}% of its peak"
     text += " while active" * load.reading.name.endswith(m.ACTIVE)
     text += ", which is all that updates of one address can reach" * (
@@ -153,12 +194,12 @@ def _unit_limit(profile: Profile, load: Load, assessment: Assessment) -> str:
     text += " (inferred from the mean, as the code shows one address)" * (
         load.path is m.Path.HOT_SLICE and load.reading.name in m.ATOMIC_LOAD.names
     )
-    others = (other for other in profile.loads.counters if other.unit != load.unit)
+    others = (other for other in profile.loads.counters if other.unit not in (load.unit, "tmem"))
     rival = next(
         (other for other in others if other.percent >= max(SATURATED, shown - _AS_BUSY)), None
     )
     text += f", and by {rival.meaning} at {rival.percent:.0f}%." if rival else "."
-    if assessment.findings:
+    if assessment.findings or _is_underfed(profile):
         return text
     if assessment.not_measured or assessment.missing_sections:
         return f"{text} Whether that is useful work or waste was not measured."
@@ -192,22 +233,27 @@ def _waits(profile: Profile) -> dict[str, float]:
     return {r: s for r, s in stall_shares(profile).items() if r not in ("selected", "not_selected")}
 
 
+def _is_underfed(profile: Profile) -> bool:
+    """Whether the tensor cores are in use, and neither they nor anything else is at a roof."""
+    return profile.uses_tensor_cores and profile.loads.complete and profile.loads.peak < SATURATED
+
+
 def _without_findings(profile: Profile, assessment: Assessment) -> str | None:
-    limiter = profile.limit.limiter
-    if limiter in _LESS_WORK:
-        lead = (
-            "If it finds no waste, what helps is"
-            if assessment.missing_sections
-            else "What helps now is"
-        )
-        return f"{lead} {_LESS_WORK[limiter]}."
+    limiter, toolchain = profile.limit.limiter, profile.toolchain
     if limiter == "launch":
         return "Give each launch more work: batch, fuse with a neighbour, or use a CUDA graph."
-    if limiter == "latency" and profile.has_asynchronous_maths:
+    if limiter in ("tensor", "tmem", "latency") and _is_underfed(profile):
+        shares = idle_shares(profile)
+        if not shares:
+            return "Per-instruction samples, with the code, would show why the tensor cores idle."
+        edit, words = _FEEDING[shares[0].cause]
         return (
-            "Keep the tensor cores fed: try more pipeline stages, larger tiles or an "
-            "overlapped epilogue."
+            f"The tensor cores lose most time {shares[0].meaning}. {toolchain.advice(edit, words)}"
         )
+    if limiter in _LESS_WORK:
+        lead = "If it finds no waste, what" if assessment.missing_sections else "What"
+        now = " now" * (not assessment.missing_sections)
+        return toolchain.advice(Edit.LESS_WORK, f"{lead} helps{now} is {_LESS_WORK[limiter]}.")
     if limiter == "latency" and not assessment.missing_sections:
         return (
             "Call `map_to_source` for the lines that warps wait on, and give each thread "

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from ncu_mcp import metrics as m
 from ncu_mcp.account.residency import (
@@ -17,6 +18,9 @@ from ncu_mcp.account.residency import (
 from ncu_mcp.model import Launch
 from ncu_mcp.results.base import Evidence
 from ncu_mcp.results.diagnosis import Occupancy
+
+# What the user can change about a block.
+Freedom = Literal["any", "powers of two", "shared memory"]
 
 _BLOCK_SIZES = range(m.WARP_SIZE, MAX_THREADS + 1, m.WARP_SIZE)
 _USUAL_SIZES = (128, 256, 512)
@@ -35,13 +39,14 @@ class Step:
     text: str
 
 
-def describe_occupancy(launch: Launch) -> Occupancy | None:
+def describe_occupancy(launch: Launch, freedom: Freedom | None = "any") -> Occupancy | None:
+    """With no `freedom`, it names no step."""
     theoretical = launch.read(m.THEORETICAL_OCCUPANCY)
     next_pct = step = None
     if modelled := _read_model(launch):
         sm, block = modelled
         percent, limits = _percent(sm, block), sm.limits_in_use(block)
-        if step := _find_step(sm, block):
+        if step := _find_step(sm, block, freedom) if freedom else None:
             next_pct = round(100 * step.warps / sm.max_warps, 1)
     else:
         percent, limits = 0.0, reported_limits(launch)
@@ -64,18 +69,18 @@ def describe_occupancy(launch: Launch) -> Occupancy | None:
     )
 
 
-def next_step(launch: Launch) -> Step | None:
+def next_step(launch: Launch, freedom: Freedom = "any") -> Step | None:
     """The easiest change that raises occupancy. None if it is full, or the report can't tell."""
     modelled = _read_model(launch)
-    return _find_step(*modelled) if modelled else None
+    return _find_step(*modelled, freedom) if modelled else None
 
 
-def resize_step(launch: Launch) -> Step | None:
+def resize_step(launch: Launch, freedom: Freedom = "any") -> Step | None:
     """The block size that fits most warps, if that is more than now."""
     if not (modelled := _read_model(launch)):
         return None
     sm, block = modelled
-    step = _step(sm, block, sm, _resized(sm, block))
+    step = _step(sm, block, sm, _resized(sm, block, _sizes(freedom)))
     return step if step.warps > sm.resident_warps(block) else None
 
 
@@ -94,24 +99,36 @@ def _percent(sm: Sm, block: Block) -> float:
     return 100 * sm.resident_warps(block) / sm.max_warps
 
 
-def _find_step(sm: Sm, block: Block) -> Step | None:
-    widest, now = replace(sm, carveout=None), sm.resident_warps(block)
+def _sizes(freedom: Freedom) -> list[int]:
+    is_free = freedom == "any"
+    return [
+        n for n in _BLOCK_SIZES if is_free or (freedom == "powers of two" and n.bit_count() == 1)
+    ]
+
+
+def _find_step(sm: Sm, block: Block, freedom: Freedom) -> Step | None:
+    widest, now, sizes = replace(sm, carveout=None), sm.resident_warps(block), _sizes(freedom)
     # From easiest to hardest: `max` keeps the first of equals.
-    options = [(sm, _resized(sm, block)), (widest, block), (widest, _resized(widest, block))]
-    if trimmed := _trimmed(widest, block, now):
+    options = [
+        (sm, _resized(sm, block, sizes)),
+        (widest, block),
+        (widest, _resized(widest, block, sizes)),
+    ]
+    trimmed = _trimmed(widest, block, now)
+    if trimmed and (freedom != "shared memory" or trimmed.registers == block.registers):
         options.append((widest, trimmed))
     best = max((_step(sm, block, *option) for option in options), key=lambda step: step.warps)
     if best.warps > now:
         return best
     # What is left takes both a cut and another block size.
-    cuts = (_trimmed(widest, replace(block, threads=size), now) for size in _BLOCK_SIZES)
+    cuts = (_trimmed(widest, replace(block, threads=size), now) for size in sizes)
     least = min(filter(None, cuts), key=lambda cut: _share_cut(block, cut), default=None)
     if least is None:
         return None
-    return _step(sm, block, widest, _resized(widest, replace(least, threads=block.threads)))
+    return _step(sm, block, widest, _resized(widest, replace(least, threads=block.threads), sizes))
 
 
-def _resized(sm: Sm, block: Block) -> Block:
+def _resized(sm: Sm, block: Block, sizes: list[int]) -> Block:
     """The block size that fits most warps; of equals, the present one, then a usual, near one."""
 
     def merit(threads: int) -> tuple[int, bool, bool, bool, float]:
@@ -123,7 +140,7 @@ def _resized(sm: Sm, block: Block) -> Block:
             -abs(math.log(threads / block.threads)),
         )
 
-    return replace(block, threads=max((block.threads, *_BLOCK_SIZES), key=merit))
+    return replace(block, threads=max((block.threads, *sizes), key=merit))
 
 
 def _trimmed(sm: Sm, block: Block, warps: int) -> Block | None:

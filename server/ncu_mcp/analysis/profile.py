@@ -1,13 +1,19 @@
 """A launch as the analysis sees it: the account of its work, its limit, and its model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from ncu_mcp import metrics as m
 from ncu_mcp.account.account import Account
+from ncu_mcp.account.entry import Entry
+from ncu_mcp.account.idle import Idleness, exposed_epilogue, find_idleness
 from ncu_mcp.account.loads import LIMITING, Load, Loads
 from ncu_mcp.account.stalls import Stall, read_stall
 from ncu_mcp.analysis.limiter import Limit, find_limit
+from ncu_mcp.analysis.occupancy import Freedom
+from ncu_mcp.analysis.toolchains.base import Toolchain
+from ncu_mcp.analysis.toolchains.recognise import find_toolchain
 from ncu_mcp.analysis.what_if import WhatIf
 from ncu_mcp.metrics import Path
 from ncu_mcp.model import Concept, KernelCode, Launch, Reading
@@ -23,6 +29,7 @@ class Profile:
     launch: Launch
     code: KernelCode | None = None
     has_peers: bool = False  # the job has other ranks, which this kernel may wait for
+    program: tuple[str, ...] = ()
 
     def read(self, concept: Concept | str) -> Reading | None:
         return self.launch.read(concept)
@@ -39,7 +46,28 @@ class Profile:
 
     @cached_property
     def what_if(self) -> WhatIf:
-        return WhatIf(self.account)
+        return WhatIf(self.account, self.exposed)
+
+    @cached_property
+    def idleness(self) -> Idleness:
+        return find_idleness(self.account)
+
+    @cached_property
+    def exposed(self) -> Mapping[Entry, float]:
+        return exposed_epilogue(self.account, self.idleness)
+
+    @cached_property
+    def toolchain(self) -> Toolchain:
+        return find_toolchain(
+            self.launch, self.account.code, self.program, uses_tensor_cores=self.uses_tensor_cores
+        )
+
+    @property
+    def freedom(self) -> Freedom:
+        # Warpgroups and warps' jobs fix the block, and the registers mostly hold the sums.
+        if self.has_asynchronous_maths or self.account.layout.is_specialised:
+            return "shared memory"
+        return "any" if self.toolchain.has_any_block_size else "powers of two"
 
     @property
     def loads(self) -> Loads:
@@ -47,7 +75,9 @@ class Profile:
 
     @cached_property
     def limit(self) -> Limit:
-        return find_limit(self.launch, self.loads, has_peers=self.has_peers)
+        return find_limit(
+            self.launch, self.loads, has_peers=self.has_peers, polls=self.account.polls_memory
+        )
 
     @property
     def unit_loads(self) -> list[Load]:
@@ -81,17 +111,20 @@ class Profile:
             return bool(self.account.of_kind("tensor instruction"))
         return (self.loads.percent(Path.TENSOR) or 0) >= _TENSOR_IN_USE
 
-    @property
+    @cached_property
     def has_asynchronous_maths(self) -> bool:
-        """Whether TMA feeds the tensor cores, which then work while the warps wait."""
-        copies = self.value(m.TMA_LOADS) or self.account.where(lambda e: e.operation.is_bulk_copy)
-        return bool(copies or self.value(m.stall("gmma"))) and self.uses_tensor_cores
+        """Whether WGMMA or `tcgen05` does the products, while the warps wait for them."""
+        if self.account.grade != "counters":
+            return any(entry.operation.is_async_maths for entry in self.account.entries)
+        return bool(self.value(m.stall("gmma")) or self.loads.percent(Path.TENSOR_MEMORY))
 
     @property
-    def why_waits_are_harmless(self) -> str | None:
-        """The reason that stalls and occupancy are no finding here, if there is one."""
-        if (issue := self.value(m.ISSUE_RATE) or 0) >= LIMITING:
-            return f"the schedulers issue on {issue:.0f}% of cycles"
-        if self.has_asynchronous_maths:
-            return "the tensor cores work while the warps wait"
-        return None
+    def may_hide_jobs(self) -> bool:
+        """Whether some warps could be there only to issue TMA copies, and no code tells."""
+        copies = self.value(m.TMA_LOADS) or self.account.where(lambda e: e.operation.is_bulk_copy)
+        return bool(copies) and not self.account.has_samples
+
+    @property
+    def issues_well(self) -> bool:
+        """Stalls and occupancy are then no finding."""
+        return (self.value(m.ISSUE_RATE) or 0) >= LIMITING

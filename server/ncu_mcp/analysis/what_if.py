@@ -1,9 +1,12 @@
 """The time that a launch would take after a change: its waits, its busiest unit, its fixed cost.
 
+An epilogue that nothing overlaps adds its time to that of the rest.
+
 Times are fractions of the measured duration, so the unchanged launch takes exactly 1.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ncu_mcp import metrics as m
@@ -37,7 +40,7 @@ class Prediction:
 
 
 class WhatIf:
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: Account, exposed: Mapping[Entry, float]) -> None:
         self._account = account
         self._duration = account.launch.value(m.DURATION)
         self._fixed = min(LAUNCH_NS / self._duration, _MOST_FIXED) if self._duration else 0.0
@@ -50,20 +53,25 @@ class WhatIf:
         hidden = may_hide_hot_slice(account.launch, loads) and atomics_on_one_slice(account.launch)
         if hidden:
             self._pressures.setdefault(Path.HOT_SLICE, hidden.pressure / 100)
-        # Producer warps wait by design, while the others work.
         self._stalls = {
-            entry: stalls
+            entry: _scaled(stalls, account.times.get(entry))
             for entry, stalls in account.stalls.items()
-            if account.regions.get(entry) != "producer"
+            if entry not in account.bystanders
         }
+        self._epilogue = list(exposed)
+        self._rest = [entry for entry in self._stalls if entry not in exposed]
+        self._exposed = (
+            min(sum(exposed.values()) / account.extent.busy, _MOST_FIXED) if exposed else 0
+        )
         self._unit_times = {
             path: self._while_at_work(path, p) for path, p in self._pressures.items()
         }
         self._roof = max(PRACTICAL_ROOF, *self._unit_times.values(), 0)
-        busy = max(self._unit_times.values(), default=0) / self._roof
+        busy = self._busy_beside_epilogue(self._unit_times)
         self._waiting = waiting_beside(busy)
-        self._unqueued = {entry: self._least_waits(entry) for entry in self._stalls}
-        self._all_waits = sum(self._waits(Change()).values())
+        self._unqueued = {entry: self._least_waits(entry) for entry in self._rest}
+        self._all_waits = sum(self._waits(Change(), self._rest).values())
+        self._epilogue_waits = sum(self._waits(Change(), self._epilogue).values())
         self._body = overlap(self._waiting_time(Change(), self._all_waits), busy) or 1.0
 
     def predict(self, change: Change) -> Prediction:
@@ -73,10 +81,12 @@ class WhatIf:
             for path, time in self._unit_times.items()
         }
         busiest = max(times, key=times.__getitem__, default=None)
-        by_reason = self._waits(change)
-        busy = times.get(busiest, 0) / self._roof
+        by_reason = self._waits(change, self._rest)
+        busy = self._busy_beside_epilogue(times)
         waiting = self._waiting_time(change, sum(by_reason.values()))
-        body = (1 - self._fixed) * max(overlap(waiting, busy) / self._body, busy)
+        rest = (1 - self._exposed) * overlap(waiting, busy) / self._body
+        least = times.get(busiest, 0) / self._roof
+        body = (1 - self._fixed) * max(rest + self._epilogue_time(change), least)
         fixed = self._fixed / (change.warps * change.spread if change.per_unit_of_work else 1)
         waits = {r: share for r, share in by_reason.items() if r not in _FOR_OTHERS}
         return Prediction(
@@ -121,10 +131,14 @@ class WhatIf:
             p / top * (1 - self.path_left(path, change)) for path, p in self._pressures.items()
         )
         filled = 1 - 1 / (change.warps * change.spread)
-        sectors = sum(entry.sectors for entry in self._account.entries)
-        removed = sum(entry.sectors * max(1 - left, 0) for entry, left in change.runs.items())
+        sectors = sum(entry.traffic for entry in self._account.entries)
+        removed = sum(entry.traffic * max(1 - left, 0) for entry, left in change.runs.items())
         return max(
-            waited / max(1 - following, _LEAST_TIME), filled, removed / (sectors or 1), *loads
+            waited / max(1 - following, _LEAST_TIME),
+            self._exposed * (1 - change.epilogue),
+            filled,
+            removed / (sectors or 1),
+            *loads,
         )
 
     def _necessary(self, change: Change) -> float:
@@ -135,7 +149,7 @@ class WhatIf:
         moved = account.dram_bytes
         bounds = (
             launch.value(m.ACCESSIBLE_BYTES),
-            sum(e.bytes for e in account.entries if e.sectors),
+            sum(e.bytes for e in account.entries if e.traffic),
         )
         once = min((bound / moved for bound in bounds if bound and moved), default=1.0)
         least = [
@@ -159,13 +173,24 @@ class WhatIf:
         at_work = 1 - self._fixed if path in m.SHARED_BY_SMS else self._account.extent.busy
         return min(pressure / max(at_work, _LEAST_TIME), 1.0)
 
-    def _waits(self, change: Change) -> dict[str, float]:
+    def _busy_beside_epilogue(self, times: Mapping[Path | None, float]) -> float:
+        """The tensor cores do all their work outside it. SMs are out of step, so DRAM doesn't."""
+        tensor = min(times.get(Path.TENSOR, 0) / (1 - self._exposed), self._roof)
+        return max(tensor, *times.values(), 0) / self._roof
+
+    def _epilogue_time(self, change: Change) -> float:
+        if not self._epilogue_waits:
+            return self._exposed
+        left = sum(self._waits(change, self._epilogue).values()) / self._epilogue_waits
+        return self._exposed * left * change.epilogue / (change.warps * change.spread)
+
+    def _waits(self, change: Change, entries: Iterable[Entry]) -> dict[str, float]:
         """The warps' time that is left, by stall reason."""
         left: dict[str, float] = defaultdict(float)
         present = barriers = 0.0
-        for entry, stalls in self._stalls.items():
+        for entry in entries:
             runs = change.runs.get(entry, 1.0)
-            for reason, share in stalls.items():
+            for reason, share in self._stalls[entry].items():
                 kept = change.stalls.get(reason, 1.0)
                 if reason == "barrier":
                     barriers += share * kept * change.waits_left(entry)
@@ -173,8 +198,10 @@ class WhatIf:
                     present += share
                     if reason in _FOR_ROOM:
                         kept *= min(runs, change.traffic_left(entry))
+                    elif reason in _FOR_RESULTS or entry.role == "waiting":
+                        kept *= change.waits_left(entry)
                     else:
-                        kept *= change.waits_left(entry) if reason in _FOR_RESULTS else runs
+                        kept *= runs
                     left[reason] += share * kept
         left["barrier"] = barriers * sum(left.values()) / present if present else barriers
         return left
@@ -210,6 +237,12 @@ class WhatIf:
             min(own, entry.runs * delay.own / cycles),
             min(caused, entry.runs * delay.caused * latency / cycles),
         )
+
+
+def _scaled(stalls: dict[str, float], time: float | None) -> dict[str, float]:
+    """Warps with other jobs have no time of their own, so their shares stay as sampled."""
+    total = sum(stalls.values())
+    return {r: share * time / total for r, share in stalls.items()} if time and total else stalls
 
 
 def _lanes_used(entry: Entry) -> float:

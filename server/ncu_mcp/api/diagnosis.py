@@ -13,8 +13,9 @@ from ncu_mcp.analysis.ncu_estimates import reject_estimates
 from ncu_mcp.analysis.occupancy import describe_occupancy
 from ncu_mcp.analysis.pm_sampling import activity_metric, sampling_caveats
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.roofline import describe_roofline
+from ncu_mcp.analysis.rates import describe_rates, describe_roofline
 from ncu_mcp.analysis.selection import select_launch
+from ncu_mcp.analysis.time_shares import idle_shares, region_shares
 from ncu_mcp.analysis.timeline import KernelTimeline, build_timeline, timeline_metrics
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg, SourceRootArg
 from ncu_mcp.api.profiles import Profiles, load_profile
@@ -69,6 +70,7 @@ def diagnose(
         signature=info.signature,
         grid=info.grid,
         block=info.block,
+        toolchain=profile.toolchain.name,
         selection=selection.why,
         duration_ns=info.duration_ns,
         limiter=profile.limit.limiter,
@@ -84,9 +86,13 @@ def diagnose(
         rejected_estimates=reject_estimates(profile, assessment),
         not_measured=assessment.not_measured,
         stalls=narrative.stall_shares(profile),
-        regions=narrative.region_shares(profile),
+        regions=region_shares(profile),
+        tensor_idle=idle_shares(profile),
+        achieved=describe_rates(profile),
         roofline=describe_roofline(profile),
-        occupancy=describe_occupancy(profile.launch),
+        occupancy=describe_occupancy(
+            profile.launch, profile.freedom if profile.toolchain.is_editable else None
+        ),
         duration_gap=gap,
         caveats=[
             *find_caveats(whole, profile, against_other_timer=gap is not None),

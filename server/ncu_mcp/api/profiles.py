@@ -31,7 +31,9 @@ def load_profile(session: Session, opened: OpenReport, index: int) -> Profile:
         reader = opened.reader
         # The code comes first, so that its disassembly overlaps the worker's start.
         code, launch = reader.code(index), reader.launch(index)
-        return Profile(launch, code, has_peers(reader.report, launch))
+        return Profile(
+            launch, code, has_peers(reader.report, launch), reader.report.settings.program
+        )
 
     return session.service(Profiles).recent.get((opened.id, index), load)
 

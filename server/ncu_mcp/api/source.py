@@ -44,11 +44,13 @@ def map_to_source(
     checkout = _checkout(session, source_root)
     opened = session.reports.open(report)
     selection = select_launch(opened.reader.report, kernel, launch, nvtx_range)
+    profile = load_profile(session, opened, selection.launch.index)
     result = map_launch(
         opened.id,
         opened.reader.report,
         selection,
-        load_profile(session, opened, selection.launch.index).account,
+        profile.account,
+        profile.toolchain,
         checkout=checkout,
         cache=session.service(SourceCache),
         finding=finding,

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ncu_mcp.account.regions import Region
+from ncu_mcp.account.idle import Cause
 from ncu_mcp.metrics import Unit
 from ncu_mcp.results.base import Caveat, Confidence, Derived, Evidence, LineRef, NextCapture, Result
 
@@ -39,8 +39,16 @@ class PlanStep(Result):
 
 
 class RegionShare(Result):
-    kind: Region
-    share: float  # of the warps' time
+    kind: Literal["prologue", "loop", "epilogue", "producer"]
+    share: float  # of the kernel's time
+
+
+class IdleShare(Result):
+    """A part of the kernel's time in which the tensor cores are idle."""
+
+    cause: Cause
+    meaning: str
+    share: float
 
 
 class RuledOut(Result):
@@ -62,6 +70,18 @@ class UnitLoad(Result):
     meaning: str
     percent: float
     evidence: Evidence
+
+
+class Achieved(Result):
+    """Null means not measured. `flops_per_s` is for the type with the most operations."""
+
+    flops_per_s: float | None
+    peak_flops_per_s: float | None
+    precision: str | None
+    flops_estimated: bool
+    dram_bytes_per_s: float | None
+    peak_dram_bytes_per_s: float | None
+    evidence: list[Evidence]
 
 
 class Roofline(Result):
@@ -101,6 +121,7 @@ class Diagnosis(Result):
     signature: str
     grid: tuple[int, int, int] | None
     block: tuple[int, int, int] | None
+    toolchain: str
     selection: str | None
     duration_ns: float | None
     limiter: Limiter
@@ -117,6 +138,8 @@ class Diagnosis(Result):
     not_measured: list[str]
     stalls: dict[str, float]  # shares of warp time, largest first
     regions: list[RegionShare]
+    tensor_idle: list[IdleShare]
+    achieved: Achieved
     roofline: Roofline | None
     occupancy: Occupancy | None
     duration_gap: DurationGap | None

@@ -2,8 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
 
+from ncu_mcp.analysis.toolchains.base import Toolchain
+from ncu_mcp.analysis.toolchains.directives import OPENACC
+from ncu_mcp.analysis.toolchains.recognise import is_python
+from ncu_mcp.analysis.toolchains.threads import CUDA, UNKNOWN
+from ncu_mcp.analysis.toolchains.triton import TRITON
 from ncu_mcp.model import LaunchInfo
 from ncu_mcp.results.source import Definition
 from ncu_mcp.source.checkout import Checkout, Language, decode, language_of
@@ -41,31 +45,18 @@ def find_definitions(checkout: Checkout, launch: LaunchInfo) -> list[Definition]
 
 
 def rebuild_advice(
-    launch: LaunchInfo, program: Sequence[str], definitions: Sequence[Definition]
+    toolchain: Toolchain, program: Sequence[str], definitions: Sequence[Definition]
 ) -> str:
-    """Name the flag of the toolchain that the kernel's name, file or program points to."""
-    symbol = launch.mangled or launch.signature
+    """Where the kernel is defined can say more about its build than the report does."""
     language = language_of(definitions[0].file) if definitions else None
-    words = [PurePosixPath(word.replace("\\", "/")).name for word in program]
-    if symbol.startswith("__omp_offloading_"):
-        return "Rebuild with clang's `-gline-tables-only`."
-    if language == "fortran" or _OUTLINED.fullmatch(launch.kernel):
-        return "Rebuild with `-gpu=lineinfo` (nvfortran, nvc, nvc++)."
-    if "cudapy" in symbol or re.search(r"B\d+v\d+B\d+cw|\[abi:v\d+", symbol + launch.signature):
-        return "Numba: declare the kernel with `@cuda.jit(lineinfo=True)`."
-    triton = "Triton: set `TRITON_DISABLE_LINE_INFO=0` and clear its cache."
-    if symbol.startswith("triton_"):
-        return triton
-    if language == "python":
-        is_embedded = not definitions[0].text.startswith("def ")
-        return "CuPy or NVRTC: add `-lineinfo` to the kernel's options." if is_embedded else triton
-    if any(word.startswith("julia") for word in words[:1]):
-        return "CUDA.jl: run julia with `-g1`."
-    nvcc = "Rebuild with nvcc's `-lineinfo`, not `-G`, which turns optimisation off"
-    if any(word.endswith(".py") or word.startswith("python") for word in words):
-        extension = f'{nvcc} (a PyTorch extension: `extra_cuda_cflags=["-lineinfo"]`).'
-        return extension if language or symbol.startswith("_Z") else f"{triton} {extension}"
-    return f"{nvcc} (CMake: `-DCMAKE_CUDA_FLAGS=-lineinfo`)."
+    if language == "python" and not definitions[0].text.startswith("def "):
+        return "CuPy or NVRTC: add `-lineinfo` to the kernel's options."
+    if toolchain.name not in (CUDA.name, UNKNOWN.name):
+        return toolchain.line_info
+    if language in ("python", "fortran"):
+        return (TRITON if language == "python" else OPENACC).line_info
+    extension = ' In a PyTorch extension, pass `extra_cuda_cflags=["-lineinfo"]`.'
+    return (CUDA if language else toolchain).line_info + extension * is_python(program)
 
 
 def defining_lines(text: str, language: Language | None, kernel: str) -> Iterator[int]:

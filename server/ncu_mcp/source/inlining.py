@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from ncu_mcp.account.flow import Flow, Subroutine
-from ncu_mcp.model import Frame
+from ncu_mcp.account.sass import Operation
+from ncu_mcp.model import Frame, KernelCode
 
 
 class Owner(IntEnum):
@@ -27,17 +28,26 @@ _TOOLKIT = re.compile(
 _LIBRARY = re.compile(
     r"/(?:site|dist)-packages/|/(?:third[_-]?party|3rdparty|_deps)/"
     r"|/include/(?:cutlass|cute|cub|thrust|ATen|c10)/|/triton/language/|/Kokkos_\w+\.hpp$"
+    r"|/(\w+)/include/\1/"
 )
 _MEMORY = ("load", "store", "atomic", "shared load", "shared store", "shared atomic")
+_WRAPPED = ("barrier", "tensor instruction", "tensor-memory access", "fence")
+_ONLY_BY_ASM = ("LDSM", "STSM", "LDGSTS")
 _DEEPEST_CALL = 8
 _MOST_CALLERS = 16
 
 
-def owner_of(file: str) -> Owner:
-    path = file.replace("\\", "/")
-    if _TOOLKIT.search(path):
+def owner_of(file: str, home: str = "") -> Owner:
+    """`home` is the kernel's own file. What lies beside it is the user's, wherever that is."""
+    parts, own = (path.replace("\\", "/").split("/") for path in (file, home))
+    if _TOOLKIT.search("/".join(parts)):
         return Owner.TOOLKIT
-    return Owner.LIBRARY if _LIBRARY.search(path) else Owner.USER
+    shared = next((i for i, (a, b) in enumerate(zip(parts, own, strict=False)) if a != b), len(own))
+    return Owner.LIBRARY if _LIBRARY.search("/".join(["", *parts[shared:]])) else Owner.USER
+
+
+def home_of(code: KernelCode) -> str:
+    return next((i.frames[-1].file for i in code.instructions if i.frames), "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +70,7 @@ class Placement:
 def place(flow: Flow) -> list[tuple[Placement, ...]]:
     """For each instruction, where its cost goes. Nowhere if it has no line."""
     files = {frame.file for instruction in flow.instructions for frame in instruction.frames}
-    owners = {file: owner_of(file) for file in files}
+    owners = {file: owner_of(file, home_of(flow.code)) for file in files}
     homes = {i: subroutine for subroutine in flow.subroutines for i in subroutine.body}
     lineless = {subroutine for subroutine in flow.subroutines if _lacks_lines(flow, subroutine)}
     entered: dict[Subroutine, list[tuple[tuple[Frame, ...], float]]] = {}
@@ -93,7 +103,44 @@ def place(flow: Flow) -> list[tuple[Placement, ...]]:
         (placement,) = placed[position]
         if owners[placement.callers[0].file] <= owners[placement.frame.file]:
             placed[position] = (replace(placement, lead=placement.lead + 1),)
+    _leave_wrappers(flow, placed, owners)
     return placed
+
+
+def _leave_wrappers(
+    flow: Flow, placed: list[tuple[Placement, ...]], owners: Mapping[str, Owner]
+) -> None:
+    """A helper around one instruction says nothing about which of its uses is meant."""
+    calls: dict[tuple[Frame, ...], list[tuple[Frame, Operation]]] = defaultdict(list)
+    for operation, placements in zip(flow.operations, placed, strict=True):
+        for chain in (placement.chain for placement in placements if not operation.is_move):
+            for depth in range(len(chain) - 1):
+                calls[chain[depth + 1 :]].append((chain[depth], operation))
+    wrappers = {callers for callers, contents in calls.items() if _is_wrapper(contents)}
+    for position, placements in enumerate(placed):
+        if len(placements) == 1:
+            (one,) = placements
+            while one.callers in wrappers and owners[one.callers[0].file] <= owners[one.frame.file]:
+                one = replace(one, lead=one.lead + 1)
+            placed[position] = (one,)
+
+
+def _is_wrapper(contents: list[tuple[Frame, Operation]]) -> bool:
+    work = [
+        (frame, operation)
+        for frame, operation in contents
+        if operation.kind in (*_MEMORY, *_WRAPPED)
+        or operation.is_float_math
+        or operation.opcode == "WARPGROUP"
+    ]
+    if not work:
+        return False
+    if all(o.kind == "tensor instruction" or o.opcode == "WARPGROUP" for _, o in work):
+        return True
+    if all(o.kind in _WRAPPED or o.is_bulk_copy for _, o in work):
+        return len({frame for frame, _ in work}) == 1
+    # An `asm` statement, and at most a line that converts its address.
+    return any(o.opcode in _ONLY_BY_ASM for _, o in work) and len({f for f, _ in contents}) <= 2
 
 
 def _call_sites(placements: Iterable[Placement]) -> dict[Frame, set[Frame]]:

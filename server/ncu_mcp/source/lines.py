@@ -17,7 +17,7 @@ from ncu_mcp.results.source import (
     Waiter,
 )
 from ncu_mcp.source.files import SourceFiles
-from ncu_mcp.source.inlining import Owner, owner_of
+from ncu_mcp.source.inlining import Owner, home_of, owner_of
 from ncu_mcp.source.ranking import RankedLine, Ranking, Wait
 from ncu_mcp.source.structure.outline import Focus, Subject
 from ncu_mcp.source.structure.parsers import ParsedFile, parse
@@ -142,9 +142,10 @@ class LineWriter:
 
     def _call_sites(self, line: RankedLine) -> list[CallSite]:
         amounts: dict[tuple[Frame, ...], float] = defaultdict(float)
+        home = home_of(self._profile.code)
         for part in line.parts:
             callers = part.placement.callers
-            own = tuple(frame for frame in callers if owner_of(frame.file) is Owner.USER)
+            own = tuple(frame for frame in callers if owner_of(frame.file, home) is Owner.USER)
             amounts[(own or callers)[:_MOST_CALL_SITES]] += part.amount
         main = sorted(filter(None, amounts), key=lambda path: -amounts[path])[:_MOST_CALL_SITES]
         return [

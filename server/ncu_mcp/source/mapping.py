@@ -6,9 +6,10 @@ from typing import Any
 from ncu_mcp.account import counters, measures
 from ncu_mcp.account.account import Account
 from ncu_mcp.analysis.caveats import DEBUG_BUILD
-from ncu_mcp.analysis.kernels import is_library_kernel
 from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.analysis.selection import Selection
+from ncu_mcp.analysis.toolchains.base import Toolchain
+from ncu_mcp.analysis.toolchains.callers import LIBRARY
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.quoting import code
@@ -44,6 +45,7 @@ def map_launch(
     report: Report,
     selection: Selection,
     account: Account,
+    toolchain: Toolchain,
     *,
     checkout: Checkout | None,
     cache: SourceCache,
@@ -55,13 +57,14 @@ def map_launch(
     info = selection.launch
     profile = cache.profile(account)
     blames = _BLAMES.get(finding or "")
-    wanted = blames or (measures.TIME, measures.INSTRUCTIONS)
+    by_time = measures.WORKING_TIME if account.layout.is_specialised else measures.TIME
+    wanted = blames or (by_time, measures.INSTRUCTIONS)
     ranking = profile.rank(wanted)
     if ranking and ranking.formula == measures.ESTIMATED and not (blames and ranking.total):
         ranking = None  # an estimate can point at a cause, but can neither clear it nor time a line
 
     answer: dict[str, Any] = {}
-    caveats = [notes.LIBRARY_KERNEL] if is_library_kernel(info) else []
+    caveats = [Caveat(id="library-kernel", message=toolchain.remark)] if toolchain.remark else []
     if finding and not blames:
         message = (
             f"`{finding}` is a property of the {'launch' if finding in _BLAMES else 'build'} and "
@@ -92,8 +95,8 @@ def map_launch(
         elif profile.account.has_code:
             hottest = sorted(ranking.amounts.items(), key=lambda item: -item[1])[:top]
             answer["hot_sass"] = [sass_line(ranking, *item) for item in hottest]
-    if not profile.has_lines and not is_library_kernel(info):
-        more, found = _without_lines(profile, report, info, checkout)
+    if not profile.has_lines and toolchain is not LIBRARY:
+        more, found = _without_lines(profile, report, info, toolchain, checkout)
         caveats += more
         answer = found | answer
     return SourceMap(
@@ -194,13 +197,17 @@ def _not_measured(
 
 
 def _without_lines(
-    profile: CodeProfile, report: Report, info: LaunchInfo, checkout: Checkout | None
+    profile: CodeProfile,
+    report: Report,
+    info: LaunchInfo,
+    toolchain: Toolchain,
+    checkout: Checkout | None,
 ) -> tuple[list[Caveat], dict[str, Any]]:
     caveats, definitions = _definitions(checkout, info) if checkout else ([], [])
     found: dict[str, Any] = {"definitions": definitions}
     if not profile.code.instructions and (profile.code.sources or profile.code.source_sizes):
         return caveats, found  # the build has line info; only the counters are missing
-    advice = rebuild_advice(info, report.settings.program, definitions)
+    advice = rebuild_advice(toolchain, report.settings.program, definitions)
     if profile.account.has_code and report.format == "ncu-rep":
         situation = "The kernel has no line info."
     elif profile.account.has_code:

@@ -17,12 +17,6 @@ _SAMPLING_PASSES = 20  # the most that ncu allows
 _MOST_CANDIDATES = 5
 _SECTIONS = ("SourceCounters",)
 
-LIBRARY_KERNEL = Caveat(
-    id="library-kernel",
-    message="This is a library's kernel, so change the call and not its code: shapes (multiples "
-    "of 8 or 16), types, layout and contiguity, batching, or fusion with its neighbours.",
-)
-
 
 def source_capture(report: Report, launch: LaunchInfo, reason: str) -> NextCapture:
     return suggest_capture(report, launch, _SECTIONS, reason, import_source=True)

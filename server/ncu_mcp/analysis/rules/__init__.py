@@ -4,6 +4,7 @@ from ncu_mcp.analysis.rules.atomic_contention import atomic_contention
 from ncu_mcp.analysis.rules.barrier_stall import barrier_stall
 from ncu_mcp.analysis.rules.cache_thrashing import cache_thrashing
 from ncu_mcp.analysis.rules.divergence import divergence
+from ncu_mcp.analysis.rules.exposed_epilogue import exposed_epilogue
 from ncu_mcp.analysis.rules.fp64_arithmetic import fp64_arithmetic
 from ncu_mcp.analysis.rules.instruction_cache import instruction_cache
 from ncu_mcp.analysis.rules.instruction_overhead import instruction_overhead
@@ -13,6 +14,7 @@ from ncu_mcp.analysis.rules.local_memory import local_memory
 from ncu_mcp.analysis.rules.low_occupancy import low_occupancy
 from ncu_mcp.analysis.rules.low_reuse import low_reuse
 from ncu_mcp.analysis.rules.narrow_loads import narrow_loads
+from ncu_mcp.analysis.rules.remote_memory import remote_memory
 from ncu_mcp.analysis.rules.shared_bank_conflicts import shared_bank_conflicts
 from ncu_mcp.analysis.rules.slow_math import slow_math
 from ncu_mcp.analysis.rules.small_grid import small_grid
@@ -24,6 +26,7 @@ RULES = (
     uncoalesced_global,
     shared_bank_conflicts,
     local_memory,
+    remote_memory,
     fp64_arithmetic,
     slow_math,
     divergence,
@@ -36,6 +39,7 @@ RULES = (
     cache_thrashing,
     low_occupancy,
     load_latency,
+    exposed_epilogue,
     narrow_loads,
     barrier_stall,
     instruction_overhead,

@@ -8,7 +8,6 @@ from ncu_mcp.account.measures import Counted
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.rules.base import (
     NEGLIGIBLE,
-    REORDERS_SUMS,
     Absent,
     Found,
     Inquiry,
@@ -16,6 +15,7 @@ from ncu_mcp.analysis.rules.base import (
     percent,
     rule,
 )
+from ncu_mcp.analysis.toolchains.base import REORDERS_SUMS, Edit
 from ncu_mcp.metrics import Path
 from ncu_mcp.results.base import Confidence
 
@@ -30,6 +30,7 @@ _LEAST_TURNS = 2
 @rule(
     "atomic-contention",
     "defect",
+    Edit.ATOMICS,
     blames=(
         Counted(
             "atomic operations",

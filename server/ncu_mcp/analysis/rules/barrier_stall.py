@@ -11,7 +11,6 @@ from ncu_mcp.account.totals import has_shared_memory
 from ncu_mcp.account.trees import Tree
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.rules.base import (
-    REORDERS_SUMS,
     Absent,
     Found,
     Inquiry,
@@ -19,6 +18,7 @@ from ncu_mcp.analysis.rules.base import (
     percent,
     rule,
 )
+from ncu_mcp.analysis.toolchains.base import REORDERS_SUMS, Edit
 from ncu_mcp.metrics import Path
 from ncu_mcp.model import Concept
 from ncu_mcp.results.base import Confidence, Derived
@@ -47,11 +47,17 @@ def _steps(account: Account) -> list[Entry]:
     return [entry for tree in account.trees for entry in tree.entries if not entry.function]
 
 
+def _in_the_way(account: Account) -> list[Entry]:
+    return account.where(lambda e: e.kind != "tensor instruction" and e not in account.bystanders)
+
+
 @rule(
     "barrier-stall",
     "symptom",
+    Edit.REDUCTION,
     blames=(
         executed("instructions of barrier trees", _steps, "shared"),
+        Blamed("samples waiting at barriers", "barrier", _in_the_way),
         Blamed("samples waiting at barriers", "barrier"),
     ),
     suspected_under=("latency", "l1"),
@@ -141,20 +147,28 @@ def _severity(share: float) -> Derived:
 
 
 def _waiting(inquiry: Inquiry) -> Found | None:
-    stall = inquiry.profile.stall("barrier")
-    if not stall or stall.share < _LEAST_WAIT or inquiry.profile.why_waits_are_harmless:
+    account, profile = inquiry.account, inquiry.profile
+    stall = profile.stall("barrier")
+    # A wait for WGMMA counts as one at a barrier too, and only samples tell the two apart.
+    is_mixed = profile.may_hide_jobs or (profile.has_asynchronous_maths and not account.has_samples)
+    if not stall or profile.issues_well or is_mixed:
+        return None
+    barriers = _in_the_way(account)
+    share = account.share_of_time(barriers, "barrier") if account.has_samples else stall.share
+    if share < _LEAST_WAIT:
         return None
     fix = (
         "Spread the work before each barrier over all warps, and use warp shuffles where only one "
         "warp's data is involved."
     )
-    if (threads := inquiry.profile.value(m.BLOCK_SIZE) or 0) >= _LARGE_BLOCK:
+    if (threads := profile.value(m.BLOCK_SIZE) or 0) >= _LARGE_BLOCK:
         fix += f" Blocks smaller than {threads:.0f} threads would let others run meanwhile."
     return Found(
-        summary=f"warps wait at barriers for {stall.share:.0%} of their time",
-        evidence=(stall.reading, *inquiry.profile.readings(m.ISSUE_RATE)),
-        severity=percent("barrier share", stall.share, "this stall / all warp cycles"),
+        summary=f"warps wait at barriers for {share:.0%} of their time",
+        evidence=(stall.reading, *profile.readings(m.ISSUE_RATE)),
+        severity=percent("barrier share", share, "this stall / all warp cycles"),
         fix=fix,
+        edit=Edit.BARRIERS,
         change=Change(stalls={"barrier": _WAIT_LEFT}),
         confidence="medium",
     )

@@ -9,6 +9,7 @@ from ncu_mcp.account.account import Account
 from ncu_mcp.account.measures import Measure
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.profile import Profile
+from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.metrics import Path
 from ncu_mcp.model import Concept, Reading
 from ncu_mcp.results.base import Confidence, Derived
@@ -17,9 +18,6 @@ from ncu_mcp.results.diagnosis import Kind, Limiter
 MEMORY_OR_LATENCY: tuple[Limiter, ...] = ("dram", "l2", "l1", "latency")
 # Work that is a smaller share than this can't cost the 5% that makes a change worthwhile.
 NEGLIGIBLE = 0.05
-REORDERS_SUMS = (
-    " Floating-point sums are then added in another order, which changes their last bits."
-)
 
 
 class Inquiry:
@@ -63,11 +61,14 @@ class Found:
     summary: str
     evidence: tuple[Reading, ...]
     severity: Derived  # larger is worse; `compare_reports` follows it across a fix
-    fix: str
+    fix: str  # for CUDA C++; other toolchains have their own words for the edit
+    note: str = ""  # follows the fix in any toolchain's words
+    edit: Edit | None = None  # overrides the rule's
     change: Change | None  # None if its gain can't be predicted
     confidence: Confidence = "high"  # that the edit does what `change` says
     kind: Kind | None = None  # overrides the rule's
     changes_results: bool = False  # by more than rounding
+    is_always_shown: bool = False  # it explains the kernel's time, even if its fix won't pay
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +92,7 @@ class Check(Protocol):
 class Rule:
     id: str
     kind: Kind
+    edit: Edit
     blames: tuple[Measure, ...]  # for its lines, best first; none for a property of the launch
     answers: tuple[str, ...]  # the rules of `ncu`'s that cover the same ground
     suspected_under: tuple[Limiter, ...]  # the limiters for which its needs are worth a capture
@@ -100,12 +102,13 @@ class Rule:
 def rule(
     id: str,
     kind: Kind,
+    edit: Edit,
     *,
     blames: tuple[Measure, ...] = (),
     answers: tuple[str, ...] = (),
     suspected_under: tuple[Limiter, ...] = (),
 ) -> Callable[[Check], Rule]:
-    return lambda check: Rule(id, kind, blames, answers, suspected_under, check)
+    return lambda check: Rule(id, kind, edit, blames, answers, suspected_under, check)
 
 
 def percent(name: str, fraction: float, formula: str) -> Derived:

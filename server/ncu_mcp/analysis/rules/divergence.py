@@ -8,7 +8,6 @@ from ncu_mcp.account.sass import MEMORY
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.rules.base import (
     NEGLIGIBLE,
-    REORDERS_SUMS,
     Absent,
     Found,
     Inquiry,
@@ -16,6 +15,7 @@ from ncu_mcp.analysis.rules.base import (
     percent,
     rule,
 )
+from ncu_mcp.analysis.toolchains.base import REORDERS_SUMS, Edit
 from ncu_mcp.metrics import Path
 
 # Without the code, branches that aren't taken and the compiler's own predicates idle this many.
@@ -38,7 +38,12 @@ def _idle(account: Account) -> dict[Entry, float]:
         active = active if entry.operation.guard else entry.lanes
         lanes = active if is_test or not entry.threads else entry.lanes
         is_once_per_block = entry.runs <= blocks and lanes < account.entries[0].lanes
-        is_by_design = account.regions.get(entry) == "producer" or entry.operation.is_bulk_copy
+        is_by_design = (
+            entry in account.bystanders
+            or entry.operation.is_bulk_copy
+            or entry.role == "waiting"
+            or (account.layout.has_one_maths_warp and entry in account.layout.nest)
+        )
         if 0 < lanes < m.WARP_SIZE and not (is_once_per_block or is_by_design or entry in in_trees):
             used[entry] = lanes / m.WARP_SIZE
     return used
@@ -47,6 +52,7 @@ def _idle(account: Account) -> dict[Entry, float]:
 @rule(
     "divergence",
     "defect",
+    Edit.SAME_PATH,
     blames=(
         Counted("divergent branches", lambda entry: entry.divided, ((counters.DIVERGENT,),)),
         Counted(
@@ -64,7 +70,8 @@ def divergence(inquiry: Inquiry) -> Outcome:
     partly empty.
 
     It counts the lanes that are on after predication. A result that one thread of each block
-    writes is exempt, and so are producer warps, where one elected thread issues the copies.
+    writes is exempt, and so are warps in which one elected thread issues copies or `tcgen05`
+    products.
     """
     account, profile = inquiry.account, inquiry.profile
     threads = profile.value(m.BLOCK_SIZE) or m.WARP_SIZE
@@ -81,7 +88,7 @@ def divergence(inquiry: Inquiry) -> Outcome:
     if counted and mean > m.WARP_SIZE * (1 - NEGLIGIBLE):
         return Absent(f"{mean:.0f} of 32 lanes are on", counted)
     is_partial = launched <= 1 - _USUAL_IDLE
-    is_unplaced = not account.has_code and (idle < _USUAL_IDLE or profile.has_asynchronous_maths)
+    is_unplaced = not account.has_code and (idle < _USUAL_IDLE or profile.may_hide_jobs)
     if idle < NEGLIGIBLE or is_unplaced:
         return None
     interleaved = [tree for tree in account.trees if tree.is_interleaved]

@@ -5,6 +5,7 @@ from ncu_mcp.account.loads import LIMITING
 from ncu_mcp.account.measures import executed
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.rules.base import Absent, Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.metrics import Path
 
 # Below this load, a few conversions or one sum don't make a kernel one of double precision.
@@ -21,6 +22,7 @@ def _doubles(account: Account) -> list[Entry]:
 @rule(
     "fp64-arithmetic",
     "defect",
+    Edit.PRECISION,
     blames=(executed("FP64 instructions", _doubles),),
     answers=("SOLFPRoofline",),
     suspected_under=("fp64",),

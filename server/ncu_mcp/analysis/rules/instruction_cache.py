@@ -2,6 +2,7 @@ from ncu_mcp import metrics as m
 from ncu_mcp.account.measures import Blamed
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.toolchains.base import Edit
 
 # A loop that fits the instruction cache waits for fetches for a few percent of its time.
 _LEAST_SHARE = 0.2
@@ -12,6 +13,7 @@ _LEFT = 0.25
 @rule(
     "instruction-cache",
     "symptom",
+    Edit.CODE_SIZE,
     blames=(Blamed("samples waiting for instructions", "no_instructions"),),
     suspected_under=("latency",),
 )
@@ -27,7 +29,7 @@ def instruction_cache(inquiry: Inquiry) -> Outcome:
         return None
     if stall.share < NEGLIGIBLE / 2:
         return Absent(f"{stall.share:.0%} of the warps' time waits for fetches", (stall.reading,))
-    if stall.share < _LEAST_SHARE or profile.is_short or profile.why_waits_are_harmless:
+    if stall.share < _LEAST_SHARE or profile.is_short or profile.issues_well:
         return None
     return Found(
         summary=f"warps wait for instruction fetches for {stall.share:.0%} of their time",

@@ -8,6 +8,7 @@ from ncu_mcp.account.measures import executed
 from ncu_mcp.analysis.caveats import is_debug_build
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.metrics import Path
 
 # Well-unrolled kernels spend up to a quarter of their instructions on addresses and loops.
@@ -21,15 +22,14 @@ _SET_UP_LEFT = 0.5
 def _overhead(account: Account) -> list[Entry]:
     in_trees = {entry for tree in account.trees for entry in tree.entries}
     return account.where(
-        lambda e: (
-            e.role == "overhead" and e not in in_trees and account.regions.get(e) != "producer"
-        )
+        lambda e: e.role == "overhead" and e not in in_trees and e not in account.bystanders
     )
 
 
 @rule(
     "instruction-overhead",
     "rewrite",
+    Edit.OVERHEAD,
     blames=(executed("addressing and control instructions", _overhead),),
     suspected_under=("issue", "math"),
 )
@@ -70,5 +70,8 @@ def instruction_overhead(inquiry: Inquiry) -> Outcome:
                 for e in overhead
             }
         ),
-        confidence="medium" if is_in_loops else "low",
+        # Much of it may run while WGMMA or `tcgen05` is at work.
+        confidence="medium"
+        if is_in_loops and not inquiry.profile.has_asynchronous_maths
+        else "low",
     )

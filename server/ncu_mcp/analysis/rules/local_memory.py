@@ -15,6 +15,7 @@ from ncu_mcp.analysis.rules.base import (
     percent,
     rule,
 )
+from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.metrics import Path
 
 # A call frame or a spill outside the loop stays below this share of the traffic.
@@ -30,6 +31,7 @@ def _local(account: Account) -> list[Entry]:
 @rule(
     "local-memory",
     "defect",
+    Edit.FEWER_LIVE_VALUES,
     blames=(
         Counted(
             "local sectors",
@@ -51,11 +53,13 @@ def local_memory(inquiry: Inquiry) -> Outcome:
     account = inquiry.account
     local = _local(account)
     sectors = sum(entry.sectors for entry in local)
-    share = sectors / sum(entry.sectors for entry in account.entries) if sectors else 0.0
+    share = sectors / sum(entry.traffic for entry in account.entries) if sectors else 0.0
+    # Beside the bytes that TMA moves, few accesses can still hold up the warps that make them.
+    by_threads = sectors / sum(entry.sectors for entry in account.entries) if sectors else 0.0
     at_l1 = (m.l1_traffic("sectors", "local", "ld"), m.l1_traffic("sectors", "local", "st"))
     profile = inquiry.profile
     counted = profile.readings(m.LOCAL_SECTORS) or profile.readings(*at_l1)
-    if share < _LEAST_SHARE:
+    if by_threads < _LEAST_SHARE:
         is_whole = len(counted) == len(at_l1) or profile.read(m.LOCAL_SECTORS)
         is_clear = account.has_counted_sectors or not any(reading.value for reading in counted)
         return (
@@ -64,9 +68,12 @@ def local_memory(inquiry: Inquiry) -> Outcome:
             else None
         )
     return Found(
-        summary=f"{share:.0%} of the traffic through L1 is to local memory",
+        summary=f"{share:.0%} of the traffic through L1 is to local memory"
+        if by_threads < 2 * share
+        else f"{by_threads:.0%} of the threads' own traffic is to local memory, although TMA moves "
+        "far more",
         evidence=inquiry.cite(m.LOCAL_SECTORS, *at_l1, m.SPILLS, m.REGISTERS),
-        severity=percent("local traffic", share, "local / (local + global)"),
+        severity=percent("local traffic", by_threads, "local / (local + global)"),
         fix=_fix(inquiry.profile, local),
         change=_change(account, local, share),
     )
@@ -85,6 +92,12 @@ def _change(account: Account, local: list[Entry], share: float) -> Change:
 
 
 def _fix(profile: Profile, local: list[Entry]) -> str:
+    if granted := _granted_registers(profile.account):
+        return (
+            f"`setmaxnreg` gives a warp at most {granted} registers, whatever the launch's "
+            "average. If these are spills, move registers to the warps that make them, or shrink "
+            "their tile. If they are arrays, index them with constants."
+        )
     if profile.value(m.REGISTERS) == MAX_REGISTERS:
         return (
             "All 255 registers are in use and the rest spill: shrink the per-thread tile or "
@@ -109,3 +122,9 @@ def _fix(profile: Profile, local: list[Entry]) -> str:
     if any(entry.operation.address_registers - {_STACK_POINTER} for entry in local):
         return f"An array is indexed at run time: {array}"
     return f"`-Xptxas -v` tells spills from arrays. For spills, {spills} For arrays, {array}"
+
+
+def _granted_registers(account: Account) -> int | None:
+    requests = account.where(lambda entry: entry.operation.opcode == "USETMAXREG")
+    counts = (operand for e in requests for operand in e.operation.operands if operand[:2] == "0x")
+    return max((int(count, 16) for count in counts), default=None)

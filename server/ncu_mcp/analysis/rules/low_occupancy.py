@@ -6,6 +6,7 @@ from ncu_mcp.account.residency import Block, Sm, binding_limits, read_block, rea
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.occupancy import Step, next_step, resize_step
 from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.results.base import Derived
 
 # Three quarters of the warp slots hide nearly all that the whole of them would.
@@ -25,6 +26,7 @@ _WORTH_RESIZING = 1.25
 @rule(
     "low-occupancy",
     "symptom",
+    Edit.BLOCK_SIZE,
     answers=("TheoreticalOccupancy", "AchievedOccupancy"),
     suspected_under=("latency",),
 )
@@ -34,7 +36,8 @@ def low_occupancy(inquiry: Inquiry) -> Outcome:
     It fires when another block size, fewer registers or less shared memory would fit more warps,
     the grid has blocks to spare, and the schedulers issue poorly. It also fires for one large
     block on each SM, whatever the occupancy: the SM empties before the next block starts. High
-    occupancy is never taken as a sign of health.
+    occupancy is never taken as a sign of health. A kernel whose warps have different jobs has few
+    of them by design, and one with WGMMA is only ever asked to use less shared memory.
     """
     profile = inquiry.profile
     inquiry.need(m.REGISTERS)
@@ -44,12 +47,14 @@ def low_occupancy(inquiry: Inquiry) -> Outcome:
     per_sm = blocks_per_sm(profile.launch)
     if not (sm and block and per_sm) or not 0 < sm.resident_blocks(block) < per_sm:
         return None
-    if profile.why_waits_are_harmless:
+    if profile.issues_well or profile.may_hide_jobs or profile.account.layout.is_specialised:
         return None
     return _lone_block(inquiry, sm, block) or _capped(inquiry, sm, block, per_sm)
 
 
 def _lone_block(inquiry: Inquiry, sm: Sm, block: Block) -> Found | None:
+    if inquiry.profile.has_asynchronous_maths:
+        return None
     if sm.resident_blocks(block) > 1 or block.threads <= _LARGE_BLOCK:
         return None
     # A block's shared memory usually holds a tile of its own size.
@@ -63,8 +68,9 @@ def _lone_block(inquiry: Inquiry, sm: Sm, block: Block) -> Found | None:
         "next one starts",
         evidence=inquiry.cite(m.BLOCK_SIZE, m.ACHIEVED_OCCUPANCY, m.THEORETICAL_OCCUPANCY),
         severity=_empty_slots(present, sm),
-        fix=f"Use blocks of {_USUAL_BLOCK} threads, so that {sm.resident_blocks(smaller)} share an "
-        "SM and run out of step.",
+        fix="Use smaller blocks.",
+        note=f"With {_USUAL_BLOCK} threads, {sm.resident_blocks(smaller)} share an SM and run out "
+        "of step.",
         change=Change(
             warps=max(sm.resident_warps(smaller) * _USUAL_FILL / present, 1),
             spread=1 / account.extent.busy if not inquiry.profile.is_short else 1,
@@ -77,9 +83,10 @@ def _lone_block(inquiry: Inquiry, sm: Sm, block: Block) -> Found | None:
 
 def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | None:
     launch, present = inquiry.profile.launch, sm.resident_warps(block)
-    step: Step | None = resize_step(launch)
+    freedom = inquiry.profile.freedom
+    step: Step | None = resize_step(launch, freedom)
     if not step or step.warps < _WORTH_RESIZING * present or block.shared_bytes:
-        step = next_step(launch)
+        step = next_step(launch, freedom)
     if not step or present >= _ENOUGH * sm.max_warps:
         return None
     more = min(step.warps, per_sm * block.warps) / present
@@ -96,8 +103,10 @@ def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | No
             m.THEORETICAL_OCCUPANCY, *(m.BLOCK_LIMITS[name] for name in binding), m.ISSUE_RATE
         ),
         severity=_empty_slots(present, sm),
-        fix=f"With {step.text}, {step.warps} warps fit."
+        fix="",
+        note=f"With {step.text}, {step.warps} warps fit."
         + " Check that no spills appear." * cuts_registers,
+        edit=Edit.RESOURCES if step.block.threads == block.threads else None,
         # Spills and recomputing take back about half of what fewer registers gain.
         change=Change(warps=more**0.5 if cuts_registers else more),
         kind=None if is_trade else "defect",

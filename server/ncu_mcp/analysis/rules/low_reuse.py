@@ -4,6 +4,7 @@ from ncu_mcp.account.measures import executed
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.confidence import LEVELS
 from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Found, Inquiry, Outcome, factor, rule
+from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.metrics import Path
 
 # Tuned kernels keep their arithmetic at least two thirds as busy as the path of its operands.
@@ -28,6 +29,7 @@ _FIRST_STEP = "The gain is for about three outputs per thread; 4x4 or 8x8 can ga
 @rule(
     "low-reuse",
     "rewrite",
+    Edit.REUSE,
     blames=(executed("repeated loads", lambda account: account.reuse.reread),),
     suspected_under=("l1", "l2"),
 )

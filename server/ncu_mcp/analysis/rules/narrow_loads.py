@@ -7,6 +7,7 @@ from ncu_mcp.account.flow import Loop
 from ncu_mcp.account.measures import executed
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, factor, rule
+from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.metrics import Path
 
 _WIDEST = 16  # bytes for each thread
@@ -24,7 +25,9 @@ def _narrow(account: Account) -> list[Entry]:
     return [
         entry
         for entry in account.of_kind("load", "store")
-        if 1 <= round(entry.width) <= _WIDEST / 2
+        if entry.sectors
+        and not entry.operation.is_bulk_copy
+        and 1 <= round(entry.width) <= _WIDEST / 2
         and entry.lanes >= m.WARP_SIZE / 2
         and _ADJACENT[0] <= entry.sectors * m.SECTOR_BYTES / entry.bytes <= _ADJACENT[1]
         and entry not in others
@@ -34,6 +37,7 @@ def _narrow(account: Account) -> list[Entry]:
 @rule(
     "narrow-loads",
     "rewrite",
+    Edit.ACCESS_WIDTH,
     blames=(executed("narrow global accesses", _narrow, "global"),),
     suspected_under=("latency",),
 )

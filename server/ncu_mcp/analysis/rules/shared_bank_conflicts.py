@@ -5,6 +5,7 @@ from ncu_mcp.account.measures import Counted
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.metrics import Path
 from ncu_mcp.model import Reading
 from ncu_mcp.results.base import Confidence
@@ -24,6 +25,7 @@ _EXCESS = Counted(
 @rule(
     "shared-bank-conflicts",
     "defect",
+    Edit.SHARED_LAYOUT,
     blames=(_EXCESS,),
     answers=("UncoalescedSharedAccess", "SharedMemoryConflicts"),
     suspected_under=("l1", "latency"),

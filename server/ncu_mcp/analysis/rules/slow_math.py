@@ -10,6 +10,7 @@ from ncu_mcp.account.loads import LIMITING
 from ncu_mcp.account.measures import executed
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.toolchains.base import LOWERS_ACCURACY, Edit
 from ncu_mcp.metrics import Path
 from ncu_mcp.results.base import Derived
 
@@ -20,7 +21,6 @@ class _Cure(NamedTuple):
     keeps_special: bool = True  # the intrinsic still needs the XU pipe
 
 
-_LESS_ACCURATE = "This lowers the accuracy of the results."
 _RECIPROCAL = "Multiply by a reciprocal that is worked out once, on the host or before the loop"
 _CURES: Mapping[Function, _Cure] = {
     "integer division or modulo": _Cure(
@@ -37,16 +37,16 @@ _CURES: Mapping[Function, _Cure] = {
     "square root": _Cure(
         2 / 10,
         "Compare squares in place of roots, multiply by `rsqrtf` in place of dividing by one, or "
-        f"build with `-prec-sqrt=false`. {_LESS_ACCURATE}",
+        f"build with `-prec-sqrt=false`.{LOWERS_ACCURACY}",
     ),
     "sine or cosine": _Cure(
-        2 / 24, f"Use `__sincosf`, or a table worked out once. {_LESS_ACCURATE}"
+        2 / 24, f"Use `__sincosf`, or a table worked out once.{LOWERS_ACCURACY}"
     ),
     "power": _Cure(
-        3 / 60, f"Hoist `pow`, multiply out small powers, or use `__powf`. {_LESS_ACCURATE}"
+        3 / 60, f"Hoist `pow`, multiply out small powers, or use `__powf`.{LOWERS_ACCURACY}"
     ),
-    "logarithm": _Cure(2 / 22, f"Use `__logf`. {_LESS_ACCURATE}"),
-    "exponential": _Cure(2 / 7, f"Use `__expf`, or work each one out only once. {_LESS_ACCURATE}"),
+    "logarithm": _Cure(2 / 22, f"Use `__logf`.{LOWERS_ACCURACY}"),
+    "exponential": _Cure(2 / 7, f"Use `__expf`, or work each one out only once.{LOWERS_ACCURACY}"),
     "FP64 division": _Cure(
         1 / 9,
         f"{_RECIPROCAL}. It can stay in FP64, and changes only the last bit.",
@@ -81,6 +81,7 @@ def _special(account: Account) -> list[Entry]:
 @rule(
     "slow-math",
     "defect",
+    Edit.FUNCTIONS,
     blames=(
         executed("instructions of divisions and precise functions", _expanded),
         executed("special-function instructions", _special),
@@ -135,6 +136,7 @@ def _in_code(inquiry: Inquiry) -> Found | None:
         evidence=inquiry.cite(Path.FP64 if "FP64" in main else Path.XU, m.ISSUE_RATE, m.EXECUTED),
         severity=_severity(share),
         fix=_CURES[main].advice,
+        edit=_edit(main),
         change=Change(runs=left),
     )
 
@@ -162,6 +164,7 @@ def _by_opcodes(inquiry: Inquiry) -> Found | None:
         evidence=inquiry.cite(Path.XU, m.ISSUE_RATE, m.OPCODES),
         severity=_severity(share),
         fix=_CURES[main].advice,
+        edit=_edit(main),
         change=Change(
             runs=dict.fromkeys(others, left) | dict.fromkeys(_special(account), _SPECIAL_LEFT)
         ),
@@ -171,3 +174,7 @@ def _by_opcodes(inquiry: Inquiry) -> Found | None:
 
 def _severity(share: float) -> Derived:
     return percent("expanded instructions", share, "instructions of such sequences / all")
+
+
+def _edit(function: Function) -> Edit:
+    return Edit.INDEX_DIVISION if function == "integer division or modulo" else Edit.FUNCTIONS

@@ -1,10 +1,11 @@
 from ncu_mcp import metrics as m
 from ncu_mcp.account.extent import LAUNCH_NS
 from ncu_mcp.account.loads import blocks_per_sm
-from ncu_mcp.account.residency import read_block, read_sm
+from ncu_mcp.account.residency import resident_blocks, usable_share
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import REORDERS_SUMS, Absent, Found, Inquiry, Outcome, factor, rule
+from ncu_mcp.analysis.rules.base import Absent, Found, Inquiry, Outcome, factor, rule
+from ncu_mcp.analysis.toolchains.base import REORDERS_SUMS, Edit
 
 # Below twice the launch cost, spreading the same work can't halve the time. Only batching helps.
 _TOO_SHORT_TO_SPREAD_NS = 2 * LAUNCH_NS
@@ -18,6 +19,7 @@ _LARGE_BLOCK = 512
 @rule(
     "small-grid",
     "defect",
+    Edit.MORE_BLOCKS,
     answers=("LaunchConfiguration", "AchievedOccupancy", "WorkloadImbalance"),
     suspected_under=("launch", "latency"),
 )
@@ -33,35 +35,28 @@ def small_grid(inquiry: Inquiry) -> Outcome:
     if not (blocks and sms and per_sm):
         return None
     evidence = profile.readings(m.GRID_SIZE, m.SM_COUNT, m.WAVES)
-    places = _places(profile, per_sm)
-    waves = per_sm / (places or 1)
+    places, usable = resident_blocks(profile.launch), usable_share(profile.launch)
+    wave = sms.value * (places or 1) * usable
+    waves = blocks.value / wave
     if places and waves >= _MANY_WAVES:
         return Absent(f"{blocks.value:,.0f} blocks on {sms.value:.0f} SMs", evidence)
     if waves > _MOST_WAVES:
         return None
-    spread = max(1 / per_sm, 1.0)
+    spread = max(min(sms.value, wave) / blocks.value, 1.0)
     duration = profile.duration_ns
     batch = per_sm < 1 and duration is not None and duration < _TOO_SHORT_TO_SPREAD_NS
     count = f"{blocks.value:,.0f} block{'s' * (blocks.value != 1)}"
     return Found(
         summary=f"the grid has {count} for {sms.value:.0f} SMs"
-        + (f", which have room for {sms.value * places:,.0f}" if places else ""),
+        + (f", which have room for {wave:,.0f}" if places else ""),
         evidence=evidence,
         severity=factor("room for more work", 1 / waves, "places for blocks / blocks"),
-        fix=_fix(profile, batch, sms.value * (places or 1)),
+        fix=_fix(profile, batch, wave),
+        edit=Edit.BATCHING if batch else None,
         change=Change(spread=spread, warps=1 / waves / spread, per_unit_of_work=batch),
         # Smaller tiles load more for each product.
         confidence="medium" if profile.uses_tensor_cores and per_sm > _MOST_WAVES else "high",
     )
-
-
-def _places(profile: Profile, per_sm: float) -> int | None:
-    """The blocks that one SM can hold."""
-    sm, block = read_sm(profile.launch), read_block(profile.launch)
-    if sm and block and sm.resident_blocks(block):
-        return sm.resident_blocks(block)
-    waves = profile.value(m.WAVES)
-    return max(round(per_sm / waves), 1) if waves else None
 
 
 def _fix(profile: Profile, batch: bool, wave: float) -> str:

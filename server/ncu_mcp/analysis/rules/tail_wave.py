@@ -3,6 +3,7 @@ import math
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.balance import read_balance
 from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.toolchains.base import Edit
 
 # Evenly loaded SMs finish within a tenth of each other.
 _LEAST_IDLE = 0.1
@@ -11,6 +12,7 @@ _LEAST_IDLE = 0.1
 @rule(
     "tail-wave",
     "defect",
+    Edit.WHOLE_WAVES,
     answers=("LaunchConfiguration", "WorkloadImbalance"),
     suspected_under=("latency",),
 )
@@ -29,7 +31,7 @@ def tail_wave(inquiry: Inquiry) -> Outcome:
     idle = 1 - balance.busy
     if idle < NEGLIGIBLE and balance.has_many_waves:
         return Absent(f"the average SM is idle for {idle:.0%} of the run", balance.evidence)
-    if idle < _LEAST_IDLE or not balance.has_partial_wave:
+    if idle < _LEAST_IDLE or not balance.has_partial_wave or balance.unequal:
         return None
     blocks = profile.value(m.GRID_SIZE) or 0
     per_wave = round(blocks / balance.waves)
@@ -39,8 +41,9 @@ def tail_wave(inquiry: Inquiry) -> Outcome:
         summary=f"{balance.waves:.2f} {rounds} leave the average SM idle for {idle:.0%} of the run",
         evidence=balance.evidence,
         severity=percent("idle SM time", idle, "1 - mean active cycles / the longest"),
-        fix=f"Fit the work into {whole * per_wave:,} or {(whole + 1) * per_wave:,} blocks, which "
-        "divide evenly over the SMs, or use many smaller ones or a persistent loop.",
+        fix="Fit the work into whole waves, or use many smaller blocks or a persistent loop.",
+        note=f"{whole * per_wave:,} or {(whole + 1) * per_wave:,} blocks would divide evenly over "
+        "the SMs.",
         change=balance.change,
         confidence=balance.confidence,
     )

@@ -3,6 +3,7 @@ from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.measures import executed
 from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.metrics import Path
 
 # Even a naive matrix product spends a fifth of its instructions on multiply-adds.
@@ -26,6 +27,7 @@ def _products(account: Account) -> list[Entry]:
 @rule(
     "tensor-cores-unused",
     "rewrite",
+    Edit.TENSOR_CORES,
     blames=(executed("multiply-adds", _products),),
     suspected_under=("math", "issue"),
 )

@@ -11,7 +11,6 @@ from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules.base import (
     MEMORY_OR_LATENCY,
     NEGLIGIBLE,
-    REORDERS_SUMS,
     Absent,
     Found,
     Inquiry,
@@ -19,6 +18,7 @@ from ncu_mcp.analysis.rules.base import (
     percent,
     rule,
 )
+from ncu_mcp.analysis.toolchains.base import REORDERS_SUMS, Edit
 from ncu_mcp.metrics import Access, Path
 from ncu_mcp.model import Reading
 from ncu_mcp.results.base import Confidence
@@ -58,6 +58,7 @@ class _Traffic:
 @rule(
     "uncoalesced-global",
     "defect",
+    Edit.ACCESS_ORDER,
     blames=(_EXCESS,),
     answers=("UncoalescedGlobalAccess", "MemoryCacheAccessPattern"),
     suspected_under=MEMORY_OR_LATENCY,
@@ -99,7 +100,9 @@ def uncoalesced_global(inquiry: Inquiry) -> Outcome:
         confidence = "medium"
     return Found(
         summary=f"{'at least ' * traffic.is_lower_bound}{traffic.waste:.0%} of the sectors that "
-        "global accesses touch are excess" + " (TMA copies aside)" * profile.has_asynchronous_maths,
+        "global accesses touch are excess"
+        + " (TMA copies aside)"
+        * any(e.bulk_bytes for e in accesses),
         evidence=traffic.evidence,
         severity=percent("excess sectors", traffic.waste, traffic.formula),
         fix=_fix(profile, traffic.waste, scattered, is_gather),
@@ -143,11 +146,14 @@ def _by_wavefronts(account: Account, ideal: float) -> _Traffic | None:
 
 
 def _change(account: Account, traffic: _Traffic, scattered: list[Entry]) -> Change:
-    ideal = traffic.sectors - traffic.excess
+    copied = sum(entry.bulk_bytes for entry in account.entries) / m.SECTOR_BYTES
+    ideal = traffic.sectors - traffic.excess + copied
 
     def left(moved: float | None, most_saved: float) -> float:
         # A level that moves no more than the ideal has already absorbed the excess.
-        return 1 - min(max(moved - ideal, 0), most_saved) / moved if moved else 1 - traffic.waste
+        if not moved:
+            return ideal / (ideal + traffic.excess)
+        return 1 - min(max(moved - ideal, 0), most_saved) / moved
 
     l2 = left(account.launch.value(m.L2_SECTORS_FROM_L1), traffic.excess)
     dram_sectors = account.dram_bytes and account.dram_bytes / m.SECTOR_BYTES

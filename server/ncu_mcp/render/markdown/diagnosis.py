@@ -8,17 +8,18 @@ from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, cite, paragraphs
 from ncu_mcp.results.base import LineRef
 from ncu_mcp.results.diagnosis import (
+    Achieved,
     Diagnosis,
     DurationGap,
     Finding,
     Occupancy,
     PlanStep,
-    Roofline,
     Speedup,
 )
 
 _BUDGET = 4000
 _MOST_RULED_OUT = 3  # they come in the order in which an engineer would suspect them
+_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +72,7 @@ def _render(result: Diagnosis, detail: _Detail) -> str:
         f"## Hypothesis\n{result.hypothesis}",
         "## Evidence\n" + (bullets(_evidence(result, detail)) or "No unit's load was measured."),
         *(_finding(f, n <= detail.full_findings, detail) for n, f in enumerate(result.findings, 1)),
-        plan(result.plan),
+        plan(result.plan) if result.toolchain != "library" else None,
         _dismissed(result, detail),
         _gap(result.duration_gap) if result.duration_gap else None,
         _confidence(result),
@@ -95,19 +96,31 @@ def _evidence(result: Diagnosis, detail: _Detail) -> list[str]:
     if len(result.loads) > 1:
         busy = [load for load in result.loads if load.percent >= 1] or result.loads[:1]
         rows.append("Unit loads: " + ", ".join(f"{x.unit} {x.percent:.0f}%" for x in busy))
+    rows += filter(None, [rates(result.achieved)])
     if detail.background:
-        rows += filter(None, (_roofline(result.roofline), _occupancy(result.occupancy)))
+        rows += filter(None, [_occupancy(result.occupancy)])
     return rows
 
 
-def _roofline(roofline: Roofline | None) -> str | None:
-    if roofline is None:
-        return None
-    return (
-        f"Roofline ({roofline.precision}): {text.number(round(roofline.intensity, 2))} FLOP "
-        f"per DRAM byte, ridge at {roofline.ridge:.1f}; {roofline.achieved_per_s / 1e12:.3g} of "
-        f"{roofline.peak_per_s / 1e12:.3g} TFLOP/s"
-    )
+def rates(achieved: Achieved) -> str | None:
+    parts = []
+    if achieved.flops_per_s:
+        unit = "OP/s" if "INT" in (achieved.precision or "") else "FLOP/s"
+        rate = _against_peak(achieved.flops_per_s, achieved.peak_flops_per_s, unit)
+        doubt = " (an estimate, and too high if many lanes idle)" * achieved.flops_estimated
+        parts.append(f"{achieved.precision} at {rate}{doubt}")
+    if achieved.dram_bytes_per_s is not None:
+        rate = _against_peak(achieved.dram_bytes_per_s, achieved.peak_dram_bytes_per_s, "B/s")
+        parts.append(f"DRAM at {rate}")
+    return f"Rates: {'; '.join(parts)}" if parts else None
+
+
+def _against_peak(rate: float, peak: float | None, unit: str) -> str:
+    def scaled(value: float) -> str:
+        size, prefix = next((pair for pair in _PREFIXES if value >= pair[0]), _PREFIXES[-1])
+        return f"{text.number(float(f'{value / size:.3g}'))} {prefix}{unit}"
+
+    return f"{scaled(rate)}, {rate / peak:.0%} of {scaled(peak)}" if peak else scaled(rate)
 
 
 def _occupancy(occupancy: Occupancy | None) -> str | None:

@@ -1,0 +1,96 @@
+"""Tell a kernel's toolchain from its name, its files, its code and the program that ran it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from ncu_mcp import metrics as m
+from ncu_mcp.analysis.toolchains import callers, cutlass, directives, threads
+from ncu_mcp.analysis.toolchains.base import Toolchain
+from ncu_mcp.analysis.toolchains.triton import TRITON
+from ncu_mcp.model import UNNAMED_KERNEL, KernelCode, Launch, LaunchInfo
+
+_LIBRARY_NAME = re.compile(
+    r"\b(?:at|c10|native|cublas\w*|cudnn\w*|cusparse|cusolver|cutensor\w*|cub|thrust|gemvx)::"
+    r"|^(?:nvjet_|cudnn|nccl|cufft|regular_fft|vector_fft)"
+    r"|^(?:maxwell|volta|turing|ampere|sm\d+)_\w*(?:gemm|xmma|cudnn)"
+    r"|^(?:gemv\w*_kernel|gemmk1_kernel|gemmSN_\w+|splitKreduce_kernel|implicit_convolve_\w+)"
+    r"|^(?:vectorized_|unrolled_|distribution_)elementwise|^CatArrayBatchedCopy"
+    r"|^(?:pytorch_flash::|fmha_cutlass[FB]_)"
+)
+# cuBLAS and cuDNN hold CUTLASS kernels under names that spell out their tiles.
+_BUILT_FROM_CUTLASS = re.compile(r"\bcutlass(?:3x)?_(?:sm)?\d+_\w*(?:gemm|fprop|grad)")
+_COMPILED = re.compile(r"triton_(?:(poi|red|per|tem|for|spl)(?:_fused_*(\w*?))?)?_*(?:\d+[a-z]*)*")
+_NUMBA = re.compile(r"cudapy|B\d+v\d+B\d+cw|\[(?:abi:)?v\d+[\],]")
+_BY_NAME = (
+    (re.compile(r"__omp_offloading_"), directives.CLANG_OPENMP),
+    (re.compile(r"nvkernel_"), directives.OPENMP),
+    (re.compile(r"\w+_\d+_gpu(?:__red)?\b"), directives.OPENACC),
+    (re.compile(r"kernel_cutlass_"), cutlass.CUTE_DSL),
+    (re.compile(r"julia_|.*\bCuDeviceArray<"), threads.JULIA),
+)
+_CUTLASS_KERNEL = re.compile(r"(?:void )?(?:cutlass::)?(?:Kernel2?|device_kernel)<.*(?:Gemm|Conv)")
+_CUTE_TYPES = re.compile(r"\b(?:cutlass|cute)::|\bTiledMMA<")
+_CUTE_HEADERS = re.compile(r"/(?:cutlass/gemm|cute/atom)/")
+_C_FILES = (".cu", ".cuh", ".cpp", ".hpp", ".h")
+
+
+def is_library_kernel(info: LaunchInfo) -> bool:
+    """Whether the user can change only the call."""
+    # Without its return type, template arguments and parameters.
+    name = re.sub(r"<?unnamed>::|^void |^std::enable_if<.*?>::type ", "", info.signature)
+    name = re.split(r"[<(]", name)[0]
+    return bool(_LIBRARY_NAME.search(name) or _BUILT_FROM_CUTLASS.search(info.signature))
+
+
+def find_toolchain(
+    launch: Launch, code: KernelCode, program: Sequence[str], *, uses_tensor_cores: bool
+) -> Toolchain:
+    info = launch.info
+    files = {frame.file for i in code.instructions for frame in i.frames}
+    files |= {*code.sources, *code.source_sizes}
+    suffixes = {PurePosixPath(file).suffix for file in files}
+    if is_library_kernel(info):
+        return callers.LIBRARY
+    if match := _COMPILED.fullmatch(info.kernel):
+        return callers.compiled(*match.groups())
+    if _NUMBA.search(f"{info.mangled} {info.signature}"):
+        return threads.NUMBA
+    if named := next((one for name, one in _BY_NAME if name.match(info.signature)), None):
+        return named
+    if ".jl" in suffixes or any(word.startswith("julia") for word in _names(program)[:1]):
+        return threads.JULIA
+    if ".py" in suffixes:
+        return TRITON
+    if _CUTLASS_KERNEL.match(info.signature):
+        return cutlass.CUTLASS
+    has_cute = _CUTE_TYPES.search(info.signature) or any(map(_CUTE_HEADERS.search, files))
+    if has_cute and uses_tensor_cores:
+        return cutlass.CUTE
+    if not suffixes.isdisjoint(_C_FILES) or not _could_be_triton(launch, code):
+        return threads.CUDA
+    if is_python(program):
+        return TRITON
+    return threads.CUDA if program else threads.UNKNOWN
+
+
+def is_python(program: Sequence[str]) -> bool:
+    return any(word.endswith(".py") or word.startswith("python") for word in _names(program))
+
+
+def _names(program: Sequence[str]) -> list[str]:
+    return [PurePosixPath(word.replace("\\", "/")).name for word in program]
+
+
+def _could_be_triton(launch: Launch, code: KernelCode) -> bool:
+    """It has a plain name, one row of 2^n warps, only dynamic shared memory, and line info."""
+    info, threads_per_block = launch.info, round(launch.value(m.BLOCK_SIZE) or m.WARP_SIZE)
+    return (
+        (info.signature.isidentifier() or info.kernel == UNNAMED_KERNEL)
+        and not (info.mangled or "").startswith("_Z")
+        and (info.block or (1, 1, 1))[1:] == (1, 1)
+        and threads_per_block >= m.WARP_SIZE
+        and threads_per_block.bit_count() == 1
+        and not launch.value(m.SHARED_STATIC)
+        and not any(instruction.sass for instruction in code.instructions)
+    )
