@@ -1,22 +1,19 @@
+from dataclasses import replace
+
 import pytest
 
 from ncu_mcp import api
 from ncu_mcp import metrics as m
+from ncu_mcp.analysis.assessment import assess
+from ncu_mcp.analysis.compare import Side
+from ncu_mcp.analysis.credit import finding_changes
+from ncu_mcp.api.profiles import Profiles
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.model import Report
+from ncu_mcp.render.markdown.comparison import render_compare_reports
+from tests.analysis.faults import FAULTS
 from tests.support import real
-from tests.support.launches import launch, write_raw_csv
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(*launches):
-        return write_raw_csv(tmp_path / f"{len(list(tmp_path.iterdir()))}.csv", launches)
-
-    return save
-
-
-def timed(*microseconds, values=None, **options):
-    return [launch({m.DURATION: us * 1000} | (values or {}), **options) for us in microseconds]
+from tests.support.runs import timed
 
 
 def statuses(comparison):
@@ -115,19 +112,20 @@ def test_pairs_a_renamed_kernel_among_others(session, save):
         *timed(100, kernel="scale_v2"), *timed(450, kernel="softmax_v2"), *timed(50, kernel="fill")
     )
     result = api.compare_reports(session, before, after)
-    assert (result.after.kernel, result.speedup) == ("softmax_v2", 2.0)
+    assert (result.after.kernel, result.after.speedup, result.speedup) == ("softmax_v2", 2.0, 1.75)
+    assert api.compare_reports(session, before, after, kernel="softmax").speedup == 2.0
 
 
 def test_asks_rather_than_guesses_a_pair(session, save):
     after = save(*timed(100, kernel="first"), *timed(450, kernel="other"))
     with pytest.raises(NcuMcpError, match="after_launch"):
-        api.compare_reports(session, save(*timed(900, kernel="softmax")), after)
+        api.compare_reports(session, save(*timed(900, kernel="softmax")), after, kernel="softmax")
 
 
 def test_a_kernel_missing_from_the_second_report_is_not_paired_with_a_bystander(session, save):
     before = save(*timed(900, kernel="softmax"), *timed(100, kernel="scale"))
     with pytest.raises(NcuMcpError, match="after_launch"):
-        api.compare_reports(session, before, save(*timed(100, kernel="scale")))
+        api.compare_reports(session, before, save(*timed(100, kernel="scale")), kernel="softmax")
 
 
 @pytest.mark.parametrize("in_one_report", [True, False])
@@ -150,7 +148,7 @@ def test_a_regression_in_another_kernel_is_listed_and_fails_the_gate(session, sa
     after = save(*timed(1000, kernel="main"), *timed(4000, kernel="side"))
     result = api.compare_reports(session, before, after, fail_over_pct=5)
     assert [(other.kernel, other.speedup) for other in result.other_kernels] == [("side", 0.1)]
-    assert (result.verdict, result.regression) == ("no_change", True)
+    assert (result.verdict, result.regression) == ("slower", True)
     assert not api.compare_reports(
         session, before, after, kernel="main", fail_over_pct=5
     ).regression
@@ -160,7 +158,7 @@ def test_noise_never_excuses_a_large_slowdown_at_the_gate(session, save):
     paths = save(*timed(100, 1000, 2000)), save(*timed(1500, 3000, 200, 1500))
     result = api.compare_reports(session, *paths, fail_over_pct=5)
     assert (result.verdict, result.regression) == ("no_change", True)
-    assert "too noisy" in result.summary
+    assert render_compare_reports(result).startswith("# Too noisy to tell")
 
 
 def test_what_was_there_but_did_not_pay_is_not_new(session):
@@ -177,3 +175,79 @@ def test_counters_are_compared_even_without_durations(session):
     result = api.compare_reports(session, *paths)
     assert result.verdict == "not_comparable"
     assert result.metrics[0].after < result.metrics[0].before / 50
+
+
+def test_a_gain_is_credited_to_the_waste_that_fell(session):
+    names = ("3-2d-register", "4-vectorised")
+    paths = (real.report(f"reports/h100-sgemm-{name}.ncu-rep") for name in names)
+    result = api.compare_reports(session, *paths)
+    (credited,) = (change for change in result.findings if change.share_of_gain)
+    assert (credited.id, credited.status) == ("shared-bank-conflicts", "reduced")
+    assert credited.amount.after / credited.amount.before == pytest.approx(0.53, abs=0.01)
+    assert result.summary.startswith("The counters for `shared-bank-conflicts` improved, which")
+
+
+def test_a_fix_that_was_worth_nothing_does_not_explain_a_gain(session, save):
+    before = timed(1000, values={m.GLOBAL_SECTORS: 12e6}, fp64=95)
+    result = api.compare_reports(session, save(*before), save(*timed(500, fp64=95)))
+    assert statuses(result)["uncoalesced-global"] == "fixed"
+    assert not any(change.share_of_gain for change in result.findings)
+    assert "too little to explain the gain" in result.summary
+
+
+@pytest.mark.parametrize(
+    ("fault", "cure"), [("a tree", "sum_by_shuffles"), ("words", "scale_vectors")]
+)
+def test_work_that_was_removed_is_fixed_although_no_rule_clears_it(fault, cure):
+    profiles = FAULTS[fault].counted(), replace(FAULTS[fault], kernel=cure).counted()
+    report = Report(format="ncu-rep", launches=())
+    changes = finding_changes(*(Side(report, p, assess(p), True) for p in profiles), None)
+    (change,) = (change for change in changes if change.id == FAULTS[fault].rule)
+    assert (change.status, change.amount.after) == ("fixed", 0)
+
+
+def test_a_smaller_problem_does_not_reduce_a_finding(session, save):
+    before = timed(1000, values={m.GLOBAL_SECTORS: 48e6}, l1=90)
+    after = timed(500, values={m.GLOBAL_SECTORS: 24e6, m.IDEAL_SECTORS: 3e6}, l1=90)
+    result = api.compare_reports(session, save(*before), save(*after))
+    assert statuses(result) == {"uncoalesced-global": "remains"}
+
+
+def test_shows_what_changed_in_the_launch(session, save):
+    def norm(width, registers, shared):
+        values = {m.REGISTERS: registers, m.SHARED_STATIC: shared, m.SHARED_DYNAMIC: 1024}
+        return save(*timed(1000, kernel=f"void norm<Tile<{width}>, float>", values=values))
+
+    result = api.compare_reports(session, norm(4, 32, 0), norm(8, 64, 2048))
+    assert [(c.name, c.before, c.after) for c in result.launch_changes] == [
+        ("Template arguments", "<Tile<4>, float>", "<Tile<8>, float>"),
+        ("Registers per thread", "32", "64"),
+        ("Shared memory per block", "1,024 bytes", "3,072 bytes"),
+    ]
+
+
+def test_long_template_arguments_are_shown_where_they_differ(session, save):
+    paths = (save(*timed(1000, kernel=f"void gemm<{'Layout, ' * 40}Stages<{n}>>")) for n in (2, 3))
+    reply = render_compare_reports(api.compare_reports(session, *paths))
+    assert "Stages<2>" in reply and "Stages<3>" in reply
+
+
+def test_a_named_launch_is_compared_with_the_one_that_had_its_input(session, save):
+    paths = save(*timed(100, 400, 900)), save(*timed(100, 400, 900.5))
+    result = api.compare_reports(session, *paths, after_launch=2)
+    assert (result.before.launch, result.verdict) == (2, "no_change")
+
+
+def test_a_named_launch_varies_as_its_repeats_do(session, save):
+    paths = save(*timed(950, 1000, 1050, 1000)), save(*timed(1050, 950, 1000, 1001))
+    assert api.compare_reports(session, *paths, 0, 0).verdict == "no_change"
+
+
+def test_a_diagnosed_launch_is_not_assessed_again(session, save):
+    paths = save(*timed(1000)), save(*timed(500))
+    for path in paths:
+        api.diagnose(session, path)
+    cached = session.service(Profiles).assess
+    known = cached.cache_info()
+    api.compare_reports(session, *paths)
+    assert cached.cache_info()[:2] == (known.hits + 2, known.misses)

@@ -1,25 +1,21 @@
-"""Whether a change made a kernel faster, and whether it fixed what it meant to."""
+"""What differs between two launches: their conditions, their shapes and their counters."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis.assessment import Assessment, assess
+from ncu_mcp.analysis.assessment import Assessment
 from ncu_mcp.analysis.caveats import is_debug_build
-from ncu_mcp.analysis.kernels import Configuration, group_kernels, group_of
-from ncu_mcp.analysis.noise import TOO_NOISY, Timing, noise, verdict
-from ncu_mcp.analysis.pairing import same_shape
+from ncu_mcp.analysis.kernels import Configuration, group_of
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.roofline import main_arithmetic
-from ncu_mcp.model import Report
-from ncu_mcp.results.comparison import FindingChange, MetricChange, OtherKernel, Verdict
-from ncu_mcp.results.diagnosis import Finding
+from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.results.comparison import LaunchChange, MetricChange
 
 _CLOCKS_DIFFER, _WORK_DIFFERS, _METRIC_MOVED = 0.03, 0.1, 0.05
-# A severity that falls to this fraction has been addressed, if not removed.
-_REDUCED = 0.8
 _METRICS_LISTED = 7
 
 
@@ -27,11 +23,8 @@ _METRICS_LISTED = 7
 class Side:
     report: Report
     profile: Profile
+    assessment: Assessment
     named: bool  # the caller chose this launch, so its own duration counts
-
-    @cached_property
-    def assessment(self) -> Assessment:
-        return assess(self.profile)
 
     @cached_property
     def configuration(self) -> Configuration:
@@ -42,11 +35,6 @@ class Side:
     def duration_ns(self) -> float | None:
         own = self.profile.launch.info.duration_ns
         return own if self.named else self.configuration.median_ns
-
-    @property
-    def timing(self) -> Timing:
-        free = self.report.settings.clock_control == "none"
-        return Timing(self.configuration, self.duration_ns, free)
 
 
 def speedup(before: Side, after: Side) -> float | None:
@@ -64,39 +52,10 @@ def different_gpus(before: Side, after: Side) -> bool:
     return any(None not in pair and pair[0] != pair[1] for pair in zip(ours, theirs, strict=True))
 
 
-def other_kernels(before: Side, after: Side) -> list[OtherKernel]:
-    """The other kernels that both reports have and whose time changed, worst first."""
-    later = {group.signature: group for group in group_kernels(after.report.launches)}
-    changed = []
-    for group in group_kernels(before.report.launches):
-        match = later.get(group.signature)
-        if match is None or group.signature == before.profile.launch.info.signature:
-            continue
-        old = group.configuration_of(group.typical)
-        new = match.configuration_of(same_shape(group.typical, match))
-        if not (old.median_ns and new.median_ns):
-            continue
-        level, _ = noise(
-            Timing(old, old.median_ns, before.timing.free_clocks),
-            Timing(new, new.median_ns, after.timing.free_clocks),
-        )
-        ratio = old.median_ns / new.median_ns
-        if verdict(ratio, min(level, TOO_NOISY)) != "no_change":
-            changed.append(
-                OtherKernel(
-                    kernel=group.name,
-                    before_launch=old.typical.index,
-                    after_launch=new.typical.index,
-                    speedup=round(ratio, 4),
-                    noise=round(level, 4),
-                )
-            )
-    return sorted(changed, key=lambda other: other.speedup)
-
-
-def differences(before: Side, after: Side) -> list[str]:
+def differences(before: Side, after: Side, *, same_job: bool) -> list[str]:
     """Conditions besides the code that could account for a change."""
-    return [*_clocks(before, after), *_settings(before, after), *_work(before, after)]
+    clocks = _clocks(before, after, speedup(before, after) if same_job else None)
+    return [*clocks, *_settings(before, after), *(_work(before, after) if same_job else ())]
 
 
 def _apart(first: float | None, second: float | None, by: float) -> bool:
@@ -105,15 +64,14 @@ def _apart(first: float | None, second: float | None, by: float) -> bool:
     return abs(first - second) > by * max(abs(first), abs(second))
 
 
-def _clocks(before: Side, after: Side) -> Iterator[str]:
-    ratio = speedup(before, after)
+def _clocks(before: Side, after: Side, ratio: float | None) -> Iterator[str]:
     for concept, name in ((m.CLOCK, "SM"), (m.DRAM_CLOCK, "DRAM")):
         first, second = before.profile.value(concept), after.profile.value(concept)
-        if first and second and ratio and _apart(first, second, _CLOCKS_DIFFER):
-            yield (
-                f"The {name} clock went from {first / 1e9:.2f} to {second / 1e9:.2f} GHz. Counted "
-                f"in its cycles, the speedup is {ratio * first / second:.2f}x."
-            )
+        if first and second and _apart(first, second, _CLOCKS_DIFFER):
+            said = f"The {name} clock went from {first / 1e9:.2f} to {second / 1e9:.2f} GHz."
+            if ratio:
+                said += f" In its cycles, the kernel's speedup is {ratio * first / second:.2f}x."
+            yield said
 
 
 def _settings(before: Side, after: Side) -> Iterator[str]:
@@ -133,14 +91,27 @@ def _settings(before: Side, after: Side) -> Iterator[str]:
 
 
 def _work(before: Side, after: Side) -> Iterator[str]:
+    if moved := _moved_amounts(before.profile, after.profile):
+        changed = "; ".join(
+            f"{name} {old:,.0f} to {new:,.0f}" for name, (old, new) in moved.items()
+        )
+        yield f"The amount of work in a launch may differ ({changed}): check the problem size."
+
+
+def work_ratio(before: Profile, after: Profile) -> float | None:
+    """The later launch's work over the earlier one's, if their counters agree that it differs."""
+    moved = _moved_amounts(before, after)
+    ratios = [new / old for name, (old, new) in moved.items() if name != "threads"]
+    return ratios[0] if ratios else None
+
+
+def _moved_amounts(before: Profile, after: Profile) -> dict[str, tuple[float, float]]:
     """A rewrite can change any one of these measures; another problem size changes them all."""
-    first, second = _amounts(before.profile), _amounts(after.profile)
-    known = [name for name in first if first[name] and second[name]]
+    first, second = _amounts(before), _amounts(after)
+    known = {name: (old, new) for name in first if (old := first[name]) and (new := second[name])}
     # Threads say little once the operations or the bytes themselves are counted.
-    telling = [name for name in known if name != "threads"] or known
-    if telling and all(_apart(first[name], second[name], _WORK_DIFFERS) for name in telling):
-        changed = "; ".join(f"{name} {first[name]:,.0f} to {second[name]:,.0f}" for name in telling)
-        yield f"The amount of work may differ ({changed}): check the problem size."
+    telling = {name: pair for name, pair in known.items() if name != "threads"} or known
+    return telling if all(_apart(*pair, _WORK_DIFFERS) for pair in telling.values()) else {}
 
 
 def _amounts(profile: Profile) -> dict[str, float | None]:
@@ -153,46 +124,38 @@ def _amounts(profile: Profile) -> dict[str, float | None]:
     }
 
 
-def finding_changes(before: Side, after: Side) -> list[FindingChange]:
-    earlier = before.assessment.detected
-    changes = [
-        change
-        for place, finding in enumerate(earlier.values())
-        # That a lesser suggestion still stands is no news.
-        if (change := _change(finding, after)).status in ("fixed", "reduced")
-        or finding.kind == "defect"
-        or not place
+def launch_changes(before: Side, after: Side) -> list[LaunchChange]:
+    """What the compiler or the caller did differently. The grid and block are in each `Run`."""
+    first, second = _launch_facts(before.profile), _launch_facts(after.profile)
+    return [
+        LaunchChange(name=name, before=old, after=new)
+        for name, old in first.items()
+        if old and (new := second[name]) and old != new
     ]
-    # Only what the earlier capture could have seen counts as new.
-    cleared = {entry.id for entry in before.assessment.ruled_out}
-    for finding in after.assessment.findings:
-        if finding.kind == "defect" and finding.id in cleared - before.assessment.severities.keys():
-            new = _change(finding, after)
-            changes.append(new.model_copy(update={"status": "new", "before": None}))
-    return changes
 
 
-def _change(finding: Finding, after: Side) -> FindingChange:
-    severity = finding.derived[0]
-    later = after.assessment.severities.get(finding.id)
-    comparable = later is not None and later.formula == severity.formula
-    change = FindingChange(
-        id=finding.id,
-        status="not_measured",
-        measure=severity.name,
-        before=severity.value,
-        after=later.value if later and comparable else None,
-        unit=severity.unit,
-        expected=finding.speedup.expected,
-    )
-    if later:
-        reduced = comparable and later.value <= _REDUCED * severity.value
-        return change.model_copy(update={"status": "reduced" if reduced else "remains"})
-    if any(entry.id == finding.id for entry in after.assessment.ruled_out):
-        return change.model_copy(update={"status": "fixed"})
-    # Its rule had all that it needs, and no longer fires.
-    is_gone = finding.id in after.assessment.judged
-    return change.model_copy(update={"status": "no_longer_applies"}) if is_gone else change
+def _launch_facts(profile: Profile) -> dict[str, str | None]:
+    def whole(amount: float | None, unit: str = "") -> str | None:
+        return None if amount is None else f"{amount:,.0f}{unit}"
+
+    shared = profile.readings(m.SHARED_STATIC, m.SHARED_DYNAMIC)
+    shared_bytes = sum(part.value for part in shared) if len(shared) == 2 else None
+    return {
+        "Template arguments": _template_arguments(profile.launch.info),
+        "Registers per thread": whole(profile.value(m.REGISTERS)),
+        "Shared memory per block": whole(shared_bytes, " bytes"),
+        "Theoretical occupancy": whole(profile.value(m.THEORETICAL_OCCUPANCY), "%"),
+    }
+
+
+def _template_arguments(launch: LaunchInfo) -> str:
+    _, name, rest = launch.signature.partition(f"{launch.kernel}<")
+    depth = 1
+    for bracket in re.finditer("[<>]", rest):
+        depth += 1 if bracket[0] == "<" else -1
+        if not depth:
+            return f"<{rest[: bracket.end()]}"
+    return f"<{rest}" if name else "none"
 
 
 def metric_changes(before: Side, after: Side) -> list[MetricChange]:
@@ -201,7 +164,7 @@ def metric_changes(before: Side, after: Side) -> list[MetricChange]:
     for side in (before, after):
         names += [finding.evidence[0].metric for finding in side.assessment.detected.values()]
         names += [load.reading.name for load in side.profile.loads.counters[:1]]
-    general = (m.WARP_INSTRUCTIONS, m.DRAM_READ_BYTES, m.ACHIEVED_OCCUPANCY, m.REGISTERS)
+    general = (m.WARP_INSTRUCTIONS, m.DRAM_READ_BYTES, m.ACHIEVED_OCCUPANCY)
     names += [reading.name for reading in before.profile.readings(*general)]
     changes = []
     for name in dict.fromkeys((m.DURATION.names[0], *names)):
@@ -215,30 +178,3 @@ def metric_changes(before: Side, after: Side) -> list[MetricChange]:
                 MetricChange(metric=name, before=first.value, after=second.value, unit=first.unit)
             )
     return changes[:_METRICS_LISTED]
-
-
-def summary(
-    outcome: Verdict, level: float, before: Side, after: Side, changes: list[FindingChange]
-) -> str:
-    if outcome == "not_comparable":
-        if different_gpus(before, after):
-            return "The two ran on different GPUs. Capture both on the same one."
-        return "A duration was not measured. Capture both with goal triage."
-    parts = []
-    if outcome == "no_change" and level > TOO_NOISY:
-        parts.append("The timings are too noisy to tell: capture more launches, or a larger input.")
-    fixed = " and ".join(f"`{c.id}`" for c in changes if c.status in ("fixed", "reduced"))
-    if fixed and outcome == "faster":
-        parts.append(f"The counters for {fixed} improved, and the kernel is faster.")
-    elif fixed:
-        result = "no faster" if outcome == "no_change" else "slower"
-        parts.append(f"The counters for {fixed} improved, but the kernel is {result}.")
-    old, new = before.profile.limit, after.profile.limit
-    if new.limiter != "unknown":
-        at = f" at {new.load.percent:.0f}%" if new.load else ""
-        was = "" if old.limiter in (new.limiter, "unknown") else f" (it was `{old.limiter}`)"
-        tense = "still" if old.limiter == new.limiter else "now"
-        parts.append(f"The limiter is {tense} `{new.limiter}`{at}{was}.")
-    if after.assessment.findings:
-        parts.append(f"Next is `{after.assessment.findings[0].id}`: see `diagnose`.")
-    return " ".join(parts) or "Only durations can be compared: the limiters were not measured."

@@ -6,17 +6,18 @@ from ncu_mcp.results.base import Result
 from ncu_mcp.results.diagnosis import Limiter, UnitLoad
 
 Verdict = Literal["faster", "slower", "no_change", "not_comparable"]
+FindingStatus = Literal["fixed", "reduced", "remains", "new", "no_longer_applies", "not_measured"]
 
 
 class Run(Result):
-    """One side of a comparison, or one step of a series."""
+    """The launch whose counters are compared, on one side or at one step of a series."""
 
     report_id: str
     gpu: str | None
     kernel: str
     launch: int
     launches: int  # behind the spread
-    duration_ns: float | None
+    duration_ns: float | None  # their median, or a named launch's own
     grid: tuple[int, int, int] | None
     block: tuple[int, int, int] | None
     occupancy_pct: float | None
@@ -26,16 +27,57 @@ class Run(Result):
     speedup: float | None  # over the first run
 
 
+class Total(Result):
+    """The times behind the verdict: those of a launch, or of the run if it has several parts."""
+
+    before_ns: float
+    after_ns: float
+    is_per_launch: bool
+    is_too_noisy: bool  # to tell, so `no_change` says little
+
+
+class ConfigurationChange(Result):
+    """One kernel with one grid and block, named as in the later run if it is there."""
+
+    kernel: str
+    grid: tuple[int, int, int] | None
+    block: tuple[int, int, int] | None
+    status: Literal[Verdict, "new", "gone"]
+    before_launch: int | None  # a typical one
+    after_launch: int | None
+    before_launches: int
+    after_launches: int
+    before_ns: float  # of all its launches
+    after_ns: float  # for as much of the program as the earlier capture saw
+    speedup: float | None
+    noise: float | None
+    regression: bool
+
+
+class Amount(Result):
+    name: str
+    before: float
+    after: float
+
+
+class LaunchChange(Result):
+    name: str
+    before: str
+    after: str
+
+
 class FindingChange(Result):
     """What happened to a finding's own counter, whatever happened to the time."""
 
     id: str
-    status: Literal["fixed", "reduced", "remains", "new", "no_longer_applies", "not_measured"]
+    status: FindingStatus
     measure: str
     before: float | None
     after: float | None
     unit: str
+    amount: Amount | None  # of the work that it blames, where `before` and `after` are shares
     expected: float | None
+    share_of_gain: float  # that it can explain; shares overlap, and 0 stands for little or none
 
 
 class MetricChange(Result):
@@ -54,8 +96,9 @@ class OtherKernel(Result):
 
 
 class Comparison(Result):
-    verdict: Verdict
+    verdict: Verdict  # for the whole run, or for the kernel or launches that were named
     speedup: float | None
+    total: Total | None
     summary: str
     noise: float | None  # the relative change below which the verdict is no_change
     noise_basis: str | None
@@ -63,10 +106,12 @@ class Comparison(Result):
     before: Run
     after: Run
     differences: list[str]  # conditions, besides the code, that differ
+    configurations: list[ConfigurationChange]
+    launch_changes: list[LaunchChange]
     findings: list[FindingChange]
     metrics: list[MetricChange]
     series: list[Run]
-    other_kernels: list[OtherKernel]  # whose time also changed, when no kernel was named
+    other_kernels: list[OtherKernel]  # in both runs, whose time also changed
     regression: bool
 
     @property

@@ -20,7 +20,7 @@ from ncu_mcp.render.charts.palette import Colour
 from ncu_mcp.render.charts.roofline import draw_roofline, roofline_caption
 from ncu_mcp.render.charts.timeline import draw_timeline, timeline_caption
 from ncu_mcp.render.html.listing import build_listing
-from ncu_mcp.render.markdown.comparison import headline
+from ncu_mcp.render.markdown import comparison as wording
 from ncu_mcp.render.markdown.diagnosis import gain, plan
 from ncu_mcp.results.comparison import Comparison
 from ncu_mcp.results.diagnosis import Diagnosis
@@ -74,7 +74,7 @@ def _environment() -> Environment:
         bars=bars,
         gain=gain,
         plan=plan,
-        headline=headline,
+        wording=wording,
         Colour=Colour,
         version=__version__,
     )

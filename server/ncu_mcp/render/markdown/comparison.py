@@ -3,18 +3,30 @@
 from ncu_mcp.quoting import code
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, duration, paragraphs, quantity, table
-from ncu_mcp.results.comparison import Comparison, FindingChange, OtherKernel, Run
+from ncu_mcp.results.comparison import (
+    Comparison,
+    ConfigurationChange,
+    FindingChange,
+    LaunchChange,
+    Run,
+)
 
-_OTHERS_LISTED = 8
+_PARTS_LISTED = 8
+_LONGEST_VALUE, _LEAD_IN = 80, 20
 
 
 def headline(result: Comparison) -> str:
-    if result.speedup is None:
+    if result.speedup is None or result.total is None:
         return "Not comparable"
-    times = f"{duration(result.before.duration_ns)} to {duration(result.after.duration_ns)}"
-    if result.verdict == "no_change":
-        return f"No change ({result.speedup:.3f}x): {times}"
-    return f"{text.factor(max(result.speedup, 1 / result.speedup))} {result.verdict}: {times}"
+    times = f"{duration(result.total.before_ns)} to {duration(result.total.after_ns)}"
+    times += "" if result.total.is_per_launch else " in total"
+    if result.verdict != "no_change":
+        return f"{_change(result.speedup)}: {times}"
+    if result.total.is_too_noisy:
+        return f"Too noisy to tell ({result.speedup:.3f}x): {times}"
+    moved = any(part.status != "no_change" for part in result.configurations)
+    start = "Parts changed, but the total is within noise" if moved else "No change"
+    return f"{start} ({result.speedup:.3f}x): {times}"
 
 
 def render_compare_reports(result: Comparison) -> str:
@@ -22,49 +34,84 @@ def render_compare_reports(result: Comparison) -> str:
 
 
 def _render(result: Comparison, name_width: int) -> str:
-    runs = result.series or [result.before, result.after]
-    labels = range(1, len(runs) + 1) if result.series else ("before", "after")
-    header = ("", "Kernel", "Launch", "Grid / block", "Time", "Speedup", "Occupancy", "Limiter")
     noise = (
         f" Changes within {result.noise:.1%} count as noise: {result.noise_basis}."
         if result.noise
         else ""
     )
-    metrics = [
-        (code(c.metric), *(text.metric_value(c.metric, v, c.unit) for v in (c.before, c.after)))
-        for c in result.metrics
+    changes = [
+        *(
+            (c.name, *(code(v, _LONGEST_VALUE) for v in differing(c)))
+            for c in result.launch_changes
+        ),
+        *(
+            (code(c.metric), *(text.metric_value(c.metric, v, c.unit) for v in (c.before, c.after)))
+            for c in result.metrics
+        ),
     ]
     gpus = " and ".join(code(run.gpu or "unnamed", 60) for run in (result.before, result.after))
     return paragraphs(
         f"# {headline(result)}",
         "**This fails the regression check.**" * result.regression,
+        _parts(result, name_width),
         result.summary,
         f"GPUs: {gpus}." * (result.before.gpu != result.after.gpu),
         bullets(result.differences),
-        _others(result.other_kernels, name_width),
-        table(
-            header,
-            ((label, *_row(run, name_width)) for label, run in zip(labels, runs, strict=True)),
-        ),
+        _runs(result, name_width),
         f"Paired {result.pairing}.{noise}",
         f"## Findings\n{bullets(map(_finding, result.findings))}" * bool(result.findings),
-        f"## What changed\n{table(('Metric', 'Before', 'After'), metrics)}" * bool(metrics),
+        f"## What changed\n{table(('', 'Before', 'After'), changes)}" * bool(changes),
     )
 
 
-def _others(others: list[OtherKernel], name_width: int) -> str | None:
+def _change(speedup: float) -> str:
+    return f"{text.factor(max(speedup, 1 / speedup))} {'faster' if speedup > 1 else 'slower'}"
+
+
+def listed_parts(result: Comparison) -> list[ConfigurationChange]:
+    return result.configurations[:_PARTS_LISTED] if len(result.configurations) > 1 else []
+
+
+def outcome(part: ConfigurationChange) -> str:
+    said = part.status.replace("_", " ")
+    if part.speedup and (part.status != "no_change" or part.regression):
+        said = _change(part.speedup) + ", within noise" * (part.status == "no_change")
+    return said + "; fails the check" * part.regression
+
+
+def _parts(result: Comparison, name_width: int) -> str | None:
+    parts = listed_parts(result)
     rows = [
-        f"{code(other.kernel, name_width)}: {text.factor(max(other.speedup, 1 / other.speedup))} "
-        f"{'faster' if other.speedup > 1 else 'slower'}"
-        for other in others[:_OTHERS_LISTED]
+        (
+            code(part.kernel, name_width),
+            text.launch_shape(part.grid, part.block),
+            f"{part.before_launches:,} to {part.after_launches:,}",
+            *(duration(time) if time else "-" for time in (part.before_ns, part.after_ns)),
+            outcome(part),
+        )
+        for part in parts
     ]
-    if (more := len(others) - len(rows)) > 0:
-        rows.append(f'{more} more are in `format="json"`')
-    return (
-        f"Other kernels changed too; `kernel` compares one of them:\n{bullets(rows)}"
-        if rows
-        else None
+    more = len(result.configurations) - len(parts)
+    header = ("Kernel", "Grid / block", "Launches", "Before", "After", "Change")
+    hint = f'{more} more are in `format="json"`. ' * (more > 0)
+    hint += "Give `kernel` or `before_launch` to compare the counters of another part."
+    return paragraphs(table(header, rows), hint) if rows else None
+
+
+def _runs(result: Comparison, name_width: int) -> str:
+    header = ("", "Kernel", "Launch", "Grid / block", "Typical time", "Occupancy", "Limiter")
+    if not result.series:
+        sides = (("before", result.before), ("after", result.after))
+        return table(header, ((label, *_row(run, name_width)) for label, run in sides))
+    rows = (
+        (
+            step,
+            *_row(run, name_width),
+            text.factor(run.speedup) if run.speedup else "not comparable",
+        )
+        for step, run in enumerate(result.series, 1)
     )
+    return table((*header, "Speedup"), rows)
 
 
 def _row(run: Run, name_width: int) -> tuple[str, ...]:
@@ -73,20 +120,35 @@ def _row(run: Run, name_width: int) -> tuple[str, ...]:
         str(run.launch),
         text.launch_shape(run.grid, run.block),
         duration(run.duration_ns),
-        text.factor(run.speedup) if run.speedup else "not comparable",
         "-" if run.occupancy_pct is None else f"{run.occupancy_pct:.0f}%",
         run.limiter,
     )
 
 
+def differing(change: LaunchChange) -> tuple[str, str]:
+    """Long template arguments are shown from where they start to differ."""
+    letters = enumerate(zip(change.before, change.after, strict=False))
+    start = next((place for place, (old, new) in letters if old != new), 0) - _LEAD_IN
+    if start <= 0 or max(len(change.before), len(change.after)) <= _LONGEST_VALUE:
+        return change.before, change.after
+    return f"…{change.before[start:]}", f"…{change.after[start:]}"
+
+
 def _finding(change: FindingChange) -> str:
+    return f"`{change.id}`: {change.status.replace('_', ' ')} ({figures(change)})"
+
+
+def figures(change: FindingChange) -> str:
     values = [
         f"{label} {quantity(value, change.unit)}"
         for label, value in (("was", change.before), ("is", change.after))
         if value is not None
     ]
-    predicted = ""
-    if change.expected and change.status == "fixed":
-        predicted = f"; the predicted gain was {text.factor(change.expected)}"
-    status = change.status.replace("_", " ")
-    return f"`{change.id}`: {status} ({change.measure} {', '.join(values)}{predicted})"
+    facts = [f"{change.measure} {', '.join(values)}"]
+    if amount := change.amount:
+        facts.append(
+            f"the count of {amount.name} went from {amount.before:,.0f} to {amount.after:,.0f}"
+        )
+    if change.expected and change.status in ("fixed", "reduced"):
+        facts.append(f"the predicted gain was {text.factor(change.expected)}")
+    return "; ".join(facts)

@@ -1,0 +1,229 @@
+"""Comparisons of whole runs, and the gate that CI jobs put on them."""
+
+import json
+import subprocess
+
+import pytest
+
+from ncu_mcp import api
+from ncu_mcp import metrics as m
+from ncu_mcp.analysis.run_change import compare_runs
+from ncu_mcp.analysis.scope import whole_runs
+from ncu_mcp.model import CaptureSettings, LaunchInfo, Report
+from ncu_mcp.render.markdown.comparison import render_compare_reports
+from tests.support import real
+from tests.support.client import NCU_MCP
+from tests.support.runs import timed
+
+
+def loop(rounds, **microseconds):
+    return [one for name, us in microseconds.items() for one in timed(us, kernel=name)] * rounds
+
+
+MAIN = timed(1000, 1000, 1000)
+# Each has its earlier run, its later run and its speedup.
+REGRESSIONS = {
+    "second-grid": (MAIN + timed(200, 200, grid=800), MAIN + timed(1000, 1000, grid=800), 0.68),
+    "new-kernel": (MAIN, MAIN + timed(4000, 4000, 4000, kernel="extra"), 0.2),
+    "two-of-ten": (timed(*[1000] * 10), timed(*[1000, 1000, 1000, 9000, 1000] * 2), 1 / 2.6),
+    "template": (
+        MAIN + timed(200, 200, kernel="void norm<4>"),
+        MAIN + timed(1000, 1000, kernel="void norm<8>"),
+        0.68,
+    ),
+    "split": (timed(*[1000] * 4, grid=4000), timed(*[600] * 16, grid=1000), 4 / 9.6),
+}
+MORE_REGRESSIONS = {
+    "two-of-ten-in-a-longer-capture": (MAIN, timed(*[1000, 1000, 1000, 9000, 1000] * 2), 1 / 2.6),
+    "new-grid": (MAIN, MAIN + timed(1000, grid=800), 0.75),
+    "moved-to-a-slow-instance": (
+        timed(200, 200, kernel="void norm<4>") + timed(1000, 1000, kernel="void norm<8>"),
+        timed(*[1000] * 4, kernel="void norm<8>"),
+        0.6,
+    ),
+    "moved-to-a-large-grid": (
+        timed(*[200] * 4, grid=800) + timed(1000),
+        timed(200, grid=800) + timed(*[1000] * 4),
+        1.8 / 4.2,
+    ),
+    "split-with-the-same-grid": (
+        timed(*[1000] * 4),
+        timed(*[600] * 16, values={m.GLOBAL_SECTORS: 1.5e6, m.IDEAL_SECTORS: 1.5e6}),
+        4 / 9.6,
+    ),
+    "more-launches-in-each-round": (
+        loop(4, solve=1000, relax=500),
+        (timed(1000, kernel="solve") + timed(500, 500, 500, kernel="relax")) * 4,
+        0.6,
+    ),
+    "new-kernel-in-a-longer-capture": (loop(3, a=1000), loop(9, a=1000, b=500), 1 / 1.5),
+    "bad-fusion": (loop(3, scale=300, add=300, relu=300), loop(3, fused=1800), 0.5),
+    "largest-input": (timed(800, 400, 200, 100), timed(4000, 400, 200, 100), None),
+    "one-of-ten": (timed(*[1000] * 10), timed(*[1000] * 9, 9000), None),
+}
+HARMLESS = {
+    "gain": (MAIN + loop(3, b=500), timed(500, 500, 500) + loop(3, b=500), 1.5),
+    "fusion": (loop(3, scale=300, add=300, relu=300), loop(3, fused=450), 2),
+    "fusion-in-a-longer-capture": (
+        loop(3, gemm=1000, add=300, relu=300),
+        loop(6, gemm=1000, fused=280),
+        1.25,
+    ),
+    "fusion-into-a-slower-kernel": (loop(3, gemm=1000, bias=500), loop(3, gemm_bias=1200), 1.25),
+    "removed-kernel": (loop(3, gemm=1000, transpose=500), loop(3, gemm=1000), 1.5),
+    "batched": (timed(*[600] * 16, grid=1000), timed(*[1200] * 4, grid=4000), 2),
+    "every-grid-halved": (
+        timed(100, grid=1000) + timed(200, grid=2000) + timed(400, grid=4000),
+        timed(80, grid=500) + timed(160, grid=1000) + timed(320, grid=2000),
+        1.25,
+    ),
+    "longer-capture": (MAIN, timed(*[1000] * 12), 1),
+    "shorter-capture": (timed(*[1000] * 12), MAIN, 1),
+    "longer-loop-after-set-up": (
+        loop(3, init=5000) + loop(4, a=1000, b=200),
+        loop(3, init=5000) + loop(12, a=1000, b=200),
+        1,
+    ),
+    "longer-capture-of-varied-inputs": (timed(100, 300, 200), timed(100, 300, 200, 900, 2000), 1),
+    "shifted-window": (loop(5, a=1000, b=200)[:-1], loop(5, a=1000, b=200)[1:], 1),
+}
+
+
+def gate(save, before, after):
+    paths = save(*before), save(*after)
+    command = [NCU_MCP, "compare_reports", *paths, "--fail-over-pct", "5", "--format", "json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    result = json.loads(done.stdout)
+    return done.returncode, result["verdict"], result["speedup"]
+
+
+def compare(session, save, before, after):
+    return api.compare_reports(session, save(*before), save(*after), fail_over_pct=5)
+
+
+@pytest.mark.parametrize("case", REGRESSIONS)
+def test_a_regression_fails_the_gate_of_the_command_line(save, case):
+    before, after, speedup = REGRESSIONS[case]
+    assert gate(save, before, after) == (3, "slower", pytest.approx(speedup, abs=1e-4))
+
+
+@pytest.mark.parametrize("case", ["gain", "fusion"])
+def test_a_gain_passes_the_gate_of_the_command_line(save, case):
+    before, after, speedup = HARMLESS[case]
+    assert gate(save, before, after) == (0, "faster", speedup)
+
+
+@pytest.mark.parametrize("case", MORE_REGRESSIONS)
+def test_other_regressions_fail_the_gate(session, save, case):
+    before, after, speedup = MORE_REGRESSIONS[case]
+    result = compare(session, save, before, after)
+    assert result.regression
+    if speedup:
+        assert (result.verdict, result.speedup) == ("slower", pytest.approx(speedup, abs=1e-4))
+    else:  # one launch could be a hiccup
+        assert render_compare_reports(result).startswith("# Too noisy to tell")
+
+
+@pytest.mark.parametrize("case", HARMLESS)
+def test_what_is_no_regression_passes_the_gate(session, save, case):
+    before, after, speedup = HARMLESS[case]
+    result = compare(session, save, before, after)
+    verdict = "faster" if speedup > 1 else "no_change"
+    assert (result.verdict, result.speedup, result.regression) == (verdict, speedup, False)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (loop(3, fast=100, slow=1000), loop(6, slow=1000)),
+        (loop(3, scale=300, add=300, relu=300), loop(12, fused=450)),
+        (timed(*[1000] * 4, grid=4000), timed(*[600] * 16, grid=3000)),
+    ],
+    ids=["one-took-over", "fusion", "split"],
+)
+def test_launch_counts_that_can_be_read_both_ways_give_no_verdict(session, save, before, after):
+    result = compare(session, save, before, after)
+    assert (result.verdict, result.speedup, result.regression) == ("not_comparable", None, True)
+    assert "either" in result.summary
+
+
+def test_lists_the_kernels_that_came_and_went(session, save):
+    result = compare(session, save, *HARMLESS["fusion"][:2])
+    assert [(part.kernel, part.status) for part in result.configurations] == [
+        ("fused", "new"),
+        *((name, "gone") for name in ("scale", "add", "relu")),
+    ]
+    assert render_compare_reports(result).startswith("# 2.0x faster: 2.7 ms to 1.35 ms in total")
+    assert result.findings == result.metrics == []
+
+
+def test_a_small_part_that_regressed_is_not_hidden_by_the_total(session, save):
+    result = compare(session, save, loop(3, a=9000, b=10), loop(3, a=9000, b=50))
+    reply = render_compare_reports(result)
+    assert reply.startswith("# Parts changed")
+    assert "5.0x slower; fails the check" in reply
+
+
+def test_a_kernel_that_lost_its_duration_fails_the_gate(session, save):
+    result = compare(session, save, loop(3, a=1000, b=500), loop(3, a=1000, b=None))
+    assert result.regression
+    assert "for want of a duration: `b`" in result.differences[0]
+
+
+def test_many_kernels_fit_in_a_reply(session, save):
+    times = {f"kernel_{'x' * 200}_{n}": 100 + n for n in range(300)}
+    result = compare(session, save, loop(1, **times), loop(1, **dict.fromkeys(times, 900)))
+    assert len(result.configurations) == 300
+    assert len(render_compare_reports(result).encode()) <= 8000
+
+
+def test_summaries_are_compared_by_their_means(session, tmp_path):
+    def summary(name, *rows):
+        header = "Time (%),Total Time (ns),Instances,Avg (ns),Med (ns),Min (ns),Max (ns),Name"
+        lines = (f"50,{n * ns},{n},{ns},{ns},{ns * 0.98},{ns * 1.02},{k}" for k, n, ns in rows)
+        (tmp_path / name).write_text("\n".join((header, *lines)))
+        return str(tmp_path / name)
+
+    before = summary("before.csv", ("gemm", 100, 10**6), ("norm", 100, 10**5))
+    after = summary("after.csv", ("gemm", 300, 10**6), ("norm", 300, 12 * 10**5))
+    result = api.compare_reports(session, before, after)
+    assert (result.verdict, result.speedup) == ("slower", 0.5)
+
+
+@pytest.mark.parametrize("name", real.corpus_files("reports"))
+def test_a_report_and_its_copy_do_not_differ(session, tmp_path, name):
+    copy = api.export_raw(session, real.report(name), str(tmp_path)).files["raw_csv"]
+    result = api.compare_reports(session, real.report(name), copy)
+    assert {part.status for part in result.configurations} <= {"no_change"}
+    assert result.speedup == (1 if result.before.duration_ns else None)
+
+
+def captured(names, **options):
+    launches = (
+        LaunchInfo(index=index, kernel=name, signature=name, duration_ns=1e6)
+        for index, name in enumerate(names)
+    )
+    options = {name.replace("_", "-"): value for name, value in options.items()}
+    settings = CaptureSettings(options=options)
+    return Report(format="ncu-rep", launches=tuple(launches), settings=settings)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "left_out", "speedup"),
+    [
+        (captured("abcabc"), captured("aaaa", kernel_name="a"), 2, 1),
+        (captured("aa", kernel_name="a"), captured("abcabc"), 2, 1),
+        (captured("aab", launch_count="3"), captured("aabbbc", launch_count="6"), 1, 1),
+        (
+            captured("aab", launch_count="3"),
+            captured("acabac", launch_count="6"),
+            0,
+            3 / (3 + 4 / 3),
+        ),
+    ],
+    ids=["filtered-later", "filtered-earlier", "past-the-limit", "within-the-limit"],
+)
+def test_what_a_capture_could_not_see_neither_came_nor_went(before, after, left_out, speedup):
+    scope = whole_runs(before, after, None)
+    run = compare_runs(scope.pairs, scope.unseen, before, after, {})
+    assert (len(run.unseen), run.total.speedup) == (left_out, pytest.approx(speedup))
