@@ -116,6 +116,12 @@ def test_pairs_a_renamed_kernel_among_others(session, save):
     assert api.compare_reports(session, before, after, kernel="softmax").speedup == 2.0
 
 
+def test_the_last_name_left_on_each_side_is_a_rename(session, save):
+    before = save(*timed(900, kernel="brute_force"), *timed(100, kernel="scale"))
+    after = save(*timed(450, kernel="tiled"), *timed(100, kernel="scale_v2"))
+    assert api.compare_reports(session, before, after).after.speedup == 2
+
+
 def test_asks_rather_than_guesses_a_pair(session, save):
     after = save(*timed(100, kernel="first"), *timed(450, kernel="other"))
     with pytest.raises(NcuMcpError, match="after_launch"):

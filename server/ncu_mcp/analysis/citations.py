@@ -1,156 +1,99 @@
-"""Find metric names in prose, and the number cited for each."""
+"""Find the plain citations in a text. Other sentences are left unread: they may mean anything."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-_METRIC = re.compile(
-    r"""(?<![\w.])(?:(?:pmsampling|breakdown|group):)?(?:[A-Z][A-Za-z_]*\.){0,2}
+_METRIC = r"""(?:(?:pmsampling|breakdown|group):)?(?:[A-Z][A-Za-z_]*\.){0,2}
     (?: [A-Za-z][A-Za-z0-9]*__\w+ | memory_l[12]_\w+ | (?:thread_)?inst_executed\w*
       | achieved_occupancy | (?:gld|gst|sm|shared|branch|warp_execution)_efficiency  # nvprof's
-    )(?:\.[a-z]\w*)*""",
+    )(?:\.[a-z]\w*)*"""
+_UNIT = r"""(?: %(?:[ ]of\b)? | (?i: percent | (?:[kmgt]i?)?(?:b|bytes?|hz)
+    | (?:[mnu\u00b5\u03bc]|milli|micro|nano)?s(?:ec|econd)?s?
+    | (?:cycle|sector|wavefront|inst(?:ruction)?|register|warp|thread|block|request)s? )
+    (?:/\w+)?(?![\w-]) )"""
+_VALUE = re.compile(
+    r"""(?:(?: (?P<about>about|around|roughly|approximately|~|\u2248)
+      | (?P<above>above|over|at[ ]least|>=?) | (?P<below>below|under|at[ ]most|<=?) )[ ]?)?[*`]*+
+    (?<![\w.,])(?P<number>-?(?> [1-9]\d{0,2}(?:[,\u202f\u00a0]\d{3}(?!\d)){1,9}(?:\.\d{1,20})?
+      | \d{1,30}(?:[.,]\d{1,20})? | zero(?!-) ))(?:[eE](?P<exponent>[-+]?\d\d?))?+
+    (?P<scale>[ ]?[kKMG]\b|[ ](?:thousand|million|billion))?+"""
+    rf"(?:[ *`|]{{0,4}}(?P<unit>{_UNIT}))?+"
+    # A product, a range, a factor or a difference is not the metric's value.
+    r"""(?! \w | [.,]\d | [ ]?[-\u2013x\u00d7/^][ ]?\d | [ *`]*
+      (?:[x\u00d7]|times|more|less|fewer|higher|lower|faster|slower|larger|smaller)(?!\w) )""",
     re.VERBOSE,
 )
-_NUMBER = re.compile(
-    r"""(?<![\w.,:/])(?P<sign>[-\u2212](?<![\w%].))?
-    (?P<digits> \d{1,3}(?:[,\u202f\u00a0]\d{3})+(?!\d)(?:\.\d+)? | \d+(?:[.,]\d+)? | \.\d+ )
-    (?:(?:[eE]|[ ]?[x\u00d7*][ ]?10\^)(?P<exponent>[-+]?\d{1,3}))?
-    (?P<words>(?:[ *`|]{0,4}(?:%|[^\W\d]+(?:/[^\W\d]+)?)(?![\w/])){0,2})""",
+_LINK = re.compile(
+    rf"""[`*)]*+(?: \s*+(?: = | (?:is|was|shows)(?:[ ](?:now|only|at))?\b
+                          | (?P<loose>of|at|(?:\w+[ ])?from)\b )\s*+
+      | [ \t]*+[:|(]?[ \t*]*+(?:[\[(]?(?P<unit>{_UNIT})[\])]?[ \t|:]++)? )""",
     re.VERBOSE,
 )
-_CLAUSE_END = re.compile(r"[.!?](?:\s|$)|;|\n(?![ \t]*[-\d])|\n[ \t]*(?:- |\d+\. )")
-# Numbers that name a place rather than give a value.
-_PLACE = re.compile(r"(?:\b(?:lines?|launch|rank|id|step|kernel|sm|cuda)\s*|#)$", re.IGNORECASE)
-_HEDGE = re.compile(
-    r"(?:about|around|roughly|approx\w*\.?|nearly|almost"
-    r"|just (?:over|under|above|below)|~|\u2248)[\s*`]*$",
-    re.IGNORECASE,
-)
-_ABOVE = re.compile(
-    r"(?:above|over|more than|at least|exceeds|(?<![-=])>=?|\u2265)[\s*`]*$", re.IGNORECASE
-)
-_BELOW = re.compile(r"(?:below|under|less than|at most|<=?|\u2264)[\s*`]*$", re.IGNORECASE)
-_ZERO = re.compile(r"(?<=[ *`])zero\b(?!-)")
-_PREDICTION = re.compile(r"\b(?:should|would|will|could|might|expected to)\b")
-_CHANGE = re.compile(r"\d[^\d,;]{0,16}(?:\bto\b|->|\u2192)[ *`~]{0,6}\d")
-_NEGATED = re.compile(r"(?:\bno|\bnot|n't|\bnever)\s+(?:[a-z]+\s+){0,2}[\s*`<>=]*$", re.IGNORECASE)
-# Numbers that count something else than the metric.
-_COUNTED = ("launches", "passes", "runs", "kernels", "iterations", "times", "reports")
-_CONTEXT = 30  # characters before a number that can qualify it
-_REACH = 160  # characters from a name within which a number can belong to it
-
-Relation = Literal["equal", "about", "above", "below", "other"]
-_OPPOSITE: dict[Relation, Relation] = {
-    "equal": "other",
-    "about": "other",
-    "above": "below",
-    "below": "above",
-}
+_THEN = re.compile(r"[ *`]*(?:to\b|-+>|\u2192|\|) *")
+_BEFORE_A_NAME = re.compile(r"[*`]* ?\([*`]*")
+_SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|\n")
+_REACH = 80  # characters from a name within which a number may be about it
 
 
 @dataclass(frozen=True, slots=True)
 class Cited:
     text: str
-    value: float
-    step: float  # the size of the last digit that was written
-    words: tuple[str, ...]  # what follows the number, which may be its scale and unit
-    relation: Relation
+    digits: str  # with a point for the decimals, and no separators
+    exponent: int
+    scale: str  # such as "M" or "million"
+    unit: str
+    relation: str  # "about", "above", "below", or empty
 
 
-def find_citations(text: str) -> Iterator[tuple[str, tuple[Cited, ...]]]:
-    """Each name with its number: none, one, or the two ends of "from A to B"."""
-    text = _ZERO.sub("0", text)
-    mentions = list(_METRIC.finditer(text))
-    in_order = _respective_numbers(text, mentions)
-    taken = 0  # numbers before this position belong to an earlier name
-    for index, mention in enumerate(mentions):
-        following = mentions[index + 1].start() if index + 1 < len(mentions) else len(text)
-        before = _CLAUSE_END.split(text[max(taken, mention.start() - _REACH) : mention.start()])[-1]
-        after = _CLAUSE_END.split(text[mention.end() : min(following, mention.end() + _REACH)])[0]
-        after = _PREDICTION.split(after)[0]
-        earlier, later = list(_numbers(before)), list(_numbers(after))
-        # In "88% (name)" the number comes first, and what follows the bracket is something else.
-        bracketed = re.search(r"[(\[][^()\[\]]*$", before) and re.match(r"[^(\[\d]*[)\]]", after)
-        taken = mention.end()
-        if index in in_order:
-            taken += len(after)
-            yield mention[0], (in_order[index],)
-        elif later and not (bracketed and earlier) and not _introduces_next(after, later[0][1]):
-            ends = later[:2] if _CHANGE.search(after[: later[:2][-1][1]]) else later[:1]
-            taken += ends[-1][1]
-            yield mention[0], tuple(_with_leading_unit(cited, after) for cited, _ in ends)
-        else:
-            yield mention[0], tuple(cited for cited, _ in earlier[-1:])
+@dataclass(frozen=True, slots=True)
+class Mention:
+    name: str
+    values: tuple[Cited, ...]  # none, one, or before and after
+    is_firm: bool  # "a block size of 128" can also be advice, and "line 55 (name)" a place
+    unread: str | None  # words after the name that hold another number
 
 
-def _respective_numbers(text: str, mentions: list[re.Match[str]]) -> dict[int, Cited]:
-    """For "A and B are 1 and 2 respectively": the number of each mention, by its position."""
-    found: dict[int, Cited] = {}
-    starts = [mention.start() for mention in mentions]
-    for word in re.finditer(r"\brespectively\b", text):
-        clause = _CLAUSE_END.split(text[max(0, word.start() - 4 * _REACH) : word.start()])[-1]
-        named = range(
-            bisect_left(starts, word.start() - len(clause)), bisect_left(starts, word.start())
+def find_mentions(text: str, labels: Iterable[str]) -> Iterator[Mention]:
+    in_words = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
+    names = list(re.finditer(rf"(?<![\w.])(?:{_METRIC}|(?i:{in_words})(?!\w))", text, re.VERBOSE))
+    leading = [_value_before(text, name) for name in names]
+    starts = [(value or name).start() for name, value in zip(names, leading, strict=True)]
+    for name, value, limit in zip(names, leading, [*starts[1:], len(text)], strict=False):
+        link = _LINK.match(text, name.end())
+        first = link and _VALUE.match(text, link.end())
+        then = first and _THEN.match(text, first.end())
+        found = [v for v in (first or value, then and _VALUE.match(text, then.end())) if v]
+        end = max(one.end() for one in (name, *found))
+        rest = _SENTENCE_END.split(text[end : min(limit, end + _REACH)])[0].lstrip(" *`|,)")
+        # A unit is often written once: in its own column, or after the second value.
+        unit = (found and found[-1]["unit"]) or (link and link["unit"]) or ""
+        is_loose = (link and link["loose"] and not found[1:]) if first else not unit
+        is_unread = (
+            any(v["unit"] for v in _VALUE.finditer(rest)) if unit else re.search(r"\d", rest)
         )
-        numbers = list(_numbers(text[mentions[named[-1]].end() : word.start()])) if named else []
-        if len(numbers) == len(named):
-            found |= {index: cited for index, (cited, _) in zip(named, numbers, strict=True)}
-    return found
+        values = tuple(_cited(one, unit) for one in found)
+        yield Mention(name[0], values, not is_loose, rest.rstrip(" *`|(") if is_unread else None)
 
 
-def _introduces_next(after: str, number_end: int) -> bool:
-    """Whether this number stands directly before a bracket that holds the next name."""
-    assigned = re.match(r"[\s`*|]*(?:[=:]|is\b|was\b|at\b|of\b)", after)
-    return not assigned and bool(re.fullmatch(r"\s*[(\[][`*]*", after[number_end:]))
+def _value_before(text: str, name: re.Match[str]) -> re.Match[str] | None:
+    """As in "88% (name)"."""
+    if not text[name.end() : name.end() + 4].lstrip("*`").startswith(")"):
+        return None
+    values = _VALUE.finditer(text, max(name.start() - _REACH, 0), name.start())
+    return next((v for v in values if _BEFORE_A_NAME.fullmatch(text, v.end(), name.start())), None)
 
 
-def _with_leading_unit(cited: Cited, after: str) -> Cited:
-    """`ncu`'s own tables put the unit before the value."""
-    column = re.match(r"[\s`|]+\[?(%|[A-Za-z/]+)\]?(?:\s{2,}|\s*\|\s*)[\d.,]+[\s|]*$", after)
-    if not column:
-        return cited
-    return replace(cited, words=(column[1],))
-
-
-def _numbers(text: str) -> Iterator[tuple[Cited, int]]:
-    for match in _NUMBER.finditer(text):
-        lead = text[max(0, match.start() - _CONTEXT) : match.start()]
-        if _PLACE.search(lead) or len(match["digits"]) > 40:
-            continue
-        digits = match["digits"]
-        grouped = re.fullmatch(r"[1-9]\d{0,2}(?:\D\d{3})+(?:\.\d+)?", digits) and not re.fullmatch(
-            r"\d+\.\d+", digits
-        )
-        plain = re.sub(r"[^\d.]", "", digits) if grouped else digits.replace(",", ".")
-        plain = re.sub(r"[^\d.]", "", plain)
-        if plain.count(".") > 1:
-            continue
-        scale = 10.0 ** min(int(match["exponent"] or 0), 99)
-        value = float(plain) * scale * (-1 if match["sign"] else 1)
-        words = tuple(re.findall(r"%|[^\W\d]+(?:/[^\W\d]+)?", match["words"]))
-        if words and words[0] in _COUNTED:
-            continue
-        shown = text[match.start() : match.start("words")]
-        yield Cited(shown, value, _last_digit(plain) * scale, words, _relation(lead)), match.end()
-
-
-def _last_digit(plain: str) -> float:
-    whole, point, fraction = plain.partition(".")
-    if point:
-        return 10.0 ** -len(fraction)
-    # 1,600,000 is a rounded figure, but keeps two digits; 90 means 90.
-    zeros = len(whole) - len(whole.rstrip("0"))
-    return 10.0 ** max(0, min(zeros, len(whole) - 2))
-
-
-def _relation(lead: str) -> Relation:
-    relation: Relation = "equal"
-    if _HEDGE.search(lead):
-        relation = "about"
-    elif _ABOVE.search(lead):
-        relation = "above"
-    elif _BELOW.search(lead):
-        relation = "below"
-    return _OPPOSITE[relation] if _NEGATED.search(lead) else relation
+def _cited(value: re.Match[str], shared_unit: str) -> Cited:
+    number = value["number"].replace("zero", "0")
+    is_decimal_comma = re.fullmatch(r"-?(?:0,\d+|\d+,(?!\d{3}$)\d+)", number)
+    return Cited(
+        text=" ".join(
+            re.sub(r"[*`|]", "", value[0] + f" {shared_unit}" * (not value["unit"])).split()
+        ),
+        digits=re.sub(r"[,\s]", "." if is_decimal_comma else "", number),
+        exponent=int(value["exponent"] or 0),
+        scale=(value["scale"] or "").strip(),
+        unit=value["unit"] or shared_unit,
+        relation=next((word for word in ("about", "above", "below") if value[word]), ""),
+    )

@@ -1,145 +1,128 @@
-"""Check the metrics that a text cites against a launch."""
+"""Check the metrics that a text cites against a launch, or against a launch before and after."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import product
 
-from ncu_mcp.analysis.citations import Cited, find_citations
+from ncu_mcp.analysis.citations import Cited, Mention, find_mentions
 from ncu_mcp.analysis.metric_names import other_spellings, typos_of
 from ncu_mcp.model import Launch, Metric
-from ncu_mcp.results.claims import Claim
+from ncu_mcp.results.claims import Claim, ClaimVerdict
 
-# "About" allows this much beyond rounding.
-_ROUGHLY = 0.05
-_SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "B": 1e9, "T": 1e12} | {
-    "thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12,
-}  # fmt: skip
-_PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
-_PREFIXES |= {"kilo": 1e3, "mega": 1e6, "giga": 1e9, "tera": 1e12}
-_PREFIXES |= {"ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40}
-_TIMES = {
-    "": 1e9,
-    "m": 1e6,
-    "milli": 1e6,
-    "u": 1e3,
-    "\u03bc": 1e3,
-    "micro": 1e3,
-    "n": 1.0,
-    "nano": 1.0,
-}
-_TIME = re.compile(rf"({'|'.join(_TIMES)})(?:s|secs?|seconds?)")
-_SIZE = re.compile(rf"({'|'.join(_PREFIXES)})(?:(b|bytes?)(?:/(\w+))?|(hz))")
+_ROUGHLY = 0.05  # "about" allows this much
+_ROUND_FROM = 5  # digits: 3,100,000 is a rounded figure, but 130 means 130
 _SUGGESTIONS = 20
+_SCALES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "thousand": 1e3, "million": 1e6}
+_SCALES |= {"billion": 1e9, "ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40}
+_TIMES = {"": 1e9, "m": 1e6, "milli": 1e6, "u": 1e3, "\u03bc": 1e3, "micro": 1e3, "n": 1, "nano": 1}
+_NOT_COUNTS = ("%", "ns", "hz", "byte")
+# A name without its suffix never means one unit's extreme, or the chip's peak.
+_NOT_MEANT = re.compile(r"\.(?:max|min|peak_)")
 
 
-def check_text(text: str, launch: Launch, kernel_names: Collection[str]) -> list[Claim]:
-    claims: dict[tuple[str, tuple[Cited, ...]], Claim] = {}
-    for name, numbers in find_citations(text):
-        if name in kernel_names or (name, numbers) in claims:
+def check_text(
+    text: str, launches: Sequence[Launch], labels: Mapping[str, list[str]], kernels: Collection[str]
+) -> Iterator[Claim]:
+    """`launches` has any baseline first. `labels` gives the metrics that `ncu` prints by each."""
+    by_label = {label.casefold(): names for label, names in labels.items()}
+    for place, mention in enumerate(dict.fromkeys(find_mentions(text, labels))):
+        names = by_label.get(mention.name.casefold(), [])
+        if mention.name in kernels or (names and not (mention.values or mention.unread)):
             continue
-        suggest = len(claims) < _SUGGESTIONS
-        checks = [_check(name, cited, launch, suggest=suggest) for cited in numbers or (None,)]
-        # Only one end of a change can be this launch's.
-        claim = next((check for check in checks if check.verdict == "ok"), checks[0])
-        other = next((check.cited for check in checks if check is not claim), None)
-        claims[name, numbers] = claim.model_copy(update={"unchecked": other})
-    return list(claims.values())
+        is_change = len(mention.values) == len(launches) == 2
+        # Otherwise any one of its values may be that of any launch.
+        tries = (
+            zip(mention.values, launches, strict=True)
+            if is_change
+            else (product(mention.values or (None,), reversed(launches)))
+        )
+        claims = [
+            _check(mention, cited, _meant(mention.name, names, launch), launch is not launches[-1])
+            for cited, launch in tries
+        ]
+        if not is_change:
+            claims = [min(claims, key=lambda c: (c.verdict != "ok", c.verdict == "unknown_metric"))]
+        left = [v.text for v in mention.values if all(v.text != claim.cited for claim in claims)]
+        notes = {"unchecked": ", ".join(filter(None, (*left, mention.unread))) or None}
+        if claims[-1].verdict == "unknown_metric" and place < _SUGGESTIONS:
+            metrics = launches[-1].metrics
+            renamed = [other for other in other_spellings(mention.name) if other in metrics]
+            notes["did_you_mean"] = next(iter(renamed or typos_of(mention.name, metrics)), None)
+        yield from (*claims[:-1], claims[-1].model_copy(update=notes))
 
 
-def _check(name: str, cited: Cited | None, launch: Launch, *, suggest: bool) -> Claim:
-    shown = _as_written(cited) if cited else None
-    # A name may be cited without its suffix; any of its collected forms can then be meant.
-    exact = launch.metrics.get(name)
-    meant = (
-        [exact] if exact else [x for x in launch.metrics.values() if x.name.startswith(name + ".")]
+def _meant(name: str, labelled: list[str], launch: Launch) -> list[Metric]:
+    metrics = launch.metrics
+    forms = (n for n in metrics if n.startswith(name + ".") and not _NOT_MEANT.search(n, len(name)))
+    names = labelled or ([name] if name in metrics else sorted(forms, key=len))
+    return [metrics[one] for one in names if one in metrics]
+
+
+def _check(mention: Mention, cited: Cited | None, meant: list[Metric], in_baseline: bool) -> Claim:
+    name = mention.name
+    claim = partial(
+        Claim, metric=name, cited=cited.text if cited else None, in_baseline=in_baseline
     )
-    if not meant:
-        guesses = [other for other in other_spellings(name) if other in launch.metrics]
-        guess = next(iter(guesses or (typos_of(name, launch.metrics) if suggest else ())), None)
-        return Claim(metric=name, cited=shown, verdict="unknown_metric", did_you_mean=guess)
-    meant.sort(
-        key=lambda metric: (metric.value is None, ".avg" not in metric.name, len(metric.name))
+    if not meant and ("_" in name or (cited and mention.is_firm)):
+        return claim(verdict="unknown_metric")
+    if not (cited and meant) or isinstance(meant[0].value, str):
+        return claim(cited=None, verdict="no_value_cited")
+    fitting = [x for x in meant if _scales(cited, x) and (cited.unit or x.unit == meant[0].unit)]
+    agreeing = [metric for metric in fitting if _agrees(cited, metric)]
+    # "94% of all sectors" is a computed share, and in prose "DRAM throughput" can be in GB/s.
+    is_prose = "_" not in name and name.split()[-1].islower()
+    if not (agreeing or (mention.is_firm and (fitting or not (cited.unit == "% of" or is_prose)))):
+        return claim(cited=None, verdict="no_value_cited")
+    metric = (agreeing or fitting or meant)[0]
+    fault: ClaimVerdict = "not_measured" if metric.value is None else "wrong_value"
+    return claim(
+        metric=metric.name,
+        value=metric.value,
+        unit=metric.unit,
+        verdict="ok" if agreeing else fault,
     )
-    agreeing = next((metric for metric in meant if cited and _agrees(cited, metric)), None)
-    metric = agreeing or meant[0]
-    claim = Claim(
-        metric=metric.name, cited=shown, verdict="ok", value=metric.value, unit=metric.unit
-    )
-    if agreeing:
-        return claim
-    if cited is None or isinstance(metric.value, str) or _is_share_of_something(cited, metric):
-        return claim.model_copy(update={"verdict": "no_value_cited", "cited": None})
-    verdict = "not_measured" if metric.value is None else "wrong_value"
-    return claim.model_copy(update={"verdict": verdict})
-
-
-def _as_written(cited: Cited) -> str:
-    lead = {"equal": (), "other": ("not",)}.get(cited.relation, (cited.relation,))
-    return " ".join((*lead, cited.text, *_unit_words(cited))).replace(" %", "%")
-
-
-def _is_share_of_something(cited: Cited, metric: Metric) -> bool:
-    """As in "94% of all wavefronts" beside a count: a computed figure, not the count."""
-    return cited.words == ("%", "of") and metric.unit != "%" and "pct" not in metric.name
-
-
-def _unit_words(cited: Cited) -> list[str]:
-    words = []
-    for word in cited.words:
-        if word not in _SCALES and _unit(word) is None:
-            break
-        words.append(word)
-    return words
-
-
-def _unit(word: str) -> tuple[str, float] | None:
-    """The base unit that a word names, and how many of it the word stands for."""
-    folded = word.casefold()
-    if folded in ("%", "percent", "pct"):
-        return "%", 1.0
-    if time := _TIME.fullmatch(folded):
-        return "ns", _TIMES[time[1]]
-    if size := _SIZE.fullmatch(folded):
-        per = "s" if size[3] in ("sec", "second") else size[3]
-        return "hz" if size[4] else "byte" + (f"/{per}" if per else ""), _PREFIXES[size[1]]
-    return None
 
 
 def _agrees(cited: Cited, metric: Metric) -> bool:
     if not isinstance(metric.value, int | float):
         return False
-    for scale in _possible_scales(cited, metric):
-        value, slack = cited.value * scale, cited.step * scale / 2 * (1 + 1e-9)
+    whole, point, decimals = cited.digits.lstrip("-").partition(".")
+    zeros = len(whole) - max(len(whole.rstrip("0")), 2) if len(whole) >= _ROUND_FROM else 0
+    half_digit = 10.0 ** (-len(decimals) if point else zeros) / 2 * (1 + 1e-9)
+    for unit in _scales(cited, metric):
+        scale = unit * _SCALES[cited.scale.lower()] * 10.0**cited.exponent
+        value, slack = float(cited.digits) * scale, half_digit * scale
         if value == 0:
             slack = min(slack, 0.5)  # "0 ms" is no rounding of 90 us
         if cited.relation == "about":
             slack = max(slack, _ROUGHLY * abs(metric.value))
-        near = abs(value - metric.value) <= slack
-        holds = {"above": metric.value >= value, "below": metric.value <= value, "other": not near}
-        if holds.get(cited.relation, near):
+        bounds = {"above": metric.value >= value, "below": metric.value <= value}
+        if bounds.get(cited.relation, abs(value - metric.value) <= slack):
             return True
     return False
 
 
-def _possible_scales(cited: Cited, metric: Metric) -> list[float]:
-    """The factors that could turn the cited number into the metric's base unit."""
-    words, scale = _unit_words(cited), 1.0
-    is_size = metric.unit.startswith("byte")
-    if words and words[0] in _SCALES and not (words[0] == "B" and is_size):
-        scale = _SCALES[words.pop(0)]
-    unit = _unit(words[0]) if words else None
-    if unit is None:
-        as_fraction = metric.unit == "%" and 0 < cited.value < 1 and cited.step <= 0.01
-        return [scale, 100.0] if as_fraction else [scale]
-    name, size = unit
-    if name == metric.unit or (name == "byte" and metric.unit == "byte/block"):
+def _scales(cited: Cited, metric: Metric) -> list[float]:
+    """What the cited unit can stand for in the metric's unit. Nothing, if it is of another kind."""
+    word, _, per = cited.unit.casefold().partition("/")
+    # `ncu` leaves some units out, and labels some counts of sectors "byte".
+    own = "sector" if "memory_l" in metric.name else metric.unit or "%" * ("pct" in metric.name)
+    own, _, own_per = own.partition("/")
+    if not word:  # 0.88 can be 88%
+        return [1, 100] if own == "%" and re.fullmatch(r"0\.\d\d+", cited.digits) else [1]
+    if (per in ("s", "sec", "second")) != (own_per == "s"):
+        return []
+    if word.startswith(("%", "percent")):
+        return [1] * (own == "%")
+    if (time := re.fullmatch(r"(.*?)s(?:ec|econd)?s?", word)) and time[1] in _TIMES:
+        return [_TIMES[time[1]]] * (own == "ns")
+    if word == "b" and own not in _NOT_COUNTS:
+        return [_SCALES["billion"]]
+    if size := re.fullmatch(r"([kmgt]i?|)(b|bytes?|hz)", word):
         # People write KB for 1,024 bytes of shared memory.
-        binary = [scale * 1024.0] if name == "byte" and size == 1e3 else []
-        return [scale * size, *binary]
-    if name == "%" and "per_cycle" in metric.name:
-        return [0.01]
-    if name == "byte" and metric.unit == "byte/sector":
-        return [scale * size]
-    if name == "byte" and metric.unit.startswith("sector") and "/" not in metric.unit:
-        return [scale * size / 32]
-    # Exports can lack units, and `ncu` leaves some out; the name then has to tell.
-    return [scale * size] if not metric.unit and (name != "%" or "pct" in metric.name) else []
+        sizes = [_SCALES[size[1]], 1024] if size[1] == "k" else [_SCALES[size[1]]]
+        return sizes * (own == ("hz" if size[2] == "hz" else "byte"))
+    # A ratio or a launch's size has a unit that says nothing of what it counts.
+    is_open = not own or metric.name.endswith((".ratio", "_size"))
+    return [1] * (own not in _NOT_COUNTS and (is_open or word[:4] in own + metric.name))

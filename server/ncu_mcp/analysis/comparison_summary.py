@@ -59,7 +59,7 @@ def _limit(before: Side, after: Side) -> Iterator[str]:
 def noise_basis(total: Timing) -> str:
     if total.is_repeated:
         return "the spread of repeated launches"
-    return f"a floor, for want of {ENOUGH_REPEATS} repeated launches on each side"
+    return f"a floor, for want of {ENOUGH_REPEATS} launches of a kernel on each side"
 
 
 def assumptions(run: RunChange) -> Iterator[str]:

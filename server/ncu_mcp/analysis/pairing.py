@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from typing import TypeVar
 
 from ncu_mcp.analysis.kernels import KernelGroup, group_kernels, group_of
-from ncu_mcp.analysis.noise import are_alike, launch_count
+from ncu_mcp.analysis.noise import are_alike, has_warm_up, launch_count
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.quoting import code
@@ -40,6 +40,13 @@ class Pair:
     def counts(self) -> tuple[int, int]:
         return launch_count(self.before), launch_count(self.after)
 
+    def counterpart(self, launch: LaunchInfo) -> LaunchInfo:
+        """Of launches that vary, the later one that had the same input; or else a typical one."""
+        place = self.before.index(launch)
+        if place < len(self.after) and not (are_alike(self.before) or has_warm_up(self.before)):
+            return self.after[place]
+        return KernelGroup(tuple(self.after)).typical
+
 
 def pair_runs(before: Launches, after: Launches) -> list[Pair]:
     """Put every launch of both runs into one pair."""
@@ -53,11 +60,12 @@ def pair_runs(before: Launches, after: Launches) -> list[Pair]:
 
 
 def _renames(went: list[str], came: list[str]) -> dict[str, str]:
-    if len(went) == len(came) == 1:
-        return {went[0]: came[0]}
-    went, came = went[:_MOST_RENAMES], came[:_MOST_RENAMES]
-    best = {name: _most_similar(name, came) for name in went}
-    return {old: new for old, new in best.items() if new and _most_similar(new, went) == old}
+    some_went, some_came = went[:_MOST_RENAMES], came[:_MOST_RENAMES]
+    best = {name: _most_similar(name, some_came) for name in some_went}
+    found = {old: new for old, new in best.items() if new and _most_similar(new, some_went) == old}
+    if len(went) == len(came) == len(found) + 1:
+        found[(set(went) - found.keys()).pop()] = (set(came) - set(found.values())).pop()
+    return found
 
 
 def _instances(before: Launches, after: Launches) -> Iterator[Pair]:
@@ -109,9 +117,7 @@ def counterpart(launch: LaunchInfo, own: Report, other: Report) -> tuple[LaunchI
     group, how = _matching_kernel(launch, own, other)
     pairs = _configurations(group_of(own.launches, launch).launches, group.launches)
     pair = next(pair for pair in pairs if launch in pair.before)
-    if len(pair.before) == len(pair.after) and not are_alike(pair.before):
-        return pair.after[pair.before.index(launch)], how  # the one that had the same input
-    return KernelGroup(tuple(pair.after or group.launches)).typical, how
+    return pair.counterpart(launch) if pair.after else group.typical, how
 
 
 def _matching_kernel(launch: LaunchInfo, own: Report, other: Report) -> tuple[KernelGroup, str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ncu_mcp.analysis import noise
 from ncu_mcp.analysis.capture_length import could_not_see
 from ncu_mcp.analysis.compare import Side, work_ratio
-from ncu_mcp.analysis.kernels import KernelGroup, group_kernels, group_of, main_kernel
+from ncu_mcp.analysis.kernels import group_kernels, group_of, main_kernel
 from ncu_mcp.analysis.pairing import Launches, Pair, counterpart, pair_runs
 from ncu_mcp.analysis.run_change import RunChange, compare_runs, has_free_clocks, of_one_pair
 from ncu_mcp.analysis.selection import filter_launches, select_launch
@@ -71,7 +71,7 @@ def whole_runs(before: Report, after: Report, kernel: str | None) -> Scope:
         return Scope(
             (start, end), "as whole runs, with each one's largest part", None, pairs, unseen
         )
-    end = KernelGroup(tuple(pair.after)).typical
+    end = pair.counterpart(start)
     how = "by name" if start.kernel == end.kernel else "as a renamed kernel"
     return Scope((start, end), how, pair, pairs, unseen)
 

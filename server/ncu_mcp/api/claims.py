@@ -1,12 +1,15 @@
 """Check a draft's citations."""
 
+from collections import defaultdict
 from typing import Annotated
 
 from pydantic import Field
 
 from ncu_mcp.analysis.claims import check_text
+from ncu_mcp.analysis.pairing import counterpart
 from ncu_mcp.analysis.selection import select_launch
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, ReportArg
+from ncu_mcp.readers.labels import EITHER_BASIS, LABELS
 from ncu_mcp.results.claims import ClaimCheck
 from ncu_mcp.session import Session
 
@@ -19,28 +22,47 @@ def check_claims(
     text: Annotated[str, Field(max_length=_LONGEST_TEXT, description="Your draft answer")],
     launch: LaunchArg = None,
     kernel: KernelArg = None,
+    baseline: Annotated[str | None, Field(description="Earlier report, for `A to B`")] = None,
+    baseline_launch: Annotated[int | None, Field(ge=0)] = None,
 ) -> ClaimCheck:
-    """Check each ncu metric name in a draft, and the number cited beside it, against one launch.
-    Call it before you send an analysis. It allows for rounding and units; it doesn't check
-    reasoning.
+    """Check each `name = value` in a draft, by ncu's metric name or label, and list what is left
+    unchecked. Call it before you send an analysis.
     """
     opened = session.reports.open(report)
     whole = opened.reader.report
     info = select_launch(whole, kernel, launch).launch
-    claims = check_text(text, opened.reader.launch(info.index), {i.kernel for i in whole.launches})
+    launches = [opened.reader.launch(info.index)]
+    if (baseline, baseline_launch) != (None, None):
+        reader = session.reports.open(baseline or report).reader
+        earlier = select_launch(reader.report, launch=baseline_launch).launch
+        if baseline_launch is None:
+            earlier, _ = counterpart(info, whole, reader.report)
+        launches.insert(0, reader.launch(earlier.index))
+    kernels = {one.kernel for one in (*whole.launches, launches[0].info)}
+    claims = list(check_text(text, launches, _labels(), kernels))
     right = sum(claim.verdict == "ok" for claim in claims)
-    wrong = sum(claim.verdict not in ("ok", "no_value_cited") for claim in claims)
+    wrong = sum(claim.is_wrong for claim in claims)
     if wrong:
         summary = f"{wrong} of {right + wrong} citations don't match the report."
     elif right:
-        summary = f"Every citation ({right}) matches the report."
+        summary = f"Every citation that was checked ({right}) matches the report."
     else:
-        summary = "The text cites no metric with a value. Write each as `name = value`."
+        summary = "The text cites no metric plainly. Write each as `name = value`."
     return ClaimCheck(
         ok=right > 0 and not wrong,
         summary=summary,
         report_id=opened.id,
         launch=info.index,
         kernel=info.kernel,
+        baseline_launch=launches[0].info.index if launches[1:] else None,
         claims=claims,
     )
+
+
+def _labels() -> dict[str, list[str]]:
+    names: dict[str, list[str]] = defaultdict(list)
+    for label, name in (item for section in LABELS.values() for item in section.items()):
+        # "Threads" and "Selected" are everyday words.
+        if " " in label or label == "Duration":
+            names[label] += [name.replace(EITHER_BASIS, basis) for basis in ("active", "elapsed")]
+    return names

@@ -33,8 +33,8 @@ def compare_reports(
         float | None, Field(ge=0, description="Flag a regression past this; the CLI exits 3")
     ] = None,
 ) -> Comparison:
-    """Say whether a change worked: faster, slower or within noise for the whole run and each
-    kernel, what explains it, and the new limiter. Call it after every edit and recapture.
+    """Say whether a change made the run and each kernel faster or slower, why, and the new limiter.
+    Call it after every edit and recapture.
 
     It pairs renamed kernels. Given one report twice, it compares two launches or tabulates a
     kernel's launch configurations.

@@ -13,8 +13,13 @@ class Claim(Result):
     verdict: ClaimVerdict
     value: int | float | str | None = None
     unit: str = ""
-    unchecked: str | None = None  # the other end of "from A to B"
+    in_baseline: bool = False
+    unchecked: str | None = None  # words beside the name that hold a number which wasn't checked
     did_you_mean: str | None = None
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.verdict not in ("ok", "no_value_cited")
 
 
 class ClaimCheck(Result):
@@ -23,10 +28,11 @@ class ClaimCheck(Result):
     report_id: str
     launch: int
     kernel: str
+    baseline_launch: int | None
     claims: list[Claim]
     scope: str = (
-        "This checks metric names and the numbers cited beside them. It doesn't check reasoning, "
-        "or numbers given without a metric's name."
+        "This checks `name = value`, and with `baseline`, `name = before to after`. It doesn't "
+        "check reasoning, or numbers given without a metric's name."
     )
 
     @property

@@ -11,13 +11,13 @@ def render_check_claims(result: ClaimCheck) -> str:
 
 
 def _render(result: ClaimCheck, rows: int) -> str:
-    faults_first = sorted(
-        result.claims, key=lambda claim: claim.verdict in ("ok", "no_value_cited")
-    )
-    more = len(faults_first) - rows
+    faults_first = sorted(result.claims, key=lambda c: (not c.is_wrong, not c.unchecked))
+    more, unchecked = len(faults_first) - rows, sum(bool(c.unchecked) for c in result.claims)
+    baseline = f" and the baseline's launch {result.baseline_launch}"
     return paragraphs(
-        f"# {'OK' if result.ok else 'Not OK'}",
-        f"{result.summary} Checked against launch {result.launch} ({code(result.kernel, 60)}).",
+        f"# {'OK' if result.ok else 'Not OK'}" + f", with {unchecked} unchecked" * bool(unchecked),
+        f"{result.summary} Checked against launch {result.launch} ({code(result.kernel, 60)})"
+        f"{baseline * (result.baseline_launch is not None)}.",
         bullets(map(_claim, faults_first[:rows])),
         f'{more} more are in `format="json"`.' * (more > 0),
         result.scope,
@@ -25,16 +25,21 @@ def _render(result: ClaimCheck, rows: int) -> str:
 
 
 def _claim(claim: Claim) -> str:
-    name, cited = code(claim.metric, 160), code(claim.cited, 40)
+    name, cited = (
+        code(claim.metric, 160) + " in the baseline" * claim.in_baseline,
+        code(claim.cited, 40),
+    )
     if claim.verdict == "unknown_metric":
         guess = f" Did you mean {code(claim.did_you_mean, 160)}?" * bool(claim.did_you_mean)
         return f"**Unknown**: {name} is not in this launch.{guess}"
+    said = (
+        f"Right: {name} is {cited}."
+        if claim.verdict == "ok"
+        else f"Named without a plain value: {name}."
+    )
     if claim.verdict == "not_measured":
-        return f"**Not measured**: {name} is cited as {cited}, but has no value."
+        said = f"**Not measured**: {name} is cited as {cited}, but has no value."
     if claim.verdict == "wrong_value" and isinstance(claim.value, int | float):
         actual = text.metric_value(claim.metric, claim.value, claim.unit)
-        return f"**Wrong**: {name} is {actual}, not {cited}."
-    if claim.verdict != "ok":
-        return f"Named without a value: {name}."
-    other = f" {code(claim.unchecked, 40)} was **not checked**: it needs the other report."
-    return f"Right: {name} is {cited}.{other * bool(claim.unchecked)}"
+        said = f"**Wrong**: {name} is {actual}, not {cited}."
+    return said + f" **Not checked**: {code(claim.unchecked)}." * bool(claim.unchecked)

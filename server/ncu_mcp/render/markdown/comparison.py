@@ -39,15 +39,10 @@ def _render(result: Comparison, name_width: int) -> str:
         if result.noise
         else ""
     )
-    changes = [
-        *(
-            (c.name, *(code(v, _LONGEST_VALUE) for v in differing(c)))
-            for c in result.launch_changes
-        ),
-        *(
-            (code(c.metric), *(text.metric_value(c.metric, v, c.unit) for v in (c.before, c.after)))
-            for c in result.metrics
-        ),
+    changes = [(c.name, *map(_launch_value, differing(c))) for c in result.launch_changes]
+    changes += [
+        (code(c.metric), *(text.metric_value(c.metric, v, c.unit) for v in (c.before, c.after)))
+        for c in result.metrics
     ]
     gpus = " and ".join(code(run.gpu or "unnamed", 60) for run in (result.before, result.after))
     return paragraphs(
@@ -125,6 +120,11 @@ def _row(run: Run, name_width: int) -> tuple[str, ...]:
     )
 
 
+def _launch_value(value: str) -> str:
+    """Template arguments are the report's text, and start with a bracket or an ellipsis."""
+    return value if value[0].isalnum() else code(value, _LONGEST_VALUE)
+
+
 def differing(change: LaunchChange) -> tuple[str, str]:
     """Long template arguments are shown from where they start to differ."""
     letters = enumerate(zip(change.before, change.after, strict=False))
@@ -145,10 +145,9 @@ def figures(change: FindingChange) -> str:
         if value is not None
     ]
     facts = [f"{change.measure} {', '.join(values)}"]
-    if amount := change.amount:
-        facts.append(
-            f"the count of {amount.name} went from {amount.before:,.0f} to {amount.after:,.0f}"
-        )
-    if change.expected and change.status in ("fixed", "reduced"):
-        facts.append(f"the predicted gain was {text.factor(change.expected)}")
+    if change.status in ("fixed", "reduced"):
+        if amount := change.amount:
+            facts.append(f"from {amount.before:,.0f} to {amount.after:,.0f} {amount.name}")
+        if change.expected:
+            facts.append(f"the predicted gain was {text.factor(change.expected)}")
     return "; ".join(facts)
