@@ -131,7 +131,7 @@ def test_asks_rather_than_guesses_a_pair(session, save):
 def test_a_kernel_missing_from_the_second_report_is_not_paired_with_a_bystander(session, save):
     before = save(*timed(900, kernel="softmax"), *timed(100, kernel="scale"))
     with pytest.raises(NcuMcpError, match="after_launch"):
-        api.compare_reports(session, before, save(*timed(100, kernel="scale")), kernel="softmax")
+        api.compare_reports(session, before, save(*timed(100, kernel="scale")))
 
 
 @pytest.mark.parametrize("in_one_report", [True, False])

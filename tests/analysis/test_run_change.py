@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -188,6 +189,9 @@ def test_summaries_are_compared_by_their_means(session, tmp_path):
     after = summary("after.csv", ("gemm", 300, 10**6), ("norm", 300, 12 * 10**5))
     result = api.compare_reports(session, before, after)
     assert (result.verdict, result.speedup) == ("slower", 0.5)
+    # A summary has no grids, so these may be the same work in smaller launches.
+    whole, split = summary("a.csv", ("gemm", 4, 10**6)), summary("b.csv", ("gemm", 16, 6 * 10**5))
+    assert api.compare_reports(session, whole, split).verdict == "not_comparable"
 
 
 @pytest.mark.parametrize("name", real.corpus_files("reports"))
@@ -212,6 +216,7 @@ def captured(names, **options):
     ("before", "after", "left_out", "speedup"),
     [
         (captured("abcabc"), captured("aaaa", kernel_name="a"), 2, 1),
+        (captured("abc"), replace(captured("ab"), failure="The program crashed."), 1, 1),
         (captured("aa", kernel_name="a"), captured("abcabc"), 2, 1),
         (captured("aab", launch_count="3"), captured("aabbbc", launch_count="6"), 1, 1),
         (
@@ -221,7 +226,7 @@ def captured(names, **options):
             3 / (3 + 4 / 3),
         ),
     ],
-    ids=["filtered-later", "filtered-earlier", "past-the-limit", "within-the-limit"],
+    ids=["filtered-later", "failed", "filtered-earlier", "past-the-limit", "within-the-limit"],
 )
 def test_what_a_capture_could_not_see_neither_came_nor_went(before, after, left_out, speedup):
     scope = whole_runs(before, after, None)

@@ -12,6 +12,8 @@ from ncu_mcp.model import Report
 _FILTERS = frozenset({"kernel-name", "kernel-id", "nvtx-include", "nvtx-exclude"})
 # Rounding a grid up to another block size changes its threads by less than this.
 _RESIZED = 1.1
+# Smaller launches are less efficient, so their times fall by only a part of their sizes.
+_SIGN_OF_A_SPLIT = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +27,7 @@ class Length:
 def could_not_see(report: Report, other: Report, launches: Launches) -> bool:
     """Whether `report`'s capture would have left out these launches of the `other` report."""
     own, others = report.settings.options, other.settings.options
-    if _FILTERS & own.keys() and not _FILTERS & others.keys():
+    if report.failure or (_FILTERS & own.keys() and not _FILTERS & others.keys()):
         return True
     return is_cut_shorter(report, other) and launches[0].index >= len(report.launches)
 
@@ -74,11 +76,22 @@ def _ratio(pair: Pair) -> float:
 def _if_resized(pair: Pair, work_ratio: float | None) -> Length | None:
     """More launches that are smaller, or fewer that are larger, may share out the same work."""
     ratio, before, after = _ratio(pair), _threads(pair.before), _threads(pair.after)
-    size = math.log(work_ratio or (after / before if before and after else 1))
-    if size * math.log(ratio) >= 0 or abs(size) < math.log(_RESIZED):
+    size = work_ratio or (after / before if before and after else None)
+    if size is None:  # with no grids or counters, the only sign is a time that offsets the count
+        offset = _offset(_longest(pair.after) / _longest(pair.before), ratio)
+        return Length(ratio, 1) if offset >= _SIGN_OF_A_SPLIT else None
+    if (offset := _offset(size, ratio)) <= 0 or max(size, 1 / size) < _RESIZED:
         return None
-    is_same_work = abs(size + math.log(ratio)) <= abs(math.log(ratio)) / 2
-    return Length(1, 1) if is_same_work else Length(ratio, 1)
+    return Length(1, 1) if abs(offset - 1) <= 1 / 2 else Length(ratio, 1)
+
+
+def _offset(size: float, count: float) -> float:
+    """How much of a change in the count the change in size makes up for: 1 if all of it."""
+    return -math.log(size) / math.log(count) if count != 1 else 0.0
+
+
+def _longest(launches: Launches) -> float:
+    return max(info.duration_ns or 1 for info in launches)
 
 
 def _threads(launches: Launches) -> float:

@@ -35,7 +35,7 @@ def check_text(
         tries = (
             zip(mention.values, launches, strict=True)
             if is_change
-            else (product(mention.values or (None,), reversed(launches)))
+            else product(mention.values or (None,), reversed(launches))
         )
         claims = [
             _check(mention, cited, _meant(mention.name, names, launch), launch is not launches[-1])

@@ -65,7 +65,7 @@ def noise_basis(total: Timing) -> str:
 def assumptions(run: RunChange) -> Iterator[str]:
     """What was left out of the total, or counted in a way that the files can't confirm."""
     if run.unseen:
-        yield f"Left out, as outside the other capture's filter or limit: {_names(run.unseen)}."
+        yield f"Left out, as the other capture was filtered or cut short: {_names(run.unseen)}."
     if run.untimed:
         yield f"Left out, for want of a duration: {_names(run.untimed)}."
     if went := [pair for pair in run.parts if not pair.after]:

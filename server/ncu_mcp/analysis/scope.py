@@ -13,6 +13,7 @@ from ncu_mcp.analysis.run_change import RunChange, compare_runs, has_free_clocks
 from ncu_mcp.analysis.selection import filter_launches, select_launch
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.quoting import code
 
 LONGEST_SERIES = 20
 
@@ -67,6 +68,12 @@ def whole_runs(before: Report, after: Report, kernel: str | None) -> Scope:
     pair = next(pair for pair in pairs if start in pair.before)
     if not pair.after:
         came = [pair.after for pair in pairs if not pair.before]
+        if not came and all(info.kernel != start.kernel for info in new):
+            raise NcuMcpError(
+                f"The later report lacks {code(start.kernel, 80)}, the earlier one's largest "
+                "kernel, and has nothing in its place. Its capture may have missed it.",
+                "Give `kernel` for one that both have, or both `before_launch` and `after_launch`.",
+            )
         end = _main_launch(came or [pair.after for pair in pairs])
         return Scope(
             (start, end), "as whole runs, with each one's largest part", None, pairs, unseen
