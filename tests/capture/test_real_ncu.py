@@ -108,6 +108,13 @@ def test_awkward_names_and_arguments_arrive_untouched(collect, stub, real_ncu, p
     assert "".join(f"[{word}]" for word in words) in message
 
 
+def test_secrets_that_the_program_prints_are_hidden(collect, stub, real_ncu, monkeypatch):
+    monkeypatch.setenv("DB_PASS", "inherited-value")
+    assert "inherited-value" not in error_of(collect, [stub, "env", "DB_PASS"])
+    said = error_of(collect, [stub, "args", "--wandb-key", "given-value", "plain-word"])
+    assert "given-value" not in said and "plain-word" in said
+
+
 def test_stdin_is_closed_and_rule_files_stay_out_of_home(collect, stub, real_ncu, project):
     assert "stdin is closed" in error_of(collect, [stub, "stdin"], env={"HOME": str(project)})
     assert not (project / "Documents").exists()

@@ -1,5 +1,6 @@
 import os
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -7,6 +8,7 @@ from ncu_mcp.capture import goals
 from ncu_mcp.capture.install import NCU_ENVIRONMENT
 from ncu_mcp.capture.suggest import suggest_capture
 from ncu_mcp.model import CaptureSettings, LaunchInfo, Report
+from ncu_mcp.privacy import HIDDEN, redact_command
 from tests.capture.helpers import values
 from tests.support import real
 
@@ -47,6 +49,20 @@ def test_it_aims_at_the_same_launch(collect, no_ncu, options, kernel, skip):
 def test_it_keeps_the_nvtx_filter(includes):
     capture = suggest(report_of("a", nvtx_include=",".join(includes)))
     assert values(capture.argv, "--nvtx-include") == includes
+
+
+@pytest.mark.parametrize(
+    ("command", "offered"),
+    [("./conv -H 224 N=4096", "./conv -H 224 N=4096"), ("./app --passwd x", "-rep ./your_program")],
+)
+def test_it_offers_a_command_whole_or_not_at_all(command, offered):
+    settings = CaptureSettings(program=redact_command(command.split()))
+    assert " ".join(suggest(replace(report_of("a"), settings=settings)).argv).endswith(offered)
+
+
+def test_it_offers_no_filter_with_a_hidden_part():
+    capture = suggest(report_of("a", nvtx_include=f"send to {HIDDEN}/"))
+    assert HIDDEN not in str(capture) and "your own filters" in capture.reason
 
 
 def test_it_takes_the_goal_that_fits_and_no_more():

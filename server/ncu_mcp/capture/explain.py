@@ -14,7 +14,7 @@ from ncu_mcp.capture.run import Run
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.failures import Failure, classify, no_kernels
 from ncu_mcp.model import Launch, Report
-from ncu_mcp.privacy import redact
+from ncu_mcp.privacy import redact_output
 from ncu_mcp.quoting import block, code
 
 _OUTPUT_BYTES = 1500
@@ -143,7 +143,7 @@ def logged(plan: Plan, run: Run, secrets: Sequence[str]) -> Iterator[str]:
     if plan.request.clock_control == "none":  # otherwise it means that the lock failed
         warnings = [line for line in warnings if "unmodified GPU clocks" not in line]
     for line in warnings[:_WARNINGS_SHOWN]:
-        yield f"ncu warned: {code(redact(line, secrets), 200)}"
+        yield f"ncu warned: {code(redact_output(line, secrets), 200)}"
     if len(warnings) > _WARNINGS_SHOWN:
         yield f"Run the command by hand to see {len(warnings) - _WARNINGS_SHOWN} more warnings."
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from ncu_mcp.privacy import redact
+from ncu_mcp.privacy import redact_output
 
 _TAIL_BYTES = 32_000
 _LONGEST_LINE = 64_000
 _MESSAGES_KEPT = 400
 # ncu shares the stream with the program, whose last line may lack its newline.
-_MESSAGE = re.compile(rb"==(?:PROF|ERROR|WARNING)== ?.*\n?")
+_MESSAGE = re.compile(rb"==(?i:PROF|ERROR|WARNING)== ?.*\n?")
 _KERNEL_LIST = re.compile(rb"^Available Kernels:\r?\n(?:\d+\. .*\n)*", re.MULTILINE)
 _LISTED_KERNELS = re.compile(rb"(?:\d+\. .*\n)*")
 _APPLICATION_PASS = re.compile(rb"Application replay pass (\d+)")
@@ -51,7 +51,7 @@ class Output:
 
     def program_tail(self, limit: int, secrets: Sequence[str]) -> str:
         """The program's last `limit` bytes. Redacted before the cut, which could split a secret."""
-        text = redact(self._tail.decode(errors="replace"), secrets).strip()
+        text = redact_output(self._tail.decode(errors="replace"), secrets).strip()
         if self._program_bytes > _TAIL_BYTES:
             text = text[min(max(map(len, secrets), default=0), len(text)) :]
         if len(text.encode()) <= limit and self._program_bytes <= _TAIL_BYTES:

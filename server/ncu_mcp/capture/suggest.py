@@ -1,7 +1,7 @@
 """The smallest capture that would tell more about one launch of a report. Pure."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +11,13 @@ from ncu_mcp.capture import goals
 from ncu_mcp.capture.options import capture_options
 from ncu_mcp.capture.request import Request
 from ncu_mcp.model import UNNAMED_KERNEL, LaunchInfo, Report
+from ncu_mcp.privacy import HIDDEN
 from ncu_mcp.results.base import NextCapture
 
 PLACEHOLDER = "./your_program"
 # The same in every version, so a command for people to read can leave them out.
 _DEFAULTS = (("--cache-control", "all"), ("--replay-mode", "kernel"))
+_FILTERS = ("kernel-name", "kernel-id", "nvtx-include", "nvtx-exclude", "target-processes-filter")
 _OFF = ("0", "no", "off", "false")
 
 
@@ -32,9 +34,16 @@ def suggest_capture(
     extra: Mapping[str, JsonValue] | None = None,
 ) -> NextCapture:
     """`arguments` has no `command`: the one in a report is shown, and never offered to be run."""
+    if _has_hidden(report.settings.options.get(name, "") for name in _FILTERS):
+        report = replace(report, settings=replace(report.settings, options={}))
+        reason += " Add your own filters, which hold a host's name or address and aren't shown."
     arguments = cover(sections, import_source) | _aim(report, launch, launch_skip)
     arguments |= {"launch_count": launch_count} | _conditions(report, realistic) | dict(extra or {})
-    request = Request(command=report.settings.program or (PLACEHOLDER,), **arguments)
+    program = report.settings.program
+    if _has_hidden(program):  # it wouldn't run as it is shown
+        program = ()
+        reason += f" Put your own command in place of `{PLACEHOLDER}`."
+    request = Request(command=program or (PLACEHOLDER,), **arguments)
     if request.replays_ranges:
         request = replace(request, kernel=None, kernel_regex=None, import_source=None)
     options = [option for option in capture_options(request) if option not in _DEFAULTS]
@@ -44,6 +53,10 @@ def suggest_capture(
     if launch.rank is not None:
         reason += " Keep your `launcher`."
     return NextCapture(reason=reason, argv=[*argv, *request.command], arguments=call)
+
+
+def _has_hidden(words: Iterable[str]) -> bool:
+    return any(HIDDEN in word for word in words)
 
 
 def cover(sections: Sequence[str], import_source: bool = False) -> dict[str, Any]:

@@ -15,12 +15,12 @@ from ncu_mcp.capture.install import Ncu
 from ncu_mcp.capture.plan import REPORT_SUFFIX, Setting
 from ncu_mcp.capture.request import Request
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.privacy import names_a_secret, secrets_in
 from ncu_mcp.quoting import code
 
 RECORD_SUFFIX = ".capture.json"
 
 _DEFAULT_OUT_DIR = "ncu_reports"
-_CREDENTIAL = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY\b", re.IGNORECASE)
 _RANK_VARIABLES = {
     "srun": "SLURM_PROCID",
     "jsrun": "OMPI_COMM_WORLD_RANK",
@@ -65,11 +65,11 @@ def open_workspace(request: Request, ncu: Ncu | None) -> Workspace:
     if out_dir.exists() and not out_dir.is_dir():
         raise NcuMcpError(f"`out_dir` {code(out_dir, 300)} is a file.", "Give a folder.")
     env = {**os.environ, **request.env}
-    inherited = (value for name, value in os.environ.items() if _CREDENTIAL.search(name))
+    inherited = (value for name, value in os.environ.items() if names_a_secret(name))
     setting = Setting(
         ncu=ncu, mig=machine.uses_mig(machine.list_gpus(), env), rank_env=_rank_env(request, env)
     )
-    secrets = (*request.env.values(), *inherited, platform.node())
+    secrets = (*request.env.values(), *inherited, *secrets_in(request.command), platform.node())
     return Workspace(cwd, out_dir, setting, env, secrets)
 
 
