@@ -2,25 +2,32 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ncu_mcp.privacy import redact
+from ncu_mcp.privacy import redact_output
 
 _QUOTE_LIMIT = 200
 _KERNELS_KEPT = 200
 
-_ERROR = re.compile(r"==ERROR== ?(.*)")
-_NOTHING_PROFILED = re.compile(r"==WARNING== No (?:kernels|ranges|workloads) were profiled")
+_ERROR = re.compile(r"==(?i:ERROR)== ?(.*)")
+_NOTHING_PROFILED = re.compile(r"==(?i:WARNING== ?No (?:kernels|ranges|workloads) were profiled)")
 _KERNEL_LIST = re.compile(r"^Available Kernels:[ \t\r]*\n((?:[ \t]*\d+\. .*\n?)+)", re.MULTILINE)
-_EXIT_CODE = re.compile(r"application returned an error code \((\d+)\)")
+_EXIT_CODE = re.compile(r"application returned an error code \((\d+)\)", re.IGNORECASE)
 _HELPER_FAULT = re.compile(
     r"CalledProcessError|BrokenProcessPool|SubprocException|DataLoader worker.{0,40}exited"
 )
 # These follow a real error, or stand in for one that only the program printed.
 _GENERIC = re.compile(
     r"application returned an error code|An error occurred while trying to profile"
-    r"|Failed to (?:profile|prepare|create report)|An error was reported by the"
+    r"|Failed to (?:profile|prepare|create report|wait for profiling)|An error was reported by the"
+    r"|^Unknown ?Error\W*$",
+    re.IGNORECASE,
 )
+_FAILED_ON = re.compile(r"==(?i:ERROR)== ?Failed to profile")
+_PROFILING = re.compile(r'==(?i:PROF)== ?Profiling "([^"\n]*)"(.*)')
+_COLLECTIVE = re.compile(r"nccl|nvshmem|all_?(?:reduce|gather)|cross_device", re.IGNORECASE)
+_BACKED_UP = re.compile(r"==(?i:WARNING)== ?Backing up device memory")
+_MAY_HIDE_A_HANG = ("out-of-memory", "launch-failed", "program-killed", "ncu-error")
 _KILLED = ("9", "137")
 
 
@@ -51,16 +58,26 @@ PERMISSION_REMEDY = (
 _NO_DRIVER = _Known(
     "no-driver",
     r"failed to connect to the CUDA driver|Failed to load (?:the )?driver|Driver (?:is|could) not",
-    "ncu found no CUDA driver here, so nothing could be profiled.",
-    "Capture on a machine with an NVIDIA GPU (in a container, start it with --gpus all); "
-    "check_environment shows what is missing. Existing reports can be analysed anywhere.",
+    "ncu could not connect to a CUDA driver, so nothing could be profiled. Either there is none "
+    "here, or the driver is too old for this version of ncu.",
+    "If nvidia-smi works, point NCU_MCP_NCU at the ncu of the CUDA version that it shows, and take "
+    "any `stubs` folder out of LD_LIBRARY_PATH. If not, capture on a machine with an NVIDIA GPU "
+    "(in a container, start it with --gpus all). check_environment shows what is missing, and "
+    "existing reports can be analysed anywhere.",
 )
 
 _OUT_OF_MEMORY = _Known(
     "out-of-memory",
-    r"out of memory|OutOfMemory|bad_alloc",
+    r"out of memory|OutOfMemory|bad_alloc|Context(?:Save|Restore)Failed"
+    r"|Failed to (?:save|restore|allocate|back ?up) (?:\w+ ){0,2}memory",
     "Memory ran out. Kernel replay keeps a copy of the GPU's memory, on the host if need be.",
     'Use replay_mode="application", which keeps no copy, or profile a small reproducer.',
+)
+
+_WAITS_FOR_RANKS = (
+    "A collective kernel waits for the other ranks, which ncu holds back while it replays. Profile "
+    "all ranks together with `communicator` (--communicator, ncu 2026.1 or later), or choose "
+    "another kernel with `kernel`."
 )
 
 _KNOWN = (
@@ -93,7 +110,7 @@ _KNOWN = (
     ),
     _Known(
         "launch-failed",
-        r"LaunchFailed",
+        r"Launch ?Failed",
         "A kernel failed while it was profiled (LaunchFailed), so its metrics are missing or n/a. "
         "It may fault, outlast the display watchdog, or not survive replay.",
         "Check it with compute-sanitizer. If it is clean, shorten it or turn the watchdog off, "
@@ -153,6 +170,14 @@ _KNOWN = (
         "Look its name up for this chip with query_metrics (ncu --query-metrics).",
     ),
     _Known(
+        "metrics-inaccessible",
+        r"Failed to access the following|metrics? (?:is|are) not (?:accessible|available)",
+        "This GPU or its driver doesn't give some of the metrics, as with NVLink's on a machine "
+        "without it, or those of shared units on MIG: {line}",
+        "Leave out the section that asks for them: name the `sections` or the `goal` that you "
+        "need, in place of --set full.",
+    ),
+    _Known(
         "unknown-section",
         r"did not match any section",
         "A section name is wrong: {line}",
@@ -191,18 +216,48 @@ _KNOWN = (
 def classify(log: str, secrets: Sequence[str] = ()) -> Failure | None:
     """Explain the first real error in `log`; later ones are its consequences. None if clean."""
     errors = [line.strip() for line in _ERROR.findall(log) if line.strip()]
+    failure = _first_cause(errors, log, secrets)
+    if failure and errors and failure.id in _MAY_HIDE_A_HANG and _collective_in_progress(log):
+        return replace(failure, remedy=f"{failure.remedy} {_WAITS_FOR_RANKS}")
+    return failure
+
+
+def unfinished(log: str) -> Failure | None:
+    """For a log with no results and no error."""
+    if kernel := _collective_in_progress(log):
+        cause = f"It ends while ncu profiles a collective, which hangs: {_quote(kernel)}"
+        return Failure("collective-hung", cause, _WAITS_FOR_RANKS)
+    return None
+
+
+def _first_cause(errors: Sequence[str], log: str, secrets: Sequence[str]) -> Failure | None:
     specific = [line for line in errors if not _GENERIC.search(line)]
     if specific:
         return _explain(specific[0], secrets)
     if errors and re.search(_NO_DRIVER.pattern, log):
         return Failure(_NO_DRIVER.id, _NO_DRIVER.cause, _NO_DRIVER.remedy)
+    exit_code = _EXIT_CODE.search("\n".join(errors))
+    # An error of ncu's own that names no cause, after it ran short of room for its copy.
+    if len(errors) > bool(exit_code) and _BACKED_UP.search(log):
+        cause = (
+            "Replay failed after it had to copy the GPU's memory to the host, which may be full."
+        )
+        return Failure(_OUT_OF_MEMORY.id, cause, _OUT_OF_MEMORY.remedy)
+    if errors and errors[0].lower().startswith("unknown"):
+        return _explain(errors[0], secrets)
     nothing_profiled = bool(_NOTHING_PROFILED.search(log))
-    kernels = _available_kernels(log, secrets)
-    if exit_code := _EXIT_CODE.search("\n".join(errors)):
+    kernels = _available_kernels(log)
+    if exit_code:
         return _program_failure(exit_code[1], log, nothing_profiled, kernels)
-    if nothing_profiled or errors == ["Failed to create report."]:
+    if errors == ["Failed to create report."] or (nothing_profiled and not _FAILED_ON.search(log)):
         return no_kernels(kernels)
     return _explain(errors[0], secrets) if errors else None
+
+
+def _collective_in_progress(log: str) -> str | None:
+    """The kernel that ncu began last, if it never finished and waits for other ranks."""
+    kernel, progress = (_PROFILING.findall(log) or [("", "")])[-1]
+    return kernel if _COLLECTIVE.search(kernel) and "pass" not in progress else None
 
 
 def no_kernels(available: tuple[str, ...] = ()) -> Failure:
@@ -223,7 +278,7 @@ def no_kernels(available: tuple[str, ...] = ()) -> Failure:
 
 
 def _explain(line: str, secrets: Sequence[str]) -> Failure:
-    quoted = _quote(redact(line, secrets))
+    quoted = _quote(redact_output(line, secrets))
     for known in _KNOWN:
         if re.search(known.pattern, line[:2000], re.IGNORECASE):
             return Failure(known.id, known.cause.format(line=quoted), known.remedy)
@@ -264,9 +319,9 @@ def _program_failure(
     )
 
 
-def _available_kernels(log: str, secrets: Sequence[str]) -> tuple[str, ...]:
+def _available_kernels(log: str) -> tuple[str, ...]:
     lines = (line for block in _KERNEL_LIST.findall(log) for line in block.splitlines())
-    names = (redact(line.partition(". ")[2].strip(), secrets)[:_QUOTE_LIMIT] for line in lines)
+    names = (line.partition(". ")[2].strip()[:_QUOTE_LIMIT] for line in lines)
     return tuple(dict.fromkeys(filter(None, names)))[:_KERNELS_KEPT]
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ncu_mcp.capture.output import Output
-from ncu_mcp.failures import classify
+from ncu_mcp.failures import classify, unfinished
 from tests.support import real
 
 AFTERMATH = (
@@ -46,6 +46,11 @@ AFTERMATH = (
         ("Failed to allocate buffers: out of memory", "out-of-memory", "application"),
         ("Only 1/2 kernels could be matched across replay passes.", "replay-mismatch", "seeds"),
         ("unrecognised option '--x'.", "bad-option", "--help"),
+        ("Failed to save memory for replay.", "out-of-memory", "replay_mode"),
+        ("ContextRestoreFailed", "out-of-memory", "replay_mode"),
+        ("Failed to access the following 2 metrics: a, b", "metrics-inaccessible", "section"),
+        ("Nsight Compute failed to connect to the CUDA driver", "no-driver", "NCU_MCP_NCU"),
+        ("UnknownError", "ncu-error", "survey"),
         ("Something new", "ncu-error", "survey"),
     ],
 )
@@ -72,6 +77,26 @@ def test_logs_that_users_saved(name, encoding, failure_id, kernels):
 def test_a_helper_process_is_told_from_a_kernel():
     log = "subprocess.CalledProcessError: Command 'ptxas' died\n" + AFTERMATH.replace("9", "1")
     assert "process_filter" in classify(log).remedy
+
+
+def test_letter_case_changes_nothing():
+    assert classify(f"==Error==launchfailed{AFTERMATH.lower()}").id == "launch-failed"
+    assert classify(AFTERMATH.lower()).id == "program-killed"
+
+
+def test_an_unnamed_error_after_a_backup_to_the_host_is_about_memory():
+    backup = "==WARNING== Backing up device memory in system memory.\n"
+    assert classify(backup) is None
+    assert classify(f'{backup}==ERROR== Failed to profile "k"{AFTERMATH}').id == "out-of-memory"
+    assert classify(f"{backup}==ERROR== LaunchFailed").id == "launch-failed"
+
+
+def test_a_log_that_ends_in_a_collective():
+    begun = '==PROF== Profiling "ncclDevKernel_SendRecv" - 3: 0%'
+    assert "communicator" in unfinished(begun).remedy
+    assert "communicator" in classify(begun + AFTERMATH).remedy
+    assert unfinished(f"{begun}....100% - 1 pass") is None
+    assert unfinished(begun.replace("nccl", "my")) is None
 
 
 def test_a_clean_log_is_no_failure():
