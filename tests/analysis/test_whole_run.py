@@ -110,6 +110,29 @@ def test_the_stages_of_a_reduction_are_not_autotuning(session, tmp_path):
     assert api.diagnose(session, write_raw_csv(tmp_path / "r.csv", launches)).duration_ns == 9e5
 
 
+@pytest.mark.parametrize(
+    ("launches", "is_autotuned"),
+    [
+        ([(64, 128, 9), (64, 256, 14), (32, 256, 40), (64, 128, 9)], True),
+        ([(64, 128, 9)] * 3 + [(32, 256, 14)] * 3 + [(64, 128, 9)], True),
+        ([(64, 128, 9), (64, 256, 14), (32, 256, 40), (64, 256, 14)], False),  # not the fastest
+        ([(64, 256, 14), (64, 128, 9)] * 4, False),  # two sizes of input by turns
+        ([(64, 256, 14)] * 3 + [(32, 128, 9)] * 3, False),  # one size after the other
+        ([(1024, 256, 9), (1, 1024, 3)] * 4, False),  # a reduction in two stages
+        ([(4096, 256, 9), (16, 256, 3), (1, 32, 2)] * 2, False),
+        ([(4096, 256, 9), (16, 128, 3), (1, 128, 3), (4096, 256, 9), (16, 128, 3)], False),
+    ],
+)
+def test_two_block_sizes_are_autotuning_only_if_the_best_is_chosen(launches, is_autotuned):
+    infos = (
+        LaunchInfo(
+            index=i, kernel="k", signature="k", grid=(g, 1, 1), block=(b, 1, 1), duration_ns=ns
+        )
+        for i, (g, b, ns) in enumerate(launches)
+    )
+    assert KernelGroup(tuple(infos)).is_autotuned == is_autotuned
+
+
 def test_a_kernel_that_takes_random_state_is_not_initialisation():
     info = LaunchInfo(index=0, kernel="paths", signature="paths(curandStateXORWOW *, float *)")
     assert not KernelGroup((info,)).is_setup

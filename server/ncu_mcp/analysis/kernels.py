@@ -1,13 +1,15 @@
 """Group launches by kernel and configuration; recognise warm-up, autotuning and set-up."""
 
+import math
 import re
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
-from ncu_mcp.model import Dim3, LaunchInfo
+from ncu_mcp.model import UNNAMED_KERNEL, Dim3, LaunchInfo
 
 # Locked clocks repeat to a few percent, so a first launch this much slower did extra work.
 _WARM_UP_EXCESS = 1.15
@@ -16,6 +18,8 @@ _AUTOTUNE_BLOCK_SHAPES = 3
 # Candidates do the same work, so the winner isn't this much faster than the median one. The last
 # stage of a reduction is.
 _AUTOTUNE_SPREAD = 3
+# A stage of a reduction leaves one value for each block, so at most one in a warp's threads.
+_STAGE_SHRINKS = 32
 # Frameworks' random-number and fill kernels. This labels a launch and never picks a diagnosis.
 _LIBRARY_SETUP = re.compile(
     r"distribution_elementwise|FillFunctor|generate_seed_pseudo|gen_sequenced|TensorFill|BlockForEach"
@@ -55,7 +59,8 @@ class Configuration(_Launches):
         later = [info.duration_ns for info in rest if info.duration_ns]
         slow = later and (first.duration_ns or 0) > _WARM_UP_EXCESS * max(later)
         alike = all(info.rank == first.rank and info.invocations == 1 for info in self.launches)
-        return first if slow and alike else None
+        # Tables pasted without their headings are more often a before and an after.
+        return first if slow and alike and first.kernel != UNNAMED_KERNEL else None
 
     @cached_property
     def steady(self) -> tuple[LaunchInfo, ...]:
@@ -98,11 +103,31 @@ class KernelGroup(_Launches):
 
     @cached_property
     def is_autotuned(self) -> bool:
-        if len({info.block for info in self.launches}) < _AUTOTUNE_BLOCK_SHAPES:
+        shapes = len({info.block for info in self.launches})
+        if shapes < 2 or self.name == UNNAMED_KERNEL:
             return False
         times = [c.median_ns for c in self.configurations if c.median_ns]
         last = self.configuration_of(self.launches[-1]).median_ns
-        return not (times and last) or last * _AUTOTUNE_SPREAD >= statistics.median(times)
+        if not (times and last):
+            return shapes >= _AUTOTUNE_BLOCK_SHAPES
+        is_a_stage = last * _AUTOTUNE_SPREAD < statistics.median(times)
+        return (shapes >= _AUTOTUNE_BLOCK_SHAPES and not is_a_stage) or (
+            last <= _WARM_UP_EXCESS * min(times) and self._returns_to_a_candidate
+        )
+
+    @property
+    def _returns_to_a_candidate(self) -> bool:
+        """Whether it ends as an autotuner does, by going back to a shape that it has tried."""
+        shapes = [(info.grid, info.block) for info in self.launches]
+        runs = [(shape, len(list(run))) for shape, run in groupby(shapes)]
+        *tried, (chosen, _) = runs
+        threads = {shape: math.prod((*(shape[0] or ()), *(shape[1] or ()))) for shape, _ in runs}
+        if chosen not in dict(tried) or threads[chosen] * _STAGE_SHRINKS <= max(threads.values()):
+            return False
+        # It times each candidate several times in a row, or tries several blocks on one grid.
+        grids = Counter(grid for grid, _ in threads if grid and math.prod(grid) > 1)
+        is_a_sweep = len(threads) > 2 and max(grids.values(), default=0) > 1
+        return is_a_sweep or (len(tried) == len(threads) and all(n > 1 for _, n in tried))
 
     @property
     def is_setup(self) -> bool:
