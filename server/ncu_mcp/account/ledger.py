@@ -55,6 +55,14 @@ class Ledger:
         return self.users(self.where(lambda entry: entry.operation.reads_thread_index))
 
     @cached_property
+    def by_block(self) -> set[Entry]:
+        """What is computed from the block's index, or from anything that was loaded."""
+        starts = self.where(
+            lambda e: any("SR_CTAID" in operand for operand in e.operation.operands)
+        )
+        return self.users(starts) | self._addressed_by(self.of_kind("load"))
+
+    @cached_property
     def gathers(self) -> set[Entry]:
         """The accesses for which each thread loads its own index."""
         return self._addressed_by(self.where(lambda e: e.kind == "load" and e.sectors > e.runs))

@@ -26,6 +26,7 @@ def find_reuse(ledger: Ledger, trees: list[Tree], moved: float) -> Reuse:
     copies = [e for e in loads if e.operation.is_async_load]
     if ledger.has_code:
         computing = {entry for entry in loads if _is_operand(ledger, entry)}
+        computing -= {entry for entry in computing if _is_parameter(ledger, entry)}
         staged = ledger.sources(ledger.of_kind("shared store"))
     else:  # what isn't read from shared memory can only have been staged there
         shared = [entry for entry in loads if entry.kind == "shared load"]
@@ -51,6 +52,11 @@ def find_reuse(ledger: Ledger, trees: list[Tree], moved: float) -> Reuse:
             reread += alike
             most = max(most, times)
     return Reuse(staging, reread, most)
+
+
+def _is_parameter(ledger: Ledger, load: Entry) -> bool:
+    """Whether every block reads it once at the same place, as with a normalisation's weights."""
+    return load.kind == "load" and not load.loop and load not in ledger.by_block
 
 
 def _is_operand(ledger: Ledger, load: Entry) -> bool:
