@@ -120,6 +120,10 @@ SYSTEM_MEMORY_FILLS = _concept(
     MEMORY_TABLES, "fills from system memory", "lts__d_sectors_fill_sysmem.sum.per_second"
 )
 L2_SECTORS_FROM_L1 = _concept(MEMORY_TABLES, "L2 sectors", "lts__t_sectors_srcunit_tex.sum")
+BYTES_FROM_L2 = _concept(MEMORY_TABLES, "bytes from L2 to L1", "l1tex__m_xbar2l1tex_read_bytes.sum")
+LOCAL_MISSES = _concept(
+    MEMORY_TABLES, "local load misses", "l1tex__t_sectors_pipe_lsu_mem_local_op_ld_lookup_miss.sum"
+)
 SHARED_CONFLICTS = _concept(
     MEMORY_TABLES, "bank conflicts", "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum"
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ncu_mcp.api.capture import capture_status, collect_profile
-from ncu_mcp.capture import goals
+from ncu_mcp.capture.passes import FULL_PASSES
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.verify import check_collected
 from ncu_mcp.render.markdown.capture import render_collect_profile
@@ -65,7 +65,7 @@ def test_a_real_report_is_found_complete_for_the_set_it_was_captured_with(sessio
     collected = check_collected(request, [reader.launch(0)])
     if reader.report.settings.options.get("set") == "full":
         assert collected.missing == ()
-        assert 0.75 < collected.passes / goals.FULL_PASSES < 1.3
+        assert 0.75 < collected.passes / FULL_PASSES < 1.3
         is_sampled = reader.report.settings.ncu_version >= "2024.2"
         timeline = check_collected(Request(command=["x"], goal="timeline"), [reader.launch(0)])
         assert not is_sampled or timeline.missing == ()

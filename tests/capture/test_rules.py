@@ -204,7 +204,7 @@ def test_stable_and_realistic_are_kept_apart(collect):
     assert conditions(realistic) == ["none", "none", "application"]
     assert realistic.program_runs == realistic.expected_passes > 1
     assert values(realistic.argv, "--app-replay-mode") == ["strict"]
-    assert "runs about 10 times" in render_collect_profile(realistic)
+    assert "runs about 9 times" in render_collect_profile(realistic)
     assert stable.trade_off.startswith("Stable") and realistic.trade_off.startswith("Realistic")
 
 

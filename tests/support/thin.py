@@ -4,7 +4,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from ncu_mcp.capture.goals import TRIAGE
+from ncu_mcp.capture.goals import DIAGNOSIS_METRICS, TRIAGE
 from ncu_mcp.readers.native.framing import read_framing
 from ncu_mcp.readers.native.wire import Message
 from tests.support import real
@@ -21,12 +21,17 @@ def is_shape(name, breakdowns):
 
 def is_triage(name, breakdowns):
     stem = _without_rollup(name)
-    return name.startswith((*_ALWAYS, "profiler__")) or stem in breakdowns | _triage_metrics()
+    return name.startswith((*_ALWAYS, "profiler__")) or stem in breakdowns | _listed(*TRIAGE)
+
+
+def is_diagnosis(name, breakdowns):
+    of_code = name.startswith("smsp__pcsamp") or _without_rollup(name) in _listed("SourceCounters")
+    return of_code or name in DIAGNOSIS_METRICS or is_triage(name, breakdowns)
 
 
 @cache
-def _triage_metrics():
-    sections = (word for section in TRIAGE for word in ("--section", section))
+def _listed(*names):
+    sections = (word for section in names for word in ("--section", section))
     listed = real.run_ncu("--list-metrics", *sections).split()
     return {_without_rollup(name.removeprefix("breakdown:")) for name in listed}
 

@@ -15,9 +15,10 @@ def with_bulk_bytes(entries: list[Entry], launch: Launch, extent: Extent) -> lis
     if not copies:
         return entries
     moved = {kind: launch.value(concept) for kind, concept in m.TMA_BYTES.items()}
-    if moved["load"] is None:  # they moved at least what DRAM served and threads didn't ask for
-        by_threads = sum(entry.sectors for entry in entries) * m.SECTOR_BYTES
-        moved["load"] = max((extent.dram_bytes or 0) - by_threads, 0)
+    if moved["load"] is None:  # they moved at least what arrived and threads didn't ask for
+        arrived = launch.value(m.BYTES_FROM_L2) or extent.dram_bytes or 0
+        asked = sum(entry.sectors for entry in entries if entry.kind != "store") * m.SECTOR_BYTES
+        moved["load"] = max(arrived - asked, 0)
     runs = {kind: total_runs(copy for copy in copies if copy.kind == kind) for kind in moved}
     sized = {
         copy: replace(copy, bulk_bytes=(moved[copy.kind] or 0) * copy.runs / runs[copy.kind])

@@ -1,15 +1,18 @@
 """Which questions a report's metrics can answer, and what would answer the rest."""
 
+from dataclasses import replace
+
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.pm_sampling import sampled_metrics
 from ncu_mcp.model import Launch
 
+_STALLS = replace(m.PC_SAMPLES, names=(*m.CYCLES_PER_ISSUE.names, *m.PC_SAMPLES.names))
 _QUESTIONS = (
     ("which unit limits", m.COMPUTE_TOTAL, "goal triage"),
     ("what limits occupancy", m.THEORETICAL_OCCUPANCY, "goal triage"),
     ("how much data moves", m.DRAM_READ_BYTES, "goal memory"),
-    ("whether accesses coalesce or conflict", m.IDEAL_SECTORS, "goal latency or source"),
-    ("why warps stall", m.CYCLES_PER_ISSUE, "goal latency"),
+    ("whether accesses coalesce or conflict", m.IDEAL_SECTORS, "goal diagnosis"),
+    ("why warps stall", _STALLS, "goal diagnosis"),
     ("where it is on the roofline", m.peak_per_cycle("ffma"), f"section {m.ROOFLINE}"),
 )
 _TIMES = "how long each kernel takes"
@@ -28,7 +31,7 @@ def coverage(
         (question, bool(launch.read(concept)), remedy) for question, concept, remedy in _QUESTIONS
     ]
     for_lines = (
-        "a build with `-lineinfo`" if has_instructions else "goal source, on a `-lineinfo` build"
+        "a build with `-lineinfo`" if has_instructions else "goal diagnosis, on a `-lineinfo` build"
     )
     answers += [
         (_LINES, has_lines and has_instructions, for_lines),

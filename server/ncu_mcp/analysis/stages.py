@@ -54,7 +54,7 @@ def find_stage(account: Account) -> Stage | None:
     way: Literal["registers", "cp.async", "TMA"]
     way = "TMA" if main.is_bulk_copy else "cp.async" if main.is_async_load else "registers"
     sm, block, rounds = read_sm(account.launch), read_block(account.launch), _rounds(account)
-    is_sized = way != "TMA" or account.launch.read(m.TMA_BYTES["load"])
+    is_sized = way != "TMA" or any(map(account.launch.read, (m.TMA_BYTES["load"], m.BYTES_FROM_L2)))
     if not (sm and block and rounds and is_sized and account.grade == "counted"):
         return Stage(repeated, way)
     # The last rounds switch their copies off, but a stage has room for all of them.

@@ -23,8 +23,8 @@ from ncu_mcp.session import Session
 from ncu_mcp.watcher import Watcher
 
 _GOALS = (
-    "survey: which kernels take the time; triage: the limiter; memory, latency: its cause; "
-    "source: both, by line; timeline: PM sampling; auto: survey, triage, then what is missing; "
+    "survey: which kernels take the time; triage: the limiter; diagnosis: cause, line and gain; "
+    "memory, latency, source: more tables; timeline: PM sampling; auto: survey, then diagnosis; "
     "full: needs reason"
 )
 
@@ -90,7 +90,7 @@ def collect_profile(
     watcher: Watcher | None = None,
 ) -> Capture:
     """Run a program under Nsight Compute and save a report; call it when no report has the answer.
-    Start with survey, triage or auto; deeper goals need a kernel, NVTX range or launch slice.
+    Use auto, or diagnosis with a kernel. Goals past triage need a kernel, NVTX range or slice.
     A long run returns a job_id for capture_status."""
     given = {key: value for key, value in locals().items() if value is not None}
     request = kinds.Request(**{k: v for k, v in given.items() if k not in ("session", "watcher")})

@@ -152,8 +152,7 @@ def _next_capture(
         reason = (
             "To confirm the cause and its gain." if assessment.findings else "To find the cause."
         )
-    with_source = m.SOURCE_COUNTERS in sections
-    return suggest_capture(report, info, sections, reason, import_source=with_source)
+    return suggest_capture(report, info, [*sections, m.SOURCE_COUNTERS], reason)
 
 
 def capture_after_failure(report: Report, launch: Launch) -> NextCapture:

@@ -130,15 +130,15 @@ def _settings(report: Report, launch: Launch) -> Settings:
 def _first_capture(report: Report, main: KernelGroup, launch: Launch) -> NextCapture | None:
     if report.from_nsight_systems:
         skip = min(1, main.launch_count - 1)
-        reason = "To triage the top kernel" + (
+        reason = "To diagnose the top kernel" + (
             ", skipping its first launch as a warm-up." if skip else "."
         )
-        return suggest_capture(report, main.typical, (), reason, launch_skip=skip)
+        return suggest_capture(report, main.typical, [m.SOURCE_COUNTERS], reason, launch_skip=skip)
     if has_failed(launch):
         return capture_after_failure(report, launch)
     if launch.read(m.COMPUTE_TOTAL) or launch.read(m.IDEAL_SECTORS):
         return None
-    return suggest_capture(report, main.typical, (), "To triage the top kernel.")
+    return suggest_capture(report, main.typical, [m.SOURCE_COUNTERS], "To diagnose the top kernel.")
 
 
 def _next_steps(

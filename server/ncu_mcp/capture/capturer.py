@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ncu_mcp.capture import explain, goals, reuse
+from ncu_mcp.capture import explain, reuse
 from ncu_mcp.capture.gpu_turn import gpu_turn
 from ncu_mcp.capture.jobs import Job
 from ncu_mcp.capture.output import Output
+from ncu_mcp.capture.passes import FULL_PASSES, expected_passes
 from ncu_mcp.capture.plan import Plan, make_plan, one_report_per_rank
 from ncu_mcp.capture.refusals import Refusal, refused
 from ncu_mcp.capture.request import Request
@@ -112,12 +113,12 @@ class Capturer:
     def _planned(self, plan: Plan) -> Capture:
         notes, runs = list(plan.notes), plan.program_runs
         if self.asked.goal == "auto":
-            triage = goals.section_passes(goals.TRIAGE)
+            triage = expected_passes("triage")
             if plan.request.goal == "survey":
                 notes.insert(0, _AUTO_NOTE.format(passes=triage, seconds=self.asked.timeout_s))
             runs = self.asked.max_runs
             if self.asked.reruns_program:
-                runs = 1 + triage + (runs - 2) * goals.FULL_PASSES
+                runs = 1 + triage + (runs - 2) * FULL_PASSES
         return Capture(
             status="planned",
             goal=self.asked.goal,
@@ -125,7 +126,7 @@ class Capturer:
             client_argvs=[list(argv) for argv in plan.companions],
             launch_limit=plan.request.launch_limit,
             expected_passes=plan.expected_passes,
-            full_passes=goals.FULL_PASSES,
+            full_passes=FULL_PASSES,
             program_runs=runs,
             trade_off=plan.trade_off,
             notes=notes,

@@ -56,7 +56,7 @@ def _unsupported(request: Request, ncu: Ncu) -> Iterator[Refusal]:
 
 def _ranges_and_graphs(request: Request) -> Iterator[Refusal]:
     if request.replays_ranges:
-        if request.goal in ("auto", "source"):
+        if request.goal in ("auto", "diagnosis", "source"):
             why = f"`{request.goal}` studies one kernel, and range replay merges a range's kernels."
             yield Refusal(_CONFLICT, why, replay_mode=None)
         if not request.nvtx_range and not request.profiler_api:
@@ -69,7 +69,7 @@ def _ranges_and_graphs(request: Request) -> Iterator[Refusal]:
     if request.replay != "kernel":
         why = "{} needs kernel replay, and so a stable capture."
         yield from _without(request, why, "whole_graphs")
-    if request.goal in ("auto", "source"):
+    if request.goal in ("auto", "diagnosis", "source"):
         why = f"{{}} loses the per-instruction metrics that `{request.goal}` needs."
         yield from _without(request, why, "whole_graphs")
 

@@ -1,10 +1,13 @@
-"""The sections behind each goal, and what they cost."""
+"""The sections and metrics behind each goal."""
 
-from collections.abc import Collection
 from types import MappingProxyType
 from typing import Literal
 
-Goal = Literal["survey", "triage", "memory", "latency", "source", "timeline", "auto", "full"]
+from ncu_mcp import metrics as m
+
+Goal = Literal[
+    "survey", "triage", "diagnosis", "memory", "latency", "source", "timeline", "auto", "full"
+]
 
 DURATION = "gpu__time_duration.sum"
 TRIAGE = ("SpeedOfLight", "LaunchStats", "Occupancy")
@@ -15,12 +18,32 @@ _LATENCY = ("SchedulerStats", "WarpStateStats", "SourceCounters")
 SECTIONS = MappingProxyType(
     {
         "triage": TRIAGE,
+        "diagnosis": (*TRIAGE, "SourceCounters"),
         "timeline": (*TRIAGE, "PmSampling"),
         "memory": TRIAGE + _MEMORY,
         "latency": TRIAGE + _LATENCY,
         "source": (*TRIAGE, *_MEMORY, *_LATENCY, "InstructionStats"),
     }
 )
+
+# What the rules read beyond those sections. One name that a chip lacks would fail the capture, so
+# these are on every chip. DRAM's bytes are not, and follow from its load.
+DIAGNOSIS_METRICS = tuple(
+    concept.names[0]
+    for concept in (
+        m.ISSUE_RATE,
+        m.L1_HIT_RATE,
+        m.L2_SECTORS_FROM_L1,
+        m.BYTES_FROM_L2,
+        m.l1_traffic("sectors", "local", "st"),
+        m.LOCAL_MISSES,
+        # Newer versions of `ncu` add these three by themselves.
+        m.BUSIEST_SM_CYCLES,
+        m.BUSIEST_SLICE,
+        m.BUSIEST_ATOMIC_LOAD,
+    )
+)
+METRICS = MappingProxyType({"survey": (DURATION,), "diagnosis": DIAGNOSIS_METRICS})
 
 # For planning where there is no ncu to ask.
 KNOWN_SECTIONS = frozenset(
@@ -32,27 +55,3 @@ KNOWN_SECTIONS = frozenset(
         for precision in ("Half", "Single", "Double", "Tensor")
     }
 )
-
-# ncu gives no pass count before it runs. The totals are typical of real reports, and the
-# increments are guesses that add up to them (docs/capturing.md).
-FULL_PASSES = 40
-_TRIAGE_PASSES = 10
-_ADDED_PASSES = MappingProxyType(
-    {
-        "MemoryWorkloadAnalysis": 1,
-        "MemoryWorkloadAnalysis_Chart": 4,
-        "MemoryWorkloadAnalysis_Tables": 10,
-        "SchedulerStats": 1,
-        "WarpStateStats": 2,
-        "SourceCounters": 3,
-        "InstructionStats": 2,
-        "PmSampling": 4,
-    }
-)
-_OTHER_SECTION_PASSES = 2
-
-
-def section_passes(sections: Collection[str]) -> int:
-    base = _TRIAGE_PASSES if "SpeedOfLight" in sections else 1
-    added = sum(_ADDED_PASSES.get(s, _OTHER_SECTION_PASSES) for s in sections if s not in TRIAGE)
-    return min(base + added, FULL_PASSES)

@@ -78,7 +78,7 @@ def _collection(request: Request) -> Iterator[Option]:
         yield "--set", "full"
     for section in request.all_sections:
         yield "--section", section
-    metrics = [goals.DURATION] * (request.goal == "survey") + list(request.metrics)
+    metrics = (*goals.METRICS.get(request.goal, ()), *request.metrics)
     if metrics:
         yield "--metrics", ",".join(dict.fromkeys(metrics))
     if request.imports_source:

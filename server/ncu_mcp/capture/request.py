@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from ncu_mcp.capture import goals
+from ncu_mcp.capture import goals, passes
 from ncu_mcp.launchers import known_launcher, rank_launcher
 
 Processes = Literal["single", "children", "mpi"]
@@ -22,7 +22,6 @@ DEFAULT_MAX_RUNS = 4
 # Enough to get past a framework's initialisation, at one pass each.
 _SURVEY_LAUNCHES = 500
 _UNFILTERED_LAUNCHES = 10
-_METRICS_PER_PASS = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,9 +88,7 @@ class Request:
     @property
     def expected_passes(self) -> int:
         """An estimate of how many times each launch is replayed."""
-        is_full = self.goal == "full"
-        passes = goals.FULL_PASSES if is_full else goals.section_passes(self.all_sections)
-        return passes + len(self.metrics) // _METRICS_PER_PASS
+        return passes.expected_passes(self.goal, self.sections, self.metrics)
 
     @property
     def replay(self) -> ReplayMode:
@@ -109,7 +106,7 @@ class Request:
     def imports_source(self) -> bool:
         if self.import_source is not None:
             return self.import_source
-        wanted = self.goal in ("source", "full") or bool(self.source_folders)
+        wanted = self.goal in ("diagnosis", "source", "full") or bool(self.source_folders)
         return wanted and not self.replays_ranges
 
     @property

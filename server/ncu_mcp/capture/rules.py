@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ncu_mcp import launchers
 from ncu_mcp.capture import goals
 from ncu_mcp.capture.install import Ncu
+from ncu_mcp.capture.passes import FULL_PASSES, expected_passes
 from ncu_mcp.capture.refusals import Refusal
 from ncu_mcp.capture.request import DEFAULT_MAX_RUNS, DEFAULT_TIMEOUT_S, Request
 from ncu_mcp.errors import nearest
@@ -149,11 +150,11 @@ def _focused_sections(request: Request, ncu: Ncu | None) -> Iterator[Refusal]:
         return
     if request.goal == "full":
         why = (
-            f"`full` replays each launch about {goals.FULL_PASSES} times. It is for archiving, or "
-            "for when `memory`, `latency` and `source` fell short, so it needs a `reason`."
+            f"`full` replays each launch about {FULL_PASSES} times. It is for archiving, or "
+            "for when `diagnosis` and the other goals fell short, so it needs a `reason`."
         )
         yield Refusal(rule, why, reason=_REASON)
-    as_costly_as_full = goals.section_passes(request.all_sections) >= goals.FULL_PASSES
+    as_costly_as_full = expected_passes(request.goal, request.sections) >= FULL_PASSES
     if as_costly_as_full or any(name in ("regex:.*", "regex:.") for name in request.metrics):
         yield Refusal(rule, "This costs as much as `full`, so it needs a `reason`.", reason=_REASON)
 

@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from ncu_mcp.capture import goals
 from ncu_mcp.capture.options import capture_options
 from ncu_mcp.capture.request import Request
+from ncu_mcp.metrics import SOURCE_COUNTERS
 from ncu_mcp.model import UNNAMED_KERNEL, LaunchInfo, Report
 from ncu_mcp.privacy import HIDDEN
 from ncu_mcp.results.base import NextCapture
@@ -37,6 +38,8 @@ def suggest_capture(
     if _has_hidden(report.settings.options.get(name, "") for name in _FILTERS):
         report = replace(report, settings=replace(report.settings, options={}))
         reason += " Add your own filters, which hold a host's name or address and aren't shown."
+    if report.settings.replay_mode in ("range", "app-range"):  # a range has no code of its own
+        sections = [section for section in sections if section != SOURCE_COUNTERS]
     arguments = cover(sections, import_source) | _aim(report, launch, launch_skip)
     arguments |= {"launch_count": launch_count} | _conditions(report, realistic) | dict(extra or {})
     program = report.settings.program
@@ -65,7 +68,7 @@ def cover(sections: Sequence[str], import_source: bool = False) -> dict[str, Any
     fitting = [goal for goal, its in goals.SECTIONS.items() if set(its) <= set(wanted)]
     goal = max(fitting, key=lambda name: len(goals.SECTIONS[name]))
     rest = [section for section in wanted if section not in goals.SECTIONS[goal]]
-    asks_source = import_source and goal != "source"
+    asks_source = import_source and goal not in ("diagnosis", "source")
     return {"goal": goal, "sections": rest, "import_source": asks_source or None}
 
 

@@ -20,7 +20,6 @@ from ncu_mcp.metrics import Path
 
 # A call frame or a spill outside the loop stays below this share of the traffic.
 _LEAST_SHARE = 0.02
-_LOCAL_MISSES = "l1tex__t_sectors_pipe_lsu_mem_local_op_ld_lookup_miss.sum"
 _STACK_POINTER = "R1"
 
 
@@ -81,7 +80,7 @@ def local_memory(inquiry: Inquiry) -> Outcome:
 
 def _change(account: Account, local: list[Entry], share: float) -> Change:
     launch = account.launch
-    to_l2, missed = launch.value(m.L2_SECTORS_FROM_L1), launch.value(_LOCAL_MISSES)
+    to_l2, missed = launch.value(m.L2_SECTORS_FROM_L1), launch.value(m.LOCAL_MISSES)
     stored = launch.value(m.l1_traffic("sectors", "local", "st"))
     if to_l2 and stored is not None and missed is not None:
         share = min(1.0, (stored + missed) / to_l2)

@@ -30,7 +30,7 @@ def remote_memory(inquiry: Inquiry) -> Outcome:
     The gain leaves out the copy that would bring the data over.
     """
     account = inquiry.account
-    counted = {owner: inquiry.need(concept) for owner, concept in m.REMOTE_SECTORS.items()}
+    counted = {owner: inquiry.profile.read(concept) for owner, concept in m.REMOTE_SECTORS.items()}
     sectors = {owner: one.value for owner, one in counted.items() if one and one.value}
     load = account.loads.of_path(Path.REMOTE)
     if not load or load.percent < (_LEAST_COUNTED_LOAD if load.is_derived else LIMITING):

@@ -38,7 +38,7 @@ LIBRARY = Toolchain(
     otherwise="Only the library can change this. Other shapes, types or layouts, or a newer "
     "version, may make it choose another kernel.",
     line_info="A library's kernels have no line info.",
-    remark="This is a library's kernel, so change the call: its shapes, alignment, types, "
+    remark="This is a library kernel, so change the call: its shapes, alignment, types, "
     "batching, or fusion with its neighbours.",
     is_editable=False,
 )
