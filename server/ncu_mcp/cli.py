@@ -97,7 +97,14 @@ def _option(name: str, field: dict[str, Any]) -> click.Option:
 
 
 def _read_dash(_: click.Context, __: click.Parameter, value: str) -> str:
-    return sys.stdin.read() if value == "-" else value
+    if value != "-":
+        return value
+    from ncu_mcp.readers.formats import text_of
+
+    try:
+        return text_of(sys.stdin.buffer)
+    except NcuMcpError as error:
+        raise click.ClickException(str(error)) from None
 
 
 def _read_pairs(

@@ -163,6 +163,7 @@ class Report:
     launches: tuple[LaunchInfo, ...]  # `launches[i].index == i`
     settings: CaptureSettings = CaptureSettings()
     failure: str | None = None  # the cause and remedy of an error logged beside the results
+    losses: str | None = None  # what a cut took from pasted or saved text, and was left out
     activities: tuple[Activity, ...] = ()
 
     @property

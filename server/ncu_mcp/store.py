@@ -1,6 +1,7 @@
 """Open reports by path, by id or from pasted text, and keep the recent ones."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ _BYTES_PER_REPORT = 8 * 2**20
 _BYTES_PER_LAUNCH = 500
 _LONGEST_PATH = 4096
 _PATHS_KEPT = 2000
+_PRINTED = re.compile(r'Metric Name|Section: |Total Time|"cell_type"|\w__\S+\s.*\s[0-9][0-9.,]*$')
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,7 @@ class ReportStore:
         name = reference.strip()
         if report_ids.is_id(name):
             return self._open_id(name)
-        if "\n" in name or "\r" in name or name.startswith("==") or len(name) > _LONGEST_PATH:
+        if _is_pasted(name):
             # Never saved, since it can hold host names.
             report_id = report_ids.make_id(reference)
             return self._open.get(
@@ -110,6 +112,11 @@ class ReportStore:
             launches += len(readers[-1].report.launches)
             check_launch_count(launches)
         return RankReader(readers, [version.path for version in versions])
+
+
+def _is_pasted(name: str) -> bool:
+    is_no_path = len(name) > _LONGEST_PATH or "\n" in name or "\r" in name or name.startswith("==")
+    return is_no_path or bool(_PRINTED.search(name) and not os.path.exists(name))  # noqa: PTH110
 
 
 def _weigh(opened: OpenReport) -> int:

@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import subprocess
@@ -47,6 +48,17 @@ def test_terminal_output_is_formatted():
 def test_an_id_works_in_a_later_process():
     report_id = json.loads(run("import-report", SLOW, "--format", "json").stdout)["report_id"]
     assert json.loads(run("diagnose", report_id, "--format", "json").stdout)["limiter"] == "fp64"
+
+
+def test_standard_input_is_decoded_and_limited_as_a_file_is(tmp_path):
+    (saved := tmp_path / "saved.gz").write_bytes(
+        gzip.compress((ROOT / SLOW).read_text().encode("utf-16"))
+    )
+    with saved.open("rb") as file:
+        assert "fp64-arithmetic" in run("diagnose", "-", stdin=file).stdout
+    with saved.open("w+b") as file:
+        file.truncate(2**30 + 1)
+        assert "larger than the limit" in run("diagnose", "-", stdin=file).stderr
 
 
 def test_a_dash_reads_standard_input():

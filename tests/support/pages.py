@@ -8,6 +8,7 @@ SECTION = "GPU Speed Of Light Throughput"
 COLUMNS = ["ID", "Process ID", "Process Name", "Host Name", "Kernel Name", "Context", "Stream"]
 COLUMNS += ["Block Size", "Grid Size", "Device", "CC"]
 DURATION = "gpu__time_duration.sum"
+DRAM = "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"
 
 
 def identity(index=0, kernel="scale(float *, int)", host="127.0.0.1"):

@@ -65,3 +65,10 @@ def corpus_files(folder):
     if not CORPUS.is_dir():
         return [pytest.param(None, marks=pytest.mark.needs_corpus)]
     return sorted(f"{folder}/{path.name}" for path in (CORPUS / folder).iterdir())
+
+
+def input_cases():
+    """For `parametrize`: the cases of the small files in `inputs`."""
+    if not CORPUS.is_dir():
+        return [pytest.param(None, marks=pytest.mark.needs_corpus)]
+    return json.loads((CORPUS / "inputs" / "cases.json").read_text())

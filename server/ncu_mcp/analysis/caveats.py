@@ -68,6 +68,12 @@ def find_caveats(
 
 
 def failure_caveats(report: Report, launch: Launch) -> Iterator[Caveat]:
+    if report.losses:
+        yield caveat(
+            "incomplete-text",
+            f"{report.losses} Totals and launch numbers cover only what was read. For the whole "
+            "run, give the path of the report or of the saved output.",
+        )
     if report.failure:
         yield caveat("failed-capture", f"The run logged an error. {report.failure}")
     elif has_failed(launch):

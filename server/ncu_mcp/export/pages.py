@@ -42,6 +42,7 @@ def summary(report: Report, groups: Sequence[KernelGroup], load: Callable[[int],
         "# Kernel summary",
         report.gpu and f"GPU: {code(report.gpu)}",
         report.failure and f"The capture logged an error: {code(report.failure, 1000)}",
+        report.losses,
         overview,
         *(_kernel(group, load(group.typical.index)) for group in groups),
     )

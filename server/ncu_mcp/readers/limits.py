@@ -6,18 +6,16 @@ MAX_REPORT_BYTES = 4 * 2**30  # also after decompression
 MAX_TEXT_BYTES = 2**30  # text is held in memory, unlike a report
 MAX_LAUNCHES = 100_000
 
-_TAKE_A_PART = "Take a part of it: `ncu --import REPORT -k KERNEL -c 100 -o part.ncu-rep`."
+TAKE_A_PART = "Take a part of it: `ncu --import REPORT -k KERNEL -c 100 -o part.ncu-rep`."
 
 
 def check_size(size: int, limit: int, what: str) -> None:
     if size > limit:
-        raise NcuMcpError(
-            f"{what} is larger than the limit of {limit / 2**30:g} GiB.", _TAKE_A_PART
-        )
+        raise NcuMcpError(f"{what} is larger than the limit of {limit / 2**30:g} GiB.", TAKE_A_PART)
 
 
 def check_launch_count(count: int) -> None:
     if count > MAX_LAUNCHES:
         raise NcuMcpError(
-            f"This file holds more than the limit of {MAX_LAUNCHES:,} launches.", _TAKE_A_PART
+            f"This file holds more than the limit of {MAX_LAUNCHES:,} launches.", TAKE_A_PART
         )

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.readers.text.recognise import decode, read_text
+from ncu_mcp.readers.formats import decode
+from ncu_mcp.readers.text.recognise import read_text
 from tests.support import real
 
 TEXT = "exports/new-text-rtx5070ti-softmax.txt"

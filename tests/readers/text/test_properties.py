@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export.tables import csv_cell
+from ncu_mcp.readers.formats import decode
 from ncu_mcp.readers.text.csv_rows import guard, unguard
-from ncu_mcp.readers.text.recognise import decode, read_text
+from ncu_mcp.readers.text.recognise import read_text
 from tests.support import pages
 
 MARKS = st.sampled_from([("", "."), (",", "."), (".", ","), (" ", ","), ("\u202f", ","), ("", ",")])

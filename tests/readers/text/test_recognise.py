@@ -100,7 +100,8 @@ def test_advice_gives_its_estimate_and_the_totals_that_it_quotes():
         "          uncoalesced global: a total of 300 excessive\n"
         "          sectors (75% of the total 400 sectors).\n"
     )
-    launch = read_text(pages.details_text([("Duration", "us", "2.5")]) + advice).launch(0)
+    page = pages.details_text([("Duration", "us", "2.5")]) + "    Section: Source Counters\n"
+    launch = read_text(page + advice).launch(0)
     assert launch.advice == (NcuAdvice("UncoalescedGlobalAccess", 64.1, True),)
     assert launch.value("derived__memory_l2_theoretical_sectors_global_excessive") == 300
     assert launch.value("memory_l2_theoretical_sectors_global_ideal") == 100

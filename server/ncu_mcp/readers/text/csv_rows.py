@@ -6,17 +6,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.readers.text.unwrap import touches_gap
 
 DELIMITERS = ",;\t|"
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 _LONGEST_CELL = 2**31 - 1  # one cell can list every instance of a metric
 _MOST_LINES_IN_A_ROW = 200
+# A range stands in doubled quotes, and a space follows it.
+_RANGE = re.compile(r'([ "]"")(?![,"])(.{1,2000}?)("" (?= ""|",))')
+_QUOTED_NUMBER = re.compile(r' *"[0-9]+"."')
+_QUOTES = re.compile('""?')
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     number: int  # of its first line
     cells: list[str]
+    has_line_breaks: bool = False
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -42,8 +48,9 @@ def rows(
     """The rows in `span` whose first line matches `start`. A quoted cell may hold line breaks."""
     for position in span:
         line = lines[position]
-        if not start.match(line):
+        if not start.match(line) or touches_gap(lines, position):
             continue
+        line = _escape_range_names(line) if delimiter == "," else line
         end, is_open = position + 1, line.count('"') % 2
         while is_open and end < min(span.stop, position + _MOST_LINES_IN_A_ROW):
             if start.match(lines[end]):
@@ -54,13 +61,27 @@ def rows(
             if line.count(delimiter) > 2:
                 raise cut_short(position + 1)
             continue
-        whole = line if end == position + 1 else " ".join(lines[position:end])
-        yield Row(position + 1, split(whole, delimiter))
+        whole = "\n".join([line, *lines[position + 1 : end]])
+        # Where even a number is quoted, the last cell is too.
+        if _QUOTED_NUMBER.match(whole) and not whole.rstrip(f" {delimiter}").endswith('"'):
+            raise cut_short(position + 1)
+        try:
+            cells = split(whole, delimiter)
+        except csv.Error:
+            raise cut_short(position + 1) from None
+        yield Row(position + 1, cells, end > position + 1)
+
+
+def _escape_range_names(line: str) -> str:
+    """`ncu` leaves the quotes in an NVTX name as they are, where they would end the cell."""
+    if ":none:" not in line and ":RGB:" not in line:
+        return line
+    return _RANGE.sub(lambda found: found[1] + _QUOTES.sub('""', found[2]) + found[3], line)
 
 
 def cut_short(line_number: int) -> NcuMcpError:
     return NcuMcpError(
-        f"The CSV row on line {line_number} is cut short, or other output broke into it.",
+        f"The CSV row on line {line_number} is cut short, wrapped or mixed with other output.",
         "Delete that row, or export again from the report with `ncu --import REPORT --csv`.",
     )
 

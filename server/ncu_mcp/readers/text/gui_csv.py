@@ -29,7 +29,7 @@ def read_gui_csv(lines: Sequence[str]) -> TextReader | None:
         start = re.compile(rf' *+"? ?[A-Za-z][^{delimiter}]*[{delimiter}]')
         sheets += _transpose(list(csv_rows.rows(lines, span, delimiter, start)))
         check_launch_count(len(sheets))
-    return read_sheets(sheets, "gui-csv") if sheets else None
+    return read_sheets(sheets, "gui-csv").noting_gaps(lines[starts[0][0] :]) if sheets else None
 
 
 def _transpose(rows: list[Row]) -> list[Sheet]:

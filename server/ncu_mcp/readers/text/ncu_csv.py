@@ -20,6 +20,7 @@ from ncu_mcp.readers.text.sheet import (
     dimensions,
     unmapped_name,
 )
+from ncu_mcp.readers.text.units import is_unit
 from ncu_mcp.readers.text.values import DURATION, read_sheets
 
 _RANGE_FIELDS = "PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg"
@@ -43,7 +44,7 @@ _ATTRIBUTES = re.compile(r":(?:none|U?INT(?:32|64)|DOUBLE|FLOAT|JSON\w*):[^:]*:(
 
 def read_csv(lines: Sequence[str]) -> TextReader | None:
     """Each header starts a run, since runs get appended to one file."""
-    headers = [(i, *found) for i, line in enumerate(lines) if (found := _header(line))]
+    headers = [(i, *found) for i, line in enumerate(lines) if (found := _header(line, i + 1))]
     sheets: list[Sheet] = []
     format = None
     for number, (position, delimiter, cells) in enumerate(headers, 1):
@@ -53,10 +54,12 @@ def read_csv(lines: Sequence[str]) -> TextReader | None:
         rows = csv_rows.rows(lines, range(position + 1, end), delimiter, table.start(delimiter))
         sheets += table.sheets(rows)
         check_launch_count(len(sheets))
-    return read_sheets(sheets, format) if sheets and format else None
+    if not (format and any(sheet.names for sheet in sheets)):
+        return None
+    return read_sheets(sheets, format).noting_gaps(lines[headers[0][0] :])
 
 
-def _header(line: str) -> tuple[str, list[str]] | None:
+def _header(line: str, number: int) -> tuple[str, list[str]] | None:
     if re.match('"?[0-9]+"?[,;]', line) or "name" not in line.lower():
         return None
     # Output that lacks a final line break runs into the header.
@@ -65,9 +68,10 @@ def _header(line: str) -> tuple[str, list[str]] | None:
     delimiter = csv_rows.delimiter_beside(_KERNEL_COLUMN, line)
     cells = csv_rows.split(line, delimiter) if delimiter else []
     keys = set(map(_key, cells))
-    if delimiter and (keys & {"id", "metric name"} or any(map(_COUNTER.fullmatch, cells))):
-        return delimiter, cells
-    return None
+    is_header = keys & {"id", "metric name"} or any(map(_COUNTER.fullmatch, cells))
+    if '"Process ID",' in line and (line.count('"') % 2 or not delimiter):
+        raise csv_rows.cut_short(number)
+    return (delimiter, cells) if delimiter and is_header else None
 
 
 def _key(column: str) -> str:
@@ -103,12 +107,22 @@ class Table:
         return re.compile(rf"(?!==)(?:[^{edge}]*{edge}){{2}}")
 
     def sheets(self, rows: Iterator[Row]) -> list[Sheet]:
-        rows = (row for row in rows if len(row.cells) > 2 and any(row.cells))
+        rows = (self._checked(row) for row in rows if len(row.cells) > 2 and any(row.cells))
         found = list(self._wide(rows) if self.format == "raw-csv" else self._long(rows))
         # A spreadsheet may have sorted the rows, and `launch` means the ID.
         if len({number for number, _ in found}) == len(found):
             found.sort(key=itemgetter(0))
         return [sheet for _, sheet in found]
+
+    def _checked(self, row: Row) -> Row:
+        """Only prose and names of the user's choosing can hold a line break."""
+        is_wrapped = row.has_line_breaks and any(
+            "\n" in cell and not (_key(column) == "rule description" or _RANGE_FIELDS in column)
+            for column, cell in zip(self._header, row.cells, strict=False)
+        )
+        if (is_wrapped or any(row.cells[len(self._header) :])) and self._names_a_kernel(row):
+            raise csv_rows.cut_short(row.number)
+        return row
 
     def _wide(self, rows: Iterator[Row]) -> Iterator[tuple[int, Sheet]]:
         identity = set(self._identity)
@@ -122,11 +136,14 @@ class Table:
         for count, row in enumerate(rows):
             cells = row.cells
             if not any(cells[i] for i in self._identity if i < len(cells)):
-                if not any(units):
-                    units = [unguard(cells[i]) if i < len(cells) else "" for i in columns]
+                printed = [unguard(cells[i]) if i < len(cells) else "" for i in columns]
+                # Each run scales its own units, so a second row of them leaves the scale open.
+                if any(units) and printed != units and any(map(is_unit, printed)):
+                    raise csv_rows.cut_short(row.number)
+                units = units if any(units) else printed
             elif self._names_a_kernel(row):
                 check_launch_count(count)
-                if len(cells) <= last or any(cells[len(self._header) :]):
+                if len(cells) <= last:
                     raise csv_rows.cut_short(row.number)
                 if not any(units):
                     _refuse_unscaled(names)
@@ -138,6 +155,7 @@ class Table:
     def _long(self, rows: Iterator[Row]) -> Iterator[tuple[int, Sheet]]:
         found: dict[object, tuple[int, Sheet]] = {}
         kernels: set[str] = set()
+        launches: set[tuple[str, ...]] = set()
         # The capability adds nothing, and a spreadsheet may have turned it into a date.
         identity = itemgetter(*(i for i in self._identity if i != self._at.get("cc")))
         if self._value_column not in self._at or "metric unit" not in self._at:
@@ -160,6 +178,12 @@ class Table:
             if key not in found:
                 if not self._names_a_kernel(row):
                     continue
+                launch = tuple(
+                    self._cell(row, k) for k in ("id", "process id", "host name", "rank")
+                )
+                if all(launch[:2]) and launch in launches:  # the row is partly another launch's
+                    raise csv_rows.cut_short(row.number)
+                launches.add(launch)
                 kernels.add(self._cell(row, "kernel name"))
                 found[key] = self._whole(row, "id") or 0, self._sheet(row)
                 check_launch_count(len(found))
@@ -172,6 +196,12 @@ class Table:
             sheet.add(name, unit, cells[value_at])
             if name == DURATION and self._value_column == "average" and not sheet.duration_range:
                 sheet.duration_range = self._cell(row, "minimum"), self._cell(row, "maximum")
+        for number, sheet in found.values():
+            if contradiction := sheet.contradiction():
+                raise NcuMcpError(
+                    f"This CSV is cut, or mixes two runs: in launch {number}, {contradiction}.",
+                    "Export each run to a file of its own, or give the .ncu-rep.",
+                )
         return iter(found.values())
 
     def _names_a_kernel(self, row: Row) -> bool:

@@ -1,9 +1,10 @@
 """A text export behind the `Reader` interface."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ncu_mcp.model import KernelCode, Launch, Report, Timeline
+from ncu_mcp.readers.text.unwrap import GAP
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,6 +12,13 @@ class TextReader:
     report: Report
     load: Callable[[int], Launch]
     listings: Sequence[KernelCode] = ()
+
+    def with_losses(self, losses: str) -> "TextReader":
+        return replace(self, report=replace(self.report, losses=losses))
+
+    def noting_gaps(self, lines: Sequence[str]) -> "TextReader":
+        """For tables whose rows stand alone, so that a cut in `lines` spoils no other row."""
+        return self.with_losses("Rows were cut out of this text.") if GAP in lines else self
 
     def launch(self, index: int) -> Launch:
         return self.load(index)

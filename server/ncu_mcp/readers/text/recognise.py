@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.failures import Failure, classify
+from ncu_mcp.failures import Failure, classify, unfinished
 from ncu_mcp.privacy import redact
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.text.console import read_console
@@ -13,13 +13,9 @@ from ncu_mcp.readers.text.ncu_csv import read_csv
 from ncu_mcp.readers.text.nsys import SUMMARY_COMMAND, read_nsys
 from ncu_mcp.readers.text.reader import TextReader
 from ncu_mcp.readers.text.source_csv import read_source_csv
+from ncu_mcp.readers.text.unwrap import GAP, unwrap
 
 _READERS = (read_csv, read_gui_csv, read_source_csv, read_console, read_nsys)
-_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
-# What srun --label, mpirun --tag-output, CI logs and quoted mail put before every line.
-_RANK_TAG = r" *[0-9]{1,6}: |\[[0-9]+,[0-9]+\]<std(?:out|err)>:"
-_PREFIX = re.compile(rf"({_RANK_TAG})|[0-9-]{{10}}T[0-9:.]{{8,20}}Z |> ?")
-_PREFIXED = re.compile(rf'^(?:{_PREFIX.pattern}) *(?:Section: |Metric Name |"ID",)', re.MULTILINE)
 _HOST = re.compile(r"^\[[0-9]+\] [^@\n]*@(\S+)", re.MULTILINE)
 _KERNELS_LISTED = 30
 
@@ -41,6 +37,23 @@ _NOT_RESULTS = (
         "Capture with collect_profile, or with `ncu`.",
     ),
     (
+        r"Self CPU\b.{0,200}CPU total",
+        "This is a table from PyTorch's torch.profiler. It shows which kernels take the time, but "
+        "has no counters that say why.",
+        "Take the kernel with the most Self CUDA time, and call collect_profile with a part of "
+        "its name as `kernel_regex`. Turn torch.profiler off first: it holds the GPU's counters.",
+    ),
+    (
+        r"Metric Name\s++Metric Unit\s[^\n]{0,2000}[0-9]|Total Time \(.{0,300}--- ---",
+        "This output has lost its line breaks, so its rows can't be told apart.",
+        "Paste it with its lines intact, or give the file.",
+    ),
+    (
+        rf"(?s)(?:Section: |Kernel Name|Total Time|, Context )[^{GAP}]{{0,5000}}+{GAP}",
+        "This output was cut before its first whole result.",
+        "Give the path of the report or of the saved output.",
+    ),
+    (
         r"Executing '\w+' stats report|does not contain CUDA (?:kernel|trace) data",
         "This Nsight Systems output holds no summary of CUDA kernels.",
         f"Profile with `nsys profile --trace=cuda`, then import what `{SUMMARY_COMMAND}` prints.",
@@ -58,13 +71,13 @@ _NOT_RESULTS = (
     (r"Session Attribute", "This is ncu's session page, which has no metrics.", _GIVE_THE_REPORT),
     (
         r"Kernel Name.{1,2}[,;\t]|[,;\t]Kernel Name",
-        "This CSV has a header but no rows.",
+        "This CSV has a header but no rows. It may be cut short or wrapped.",
         _GIVE_THE_REPORT,
     ),
     (
         r", Context [0-9]+, ",
-        "This page names launches but no metrics. The details page is like this when a capture "
-        "had no sections.",
+        "This page names launches but no metrics. It is cut short, or it is the details page of a "
+        "capture that had no sections.",
         _GIVE_THE_REPORT,
     ),
     (
@@ -78,46 +91,26 @@ _NOT_RESULTS = (
         "Import the file that its `==PROF== Report:` line names.",
     ),
     (
-        r"==PROF== (?:Connected|Profiling)",
+        r"==(?i:PROF)== ?(?:Connected|Profiling)",
         "This log ends before ncu printed any results.",
         "Let the run finish (ncu prints at exit), or capture with collect_profile.",
     ),
 )
 
 
-def decode(data: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    # Logs are full of symbols, which the default threshold takes for a wrong guess.
-    encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
-    return str(from_bytes(data, cp_isolation=encodings, threshold=10).best() or "")
-
-
 def read_text(text: str) -> TextReader:
-    lines = _lines(text)
-    failure = classify("\n".join(lines)) if "==ERROR==" in text or "==WARNING==" in text else None
+    lines = unwrap(text)
+    text = "\n".join(lines)
+    failure = classify(text)
     if failure:
         failure = replace(failure, cause=redact(failure.cause, _HOST.findall(text)))
     for read in _READERS:
         if reader := read(lines):
             problem = f"{failure.cause} {failure.remedy}" if failure else None
             return replace(reader, report=replace(reader.report, failure=problem))
-    raise _as_error(failure) if failure else _not_results(text)
-
-
-def _lines(text: str) -> list[str]:
-    clean = _COLOUR.sub("", text.lstrip("\ufeff")).replace("\0", "").replace("\r\n", "\n")
-    # A lone CR ends a line only on old Macs. Elsewhere it is in a progress bar or a quoted cell.
-    clean = clean.replace("\r", " " if "\n" in clean else "\n")
-    lines = clean.split("\n")
-    if not _PREFIXED.search(clean, 0, 2**22):
-        return lines
-    # Ranks print at the same time, so each one's lines are gathered first.
-    by_rank: dict[str | None, list[str]] = {}
-    for line in lines:
-        prefix = _PREFIX.match(line)
-        by_rank.setdefault(prefix and prefix[1], []).append(line[prefix.end() if prefix else 0 :])
-    return [line for own in by_rank.values() for line in own]
+    if failure := failure or (None if "==PROF== Report: " in text else unfinished(text)):
+        raise _as_error(failure)
+    raise _not_results(text)
 
 
 def _as_error(failure: Failure) -> NcuMcpError:
@@ -139,7 +132,7 @@ def _not_results(text: str) -> NcuMcpError:
             return NcuMcpError(problem, remedy)
     if re.search(r"Throughput|Occupancy|Duration|\w__\w+\.(?:avg|sum)", text[:100_000]):
         return NcuMcpError(
-            "This looks like a part of ncu's output, but it has no heading to say which.",
+            "This looks like a part cut from ncu's output, but it has no heading to say which.",
             'Paste it with the kernel line and the "Section:" lines, or give the report.',
         )
     return NcuMcpError(

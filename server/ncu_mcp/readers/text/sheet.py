@@ -1,5 +1,6 @@
 """One launch as an export prints it. Values stay text until the file's convention is known."""
 
+import math
 import re
 import sys
 from collections import Counter
@@ -7,21 +8,31 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from ncu_mcp.model import Dim3, NcuAdvice, NvtxRange
+from ncu_mcp.quoting import code
+from ncu_mcp.readers.grids import BLOCK_COUNT
 from ncu_mcp.readers.labels import metric_of, section_id
+from ncu_mcp.readers.text.numbers import COMMA, POINT
 from ncu_mcp.readers.text.units import to_base
 
 DEFAULT_DOMAIN = "<default domain>"
 
+_THREADS = "launch__thread_count"
 _DIMENSIONS = re.compile(r"\(?\s*([0-9]{1,10}),\s*([0-9]{1,10}),\s*([0-9]{1,10})\s*\)?")
 _CAPABILITY = re.compile(r"([0-9]{1,2})(?:[.,]([0-9])0*)?")
-# The default details page prints these totals nowhere but in the text of its advice.
+# The default details page prints these totals nowhere but in the text of its advice. That is read
+# without its spaces, since it may be wrapped anywhere.
 _EXCESS = re.compile(
-    r"total of ([0-9]{1,20}) excessive (sectors|wavefronts) \(\S+ of the total ([0-9]{1,20}) "
+    r"totalof([0-9]{1,20})excessive(sectors|wavefronts)\([0-9]+%ofthetotal([0-9]{1,20})\2\)"
 )
 _EXCESS_OF = {
     "sectors": ("memory_l2_theoretical_sectors_global", "sector", "sectors"),
     "wavefronts": ("memory_l1_wavefronts_shared", "", ""),
 }
+FROM_ADVICE = frozenset(
+    form.format(name)
+    for name, _, _ in _EXCESS_OF.values()
+    for form in ("derived__{}_excessive", "{}", "{}_ideal")
+)
 # This table prints each label four times, in the order of these suffixes.
 _SPREAD_TABLE = "Workload Distribution"
 _SPREAD_SUFFIXES = ("avg", "max", "min", "sum")
@@ -62,8 +73,34 @@ class Sheet:
             return mean.removesuffix("avg") + _SPREAD_SUFFIXES[(seen[label] - 1) % 4]
         return _metric_of(label, unit, section, table, major)
 
+    def contradiction(self) -> str | None:
+        """Sections repeat some metrics, which ties the start of a launch to its end."""
+        first: dict[tuple[str, str], str] = {}
+        for name, unit, text in zip(self.names, self.units, self.texts, strict=True):
+            total = text.partition(" (")[0]
+            differs = total and first.setdefault((name, to_base(unit)[0]), total) != total
+            if differs and " " not in name and name not in FROM_ADVICE:
+                return f"{code(name, 80)} has two different values"
+        return None
+
+    def disagrees_with_heading(self) -> bool:
+        if not (self.grid and self.block and _THREADS in self.names):
+            return False
+        blocks, threads = math.prod(self.grid), math.prod(self.block)
+        expected: dict[str, set[float]] = {  # old reports give the grid in threads
+            "launch__block_size": {threads},
+            BLOCK_COUNT: {blocks, blocks / threads},
+            _THREADS: {blocks * threads, blocks},
+        }
+        for name in expected.keys() & set(self.names):
+            text = self.texts[self.names.index(name)]
+            printed = {POINT.parse(text), COMMA.parse(text)} - {None}
+            if printed and expected[name].isdisjoint(printed):
+                return True
+        return False
+
     def add_message(self, message: str) -> None:
-        if found := _EXCESS.search(message):
+        if found := _EXCESS.search("".join(message.split())):
             name, excess_unit, total_unit = _EXCESS_OF[found[2]]
             self.add(f"derived__{name}_excessive", excess_unit, found[1])
             self.add(name, total_unit, found[3])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import (
     UNNAMED_KERNEL,
     Frame,
@@ -23,6 +24,7 @@ from ncu_mcp.readers.text import csv_rows
 from ncu_mcp.readers.text.numbers import Clue, Convention, settle, unreadable
 from ncu_mcp.readers.text.reader import TextReader
 from ncu_mcp.readers.text.signatures import function_name
+from ncu_mcp.readers.text.unwrap import GAP
 
 _ADDRESS = re.compile(r"(?:0x)?[0-9a-fA-F]{4,16}")
 _LINE_NUMBER = re.compile(r"[1-9][0-9]{0,5}")
@@ -53,6 +55,11 @@ def read_source_csv(lines: Sequence[str]) -> TextReader | None:
     listings = _listings(lines, delimiter) if delimiter else []
     if not listings:
         return None
+    if GAP in lines[next(i for i, line in enumerate(lines) if "Address" in line) :]:
+        raise NcuMcpError(
+            "Rows were cut out of this source page, so its totals would be wrong.",
+            "Give the path of the report or of the saved page.",
+        )
     printed = [p for listing in listings for p in listing.instructions.values()]
     convention = settle(
         {text: None for p in printed for text in p.cells.values()},

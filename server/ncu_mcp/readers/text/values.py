@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.model import Launch, LaunchInfo, Metric, Report
+from ncu_mcp.model import Dim3, Launch, LaunchInfo, Metric, Report
 from ncu_mcp.privacy import redact
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.grids import BLOCK_COUNT, grid_in_blocks
@@ -105,23 +105,36 @@ def _info(sheet: Sheet, index: int, convention: Convention, hosts: set[str]) -> 
         if ends and ends[0] is not None and ends[1] is not None:
             duration_range = (ends[0], ends[1])
     gpu = sheet.texts[sheet.names.index(_GPU)] if _GPU in sheet.names else sheet.gpu
-    block_count = None
-    if BLOCK_COUNT in sheet.names:
-        block_count = convention.parse(sheet.texts[sheet.names.index(BLOCK_COUNT)])
+    grid = grid_in_blocks(sheet.grid, sheet.block, _count(sheet, BLOCK_COUNT, convention))
     return LaunchInfo(
         index=index,
         kernel=sheet.kernel or function_name(sheet.signature),
         signature=sheet.signature,
         mangled=sheet.mangled or (sheet.signature if is_mangled(sheet.signature) else None),
         gpu=unguard(gpu) if gpu and not _NOT_MEASURED.fullmatch(gpu) else None,
-        grid=grid_in_blocks(sheet.grid, sheet.block, block_count),
-        block=sheet.block,
+        grid=grid or _shape(sheet, "grid", convention),
+        block=sheet.block or _shape(sheet, "block", convention),
         duration_ns=duration,
         invocations=sheet.invocations,
         duration_range_ns=duration_range,
         nvtx=tuple(replace(r, name=redact(r.name, hosts)) for r in sheet.nvtx),
         rank=sheet.rank,
     )
+
+
+def _count(sheet: Sheet, name: str, convention: Convention) -> int | None:
+    count = convention.parse(sheet.texts[sheet.names.index(name)]) if name in sheet.names else None
+    return count if isinstance(count, int) and count > 0 else None
+
+
+def _shape(sheet: Sheet, kind: str, convention: Convention) -> Dim3 | None:
+    """Old headings have no shape. Where only its size is printed, that stands for it."""
+    x, y, z = (_count(sheet, f"launch__{kind}_dim_{axis}", convention) for axis in "xyz")
+    size = _count(sheet, f"launch__{kind}_size", convention)
+    if x and y and z and size in (None, x * y * z):
+        return (x, y, z)
+    # A summary's size is a mean over launches.
+    return (size, 1, 1) if size and sheet.invocations == 1 else None
 
 
 def _nanoseconds(duration: Metric) -> float | None:
@@ -155,7 +168,7 @@ def _launch(sheet: Sheet, info: LaunchInfo, convention: Convention, hosts: set[s
 
 
 def _from_heading(sheet: Sheet, info: LaunchInfo) -> Iterator[Metric]:
-    for kind, size in (("grid", info.grid), ("block", info.block)):
+    for kind, size in (("grid", sheet.grid and info.grid), ("block", sheet.block)):
         if size:
             yield Metric(f"launch__{kind}_size", math.prod(size))
             for axis, extent in zip("xyz", size, strict=True):
