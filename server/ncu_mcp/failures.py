@@ -225,7 +225,7 @@ def classify(log: str, secrets: Sequence[str] = ()) -> Failure | None:
 def unfinished(log: str) -> Failure | None:
     """For a log with no results and no error."""
     if kernel := _collective_in_progress(log):
-        cause = f"It ends while ncu profiles a collective, which hangs: {_quote(kernel)}"
+        cause = f"It ends in a collective kernel, where ncu probably hung: {_quote(kernel)}"
         return Failure("collective-hung", cause, _WAITS_FOR_RANKS)
     return None
 
@@ -239,9 +239,7 @@ def _first_cause(errors: Sequence[str], log: str, secrets: Sequence[str]) -> Fai
     exit_code = _EXIT_CODE.search("\n".join(errors))
     # An error of ncu's own that names no cause, after it ran short of room for its copy.
     if len(errors) > bool(exit_code) and _BACKED_UP.search(log):
-        cause = (
-            "Replay failed after it had to copy the GPU's memory to the host, which may be full."
-        )
+        cause = "Replay failed after it copied the GPU's memory to the host, which may be full."
         return Failure(_OUT_OF_MEMORY.id, cause, _OUT_OF_MEMORY.remedy)
     if errors and errors[0].lower().startswith("unknown"):
         return _explain(errors[0], secrets)

@@ -35,10 +35,8 @@ _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _SETS_VARIABLES = re.compile(r"(?:.*/)?env|-[ex]|--?g?env|--export")
 # `name=value`, `--name value` and `name: value`, also within `bash -c "..."` or `--export=A=1`.
-_NAMED_VALUE = re.compile(
-    r"""(?<![\w.-])(?=((-[\w.-]{1,80}+(?=[= ])|[\w.-]{1,80}+(?==|["']?: ))"""
-    r"""(?:=|["']?: +| +(?!-)))("[^"]{0,999}"|'[^']{0,999}'|(?:Bearer |Basic )?\S{1,9999}))"""
-)
+_NAME = re.compile(r"""(?<![\w.-])(?:([\w.-]{1,80}+)(?:=|["']?: ++)|(-[\w.-]{1,80}+) ++(?!-))""")
+_VALUE = re.compile(r""""[^"]{0,999}"|'[^']{0,999}'|(?:Bearer |Basic )?\S+""")
 # Shorter values, such as "0" or "on", identify nothing and occur everywhere.
 _SHORTEST_SECRET = 4
 
@@ -89,9 +87,7 @@ def redact_command(argv: Iterable[str], secrets: Iterable[str] = ()) -> tuple[st
 
 def secrets_in(argv: Iterable[str]) -> Iterator[str]:
     """The values of a command's secret options, which its program may print."""
-    for found in _NAMED_VALUE.finditer(" ".join(argv)):
-        if names_a_secret(found[2]):
-            yield found[3].strip("\"'")
+    return (value[0].strip("\"'") for value in _values(" ".join(argv), names_a_secret))
 
 
 def _longest_first(secrets: Iterable[str]) -> list[str]:
@@ -115,11 +111,17 @@ def _is_private_option(option: str, value: str) -> bool:
     return is_a_node or names_a_secret(option)
 
 
+def _values(text: str, is_private: Callable[[str], bool]) -> Iterator[re.Match[str]]:
+    position = 0
+    while name := _NAME.search(text, position):
+        position = name.end()
+        value = _VALUE.match(text, position) if is_private(name[1] or name[2]) else None
+        # Not a figure such as "time per token: 12 ms".
+        if value and not (":" in name[0] and _NUMBER.fullmatch(value[0])):
+            position = value.end()
+            yield value
+
+
 def _hide_values(text: str, is_private: Callable[[str], bool]) -> str:
-    parts, done = [], 0
-    for found in _NAMED_VALUE.finditer(text):
-        is_a_figure = ":" in found[1] and _NUMBER.fullmatch(found[3])  # "time per token: 12 ms"
-        if found.start(3) >= done and is_private(found[2]) and not is_a_figure:
-            parts += [text[done : found.start(3)], HIDDEN]
-            done = found.end(3)
-    return "".join([*parts, text[done:]])
+    ends = [0, *(end for value in _values(text, is_private) for end in value.span()), len(text)]
+    return HIDDEN.join(text[start:end] for start, end in zip(ends[::2], ends[1::2], strict=True))

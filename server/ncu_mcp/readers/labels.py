@@ -347,7 +347,9 @@ def metric_of(label: str, section: str, unit: str, table: str = "", major: int =
         return name
     # Sections repeat each other's metrics. A custom section may mean anything by a label.
     borrows = not section or section in TITLES
-    return next((s[label] for s in LABELS.values() if label in s), None) if borrows else None
+    names = [own[label] for own in LABELS.values() if label in own]
+    is_ambiguous = not section and len(set(names)) > 1 and label not in LABELS["SpeedOfLight"]
+    return names[0] if names and borrows and not is_ambiguous else None
 
 
 def _pipe_metric(label: str, table: str, major: int) -> str:

@@ -44,7 +44,7 @@ def values(text):
             "│ {0} │ {2}{1}",
         ),
         *("{0}: {2} {1}", "- {0} = {2}{1}", "{0},{1},{2}", '"{0}";"{1}";"{2}"', "> {0} [{1}] {2}"),
-        *("{0} [{1}]\t{2} (+3.10%)", "{0:<30}{1:>5}{2:>12}  <-- here"),
+        *('"{0} [{1}]"\t"{2}"', "{0} [{1}]\t{2} (+3.10%)", "{0:<30}{1:>5}{2:>12}  <-- here"),
     ],
 )
 def test_rows_are_read_however_they_are_laid_out(row):
@@ -79,7 +79,7 @@ def test_a_programs_own_figures_are_no_launch():
         read_text("Block Size: 256\nDuration: 3 ms\n")
 
 
-@pytest.mark.parametrize("edge", ["\t", " ", " | "])
+@pytest.mark.parametrize("edge", ["\t", " ", " | ", "\u00a0\u00a0"])
 @pytest.mark.parametrize("spaces", ["  +", " {3,}"])
 def test_nsys_columns_dont_shift(spaces, edge):
     assert contents(re.sub(spaces, edge, NSYS)) == contents(NSYS)

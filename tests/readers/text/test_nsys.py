@@ -50,6 +50,13 @@ def test_two_reports_of_the_same_kernels_count_once():
     assert (info.grid, info.block, info.duration_ns) == ((64, 64, 1), (16, 16, 1), 428_000)
 
 
+def test_a_table_of_sizes_ends_the_table_of_kernels():
+    text = "Time (%),Total Time (ns),Instances,Name\n100.0,6,2,k\n"
+    text += "Total (MB),Count,Avg (MB),Operation\n"
+    (info,) = read_text(text + "1.5,3,0.5,[CUDA memset]\n").report.launches
+    assert info.duration_ns == 3
+
+
 def test_nvtx_ranges_are_not_kernels():
     text = "Time (%),Total Time (ns),Instances,Style,Range\n100.0,5,1,PushPop,step\n"
     with pytest.raises(NcuMcpError, match="no CUDA kernels"):

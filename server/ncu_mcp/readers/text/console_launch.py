@@ -15,9 +15,9 @@ from ncu_mcp.readers.text.sheet import DEFAULT_DOMAIN, Sheet, unmapped_name
 from ncu_mcp.readers.text.values import DURATION
 
 _MESSAGE = re.compile(r"(?:OPT|WRN|INF|ERR|OK)(?: |$)")
-# A message is read without its spaces, since it may be wrapped anywhere.
-_ESTIMATE = re.compile(r"Est\.(Local)?Speedup:([0-9]{1,3}(?:\.[0-9]+)?(?:e-[0-9]+)?)%")
+_ESTIMATE = re.compile(r"Est\. (Local )?Speedup: ([0-9]{1,3}(?:\.[0-9]+)?(?:e-[0-9]+)?)%")
 # The terminal doesn't print a rule's id, so those that a diagnosis quotes are told by their text.
+# That is searched without its spaces, since it may be wrapped anywhere.
 _RULES_BY_PHRASE = {
     "uncoalescedglobal": "UncoalescedGlobalAccess",
     "uncoalescedshared": "UncoalescedSharedAccess",
@@ -180,15 +180,16 @@ class PrintedLaunch:
             raise Broken(f"the row {code(label, 60)} is in the wrong section")
 
     def _end_message(self) -> None:
-        message, self._message = "".join(self._message).replace(" ", ""), []
+        message, self._message = " ".join(self._message), []
+        unspaced = message.replace(" ", "")
         # Source Counters comes last, so its advice under another section follows a cut.
         is_elsewhere = self._stretch.run and section_id(self._section) in _BEFORE_SOURCE_COUNTERS
-        if is_elsewhere and _ON_SOURCE_COUNTERS.search(message):
+        if is_elsewhere and _ON_SOURCE_COUNTERS.search(unspaced):
             self.is_cut_short = True
             return
         self.sheet.add_message(message)
         if estimate := _ESTIMATE.search(message):
-            named = (rule for phrase, rule in _RULES_BY_PHRASE.items() if phrase in message)
+            named = (rule for phrase, rule in _RULES_BY_PHRASE.items() if phrase in unspaced)
             rule = next(named, section_id(self._section))
             self.sheet.advice.append(NcuAdvice(rule, float(estimate[2]), not estimate[1]))
 

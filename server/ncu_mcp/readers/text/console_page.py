@@ -25,6 +25,7 @@ _NO_NAME = re.compile(r"\s*+(?:[,(*&0-9]|x\(|(?:Context|Stream|Device|CC) )(?!an
 _ENDS_WITH_CAPABILITY = re.compile(r", CC [0-9]+\.[0-9]\s*$")
 _NVTX_STATE = "== NVTX State =="
 _MOST_HEADING_LINES = 200
+_MOST_STATE_LINES = 500
 
 
 @dataclass(slots=True, kw_only=True)
@@ -58,7 +59,7 @@ def stretches(lines: Sequence[str]) -> Iterator[Stretch]:
         is_at_edge = not own.lines and is_indented and not line.startswith("  ")
         if is_at_edge and (own.starts_at_gap or _lacks_start(words)):
             heading = None
-        state = own.lines if own.lines[:1] == [_NVTX_STATE] else own.state
+        state = own.lines[:_MOST_STATE_LINES] if own.lines[:1] == [_NVTX_STATE] else own.state
         own.ends_at_gap = own.ends_in_line = words == GAP
         yield own
         own = Stretch(

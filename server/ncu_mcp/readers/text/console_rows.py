@@ -80,7 +80,7 @@ def _cells(line: str) -> list[str]:
     line = _EMPHASIS.sub("", line[:_LONGEST_ROW])
     found = _CSV_ROW.fullmatch(line)
     cells = csv_rows.split(line, found[1]) if found else _CELL_EDGE.split(line)
-    return [cell for cell in map(str.strip, cells) if cell]
+    return [cell for cell in (cell.strip().strip('"').strip() for cell in cells) if cell]
 
 
 def _row(cells: Sequence[str], value_count: int) -> PrintedRow | None:

@@ -54,9 +54,9 @@ class Table:
     def rows(self, *, ends_at_a_cut: bool = False) -> list[PrintedRow]:
         spans = rule_spans(self.rule) or []
         is_aligned = len(spans) == len(self.columns) + 2 and self._is_aligned()
-        # A number that reaches the right edge is whole. Text may have gone on in the next line.
-        last = "".join(self.lines[-1:])
-        if ends_at_a_cut and last and not (is_aligned and self._fills(last) and last[-1].isdigit()):
+        if ends_at_a_cut and self.lines and not is_aligned:
+            self.lines.pop()
+        while is_aligned and self.lines and self._may_go_on(self.lines[-1], spans, ends_at_a_cut):
             self.lines.pop()
         if is_aligned and any(r.split() != self.rule.split() for r in (self.top, self.bottom) if r):
             raise Broken("a table starts and ends with different columns")
@@ -80,6 +80,12 @@ class Table:
             raise Broken("some of its rows come twice")
         return rows
 
+    def _may_go_on(self, last: str, spans: Spans, ends_at_a_cut: bool) -> bool:
+        """A number that reaches the right edge is whole, but text can continue in the next line."""
+        if ends_at_a_cut:
+            return not (self._fills(last) and last[-1].isdigit())
+        return not self.bottom and self._fills(last) and last[spans[-1][0] :].isalpha()
+
     def _fills(self, line: str) -> bool:
         return len(line.strip()) == len(self.rule.strip())
 
@@ -102,9 +108,10 @@ class Table:
         label, unit, *values = cells
         width = spans[0][1] - spans[0][0]
         is_alone = not unit and not any(values) and not re.search("__| ", label)
+        is_empty_row = not looks_numeric(label) and (self.bottom or " " not in label + unit)
         if rows and (not label or (is_alone and len(rows[-1].label) % width == 0)):
             _continue_row(rows[-1], cells, spans)
-        elif values[-1] or (label and (self.bottom or " " not in label + unit)):
+        elif values[-1] or (label and is_empty_row):
             rows.append(PrintedRow(label, unit, values, is_in_cells=True))
         else:
             return False

@@ -22,13 +22,16 @@ _QUOTES = re.compile('""?')
 class Row:
     number: int  # of its first line
     cells: list[str]
-    has_line_breaks: bool = False
+    wrapped: tuple[int, ...] = ()  # the positions of the cells that hold a line break
 
 
 def split(line: str, delimiter: str) -> list[str]:
+    return list(map(str.strip, _parse(line, delimiter)))
+
+
+def _parse(line: str, delimiter: str) -> list[str]:
     csv.field_size_limit(_LONGEST_CELL)
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    return list(map(str.strip, cells))
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
 def delimiter_beside(column: str, line: str) -> str | None:
@@ -66,10 +69,11 @@ def rows(
         if _QUOTED_NUMBER.match(whole) and not whole.rstrip(f" {delimiter}").endswith('"'):
             raise cut_short(position + 1)
         try:
-            cells = split(whole, delimiter)
+            cells = _parse(whole, delimiter)
         except csv.Error:
             raise cut_short(position + 1) from None
-        yield Row(position + 1, cells, end > position + 1)
+        wrapped = (i for i, cell in enumerate(cells if end > position + 1 else ()) if "\n" in cell)
+        yield Row(position + 1, list(map(str.strip, cells)), tuple(wrapped))
 
 
 def _escape_range_names(line: str) -> str:

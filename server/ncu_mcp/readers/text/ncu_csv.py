@@ -70,7 +70,10 @@ def _header(line: str, number: int) -> tuple[str, list[str]] | None:
     keys = set(map(_key, cells))
     is_header = keys & {"id", "metric name"} or any(map(_COUNTER.fullmatch, cells))
     if '"Process ID",' in line and (line.count('"') % 2 or not delimiter):
-        raise csv_rows.cut_short(number)
+        raise NcuMcpError(
+            f"The CSV header on line {number} is cut or wrapped, or has no Kernel Name column.",
+            "Keep all the columns that ncu prints, or give the .ncu-rep.",
+        )
     return (delimiter, cells) if delimiter and is_header else None
 
 
@@ -83,6 +86,7 @@ class Table:
 
     def __init__(self, header: Sequence[str]) -> None:
         self._header = header
+        self._width = max(i for i, column in enumerate(header, 1) if column)
         self._at: dict[str, int] = {}
         for position, column in enumerate(header):
             self._at.setdefault(_key(column), position)
@@ -103,7 +107,7 @@ class Table:
         """What the first line of a row looks like, unlike the program's own output."""
         edge = re.escape(delimiter)
         if _key(self._header[0]) in ("id", "process id"):
-            return re.compile(rf' *"?[0-9][0-9., \u00a0\u202f]{{0,14}}"? *{edge}|(?:"")?{edge}')
+            return re.compile(rf' *"?[0-9][0-9., \u202f]{{0,14}}"? *{edge}|(?:"")?{edge}')
         return re.compile(rf"(?!==)(?:[^{edge}]*{edge}){{2}}")
 
     def sheets(self, rows: Iterator[Row]) -> list[Sheet]:
@@ -116,11 +120,9 @@ class Table:
 
     def _checked(self, row: Row) -> Row:
         """Only prose and names of the user's choosing can hold a line break."""
-        is_wrapped = row.has_line_breaks and any(
-            "\n" in cell and not (_key(column) == "rule description" or _RANGE_FIELDS in column)
-            for column, cell in zip(self._header, row.cells, strict=False)
-        )
-        if (is_wrapped or any(row.cells[len(self._header) :])) and self._names_a_kernel(row):
+        columns = (self._header[i] for i in row.wrapped if i < self._width)
+        is_wrapped = any(_key(c) != "rule description" and _RANGE_FIELDS not in c for c in columns)
+        if (is_wrapped or any(row.cells[self._width :])) and self._names_a_kernel(row):
             raise csv_rows.cut_short(row.number)
         return row
 
@@ -188,6 +190,8 @@ class Table:
                 found[key] = self._whole(row, "id") or 0, self._sheet(row)
                 check_launch_count(len(found))
             sheet, label, unit = found[key][1], cells[name_at], cells[unit_at]
+            if looks_numeric(label):  # its cells have shifted
+                raise csv_rows.cut_short(row.number)
             if not label:
                 self._add_rule(sheet, row)
                 continue

@@ -44,7 +44,7 @@ _CATEGORIES = {"CUDA_KERNEL": "kernel", "MEMORY_OPER": "copy", "CUDA_API": "api"
 # Single spaces can group digits, so they divide cells only if nothing else does.
 _CELL_EDGES = (re.compile(r"\s*+[\t|]\s*+|\s{2,}+"), re.compile(r"[\s|]++"))
 _SHAPE = re.compile(r"[0-9]++(?:[\s|]++[0-9]++){2}")
-_ANOTHER_TABLE = re.compile(r"Executing '|Total ?\(|Start ?\(|StdDev|\*\* .{1,80}\(\w+\):")
+_ANOTHER_TABLE = re.compile(r"Executing '|\b(?:Total|Start|StdDev) \(\w+\)|\*\* .{1,80}\(\w+\):")
 _WRAPPED_HEADER_LINES = 12
 _STEP = re.compile(r"\[([0-9]{1,2})/([0-9]{1,2})\] Executing ")
 _API_CALL = re.compile(r"cu(?:da)?[A-Z]")
@@ -99,7 +99,8 @@ class _Row:
 
 def read_nsys(lines: Sequence[str]) -> TextReader | None:
     headers = [i for i, line in enumerate(lines) if _TOTAL.search(line, 0, 300)]
-    _refuse_mixed(lines, headers)
+    if headers:
+        _refuse_mixed(lines, headers)
     if not (starts := [i for i in headers if _columns(lines[i])]):
         return None
     spans = [range(start, end) for start, end in pairwise([*starts, len(lines)])]
@@ -142,11 +143,7 @@ def _refuse_mixed(lines: Sequence[str], headers: Sequence[int]) -> None:
         if is_wrapped and "(%)" in lines[position]:
             raise _mixed(position + 1)
     # A run numbers its tables, and another can start only after the last.
-    steps = [
-        (i, found)
-        for i, line in enumerate(lines if headers else ())
-        if (found := _STEP.match(line))
-    ]
+    steps = [(i, step) for i, step in enumerate(map(_STEP.match, lines)) if step]
     has_last = any(step[1] == step[2] for _, step in steps)  # an excerpt need not have it
     for (start, before), (end, after) in pairwise(steps):
         starts_early = int(after[1]) <= int(before[1]) and before[1] != before[2]
@@ -209,23 +206,19 @@ def _readings(
     lines: Sequence[str], span: range, keys: Sequence[str]
 ) -> Iterator[tuple[int, list[list[str]]]]:
     """Each line's number, and the ways in which it may divide into cells."""
+    ends = (i for i in span[1:] if lines[i] == GAP or _ANOTHER_TABLE.search(lines[i], 0, 300))
+    body = range(span.start + 1, next(ends, span.stop))
     if delimiter := _delimiter(lines[span.start]):
         start = re.compile(rf"[^{delimiter}]*[{delimiter}]")
-        for row in csv_rows.rows(lines, span[1:], delimiter, start):
-            if row.has_line_breaks:
+        for row in csv_rows.rows(lines, body, delimiter, start):
+            if row.wrapped:
                 raise csv_rows.cut_short(row.number)
-            yield (
-                row.number,
-                [row.cells[: len(keys)] if not any(row.cells[len(keys) :]) else row.cells],
-            )
+            yield row.number, [row.cells if any(row.cells[len(keys) :]) else row.cells[: len(keys)]]
         return
     edges = _CELL_EDGES if keys[-1] == "name" else _CELL_EDGES[:1]  # a name has spaces
-    for position in span[1:]:
-        line = lines[position].strip(" \t|")
-        if line == GAP or _ANOTHER_TABLE.search(line, 0, 300):
-            return
+    for position in body:
         if not touches_gap(lines, position):
-            yield position + 1, [_split(line, edge, keys) for edge in edges]
+            yield position + 1, [_split(lines[position].strip(" \t|"), e, keys) for e in edges]
 
 
 def _split(line: str, edge: re.Pattern[str], keys: Sequence[str]) -> list[str]:

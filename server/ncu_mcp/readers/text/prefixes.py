@@ -43,10 +43,14 @@ def strip_prefixes(lines: list[str], is_shared: Callable[[str], bool]) -> list[l
     if len(set(writers) - {()}) < 2:
         return [bare]
     streams: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    waiting: set[tuple[str, ...]] = set()  # the writers that have printed since a shared line
     for writer, line in zip(writers, bare, strict=True):
-        is_for_all = not writer and is_shared(line)
-        for stream in list(streams.values()) if is_for_all else [streams[writer]]:
-            stream.append(line)
+        if writer or not is_shared(line):
+            streams[writer].append(line)
+            waiting.add(writer)
+        else:
+            while waiting:
+                streams[waiting.pop()].append(line)
     return list(streams.values())
 
 

@@ -130,7 +130,9 @@ def _not_results(text: str) -> NcuMcpError:
     for pattern, problem, remedy in _NOT_RESULTS:
         if re.search(pattern, text):
             return NcuMcpError(problem, remedy)
-    if re.search(r"Throughput|Occupancy|Duration|\w__\w+\.(?:avg|sum)", text[:100_000]):
+    if re.search(
+        r"Throughput|Occupancy|Duration|[a-z0-9]__\w{1,200}+\.(?:avg|sum)", text[:100_000]
+    ):
         return NcuMcpError(
             "This looks like a part cut from ncu's output, but it has no heading to say which.",
             'Paste it with the kernel line and the "Section:" lines, or give the report.',

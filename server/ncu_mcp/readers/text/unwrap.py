@@ -29,6 +29,7 @@ def unwrap(text: str) -> list[str]:
     if re.match(r"\s*\{", text) and '"cell_type"' in text:
         text = _notebook_output(text)
     text = _TERMINAL_CODE.sub("", text).replace("\0", "").replace("\r\n", "\n")
+    text = text.replace("\u00a0", " ")  # web pages keep alignment with these
     # A lone CR ends a line only on old Macs. Elsewhere it is in a progress bar or a quoted cell.
     lines = text.replace("\r", " " if "\n" in text else "\n").split("\n")
     streams = strip_prefixes(lines, is_shared=_marks_a_cut)
