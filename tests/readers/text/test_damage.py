@@ -157,6 +157,14 @@ def test_a_number_cut_short_is_not_read():
     assert "`scale` was left out" in reader.report.losses
 
 
+def test_the_first_row_of_an_old_table_cut_short_is_not_read():
+    rule = f"{'-' * 70} {'-' * 15} {'-' * 30}"
+    text = f"{pages.HEADING}\n{rule}\n{'Duration':70} {'msecond':>15} {'51.02':>30}\n"
+    assert read_text(text).report.launches[0].duration_ns == 51_020_000
+    with pytest.raises(NcuMcpError, match="not whole"):
+        read_text(text.replace("51.02", "5"))
+
+
 def test_the_launches_around_a_cut_are_kept_with_a_caveat(session):
     text = page("1.11", "2.22", "3.33", "4.44")
     text = re.sub(r"(?s)\.22.*\.33", "\n... [300 characters truncated] ...\n.33", text)
@@ -173,6 +181,11 @@ def test_one_broken_launch_is_left_out_and_two_refuse_the_page():
     assert "`Duration` is not whole" in reader.report.losses
     with pytest.raises(NcuMcpError, match="cut, wrapped or mixed"):
         read_text(text.replace("2.22", "2.").replace("3.33", "3."))
+
+
+def test_a_page_that_lost_its_line_breaks_is_refused(session):
+    with pytest.raises(NcuMcpError, match="line breaks"):
+        session.reports.open(page("1.11", "2.22").replace("\n", " "))
 
 
 def test_an_excerpt_of_an_nsys_summary_says_how_much_is_missing():

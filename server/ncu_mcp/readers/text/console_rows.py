@@ -26,6 +26,7 @@ _ASIDE = re.compile(r"(?<=[0-9%]) [({][-+]?[0-9].*")
 _VALUE_AND_UNIT = re.compile(r"([-+]?[0-9][0-9.,]*+) ?(\S+)")
 _LABEL_AND_UNIT = re.compile(r"(.*) [\[(]([^\s\[\]()]+)[\])]")
 _SPELLINGS = {label.casefold(): label for labels in LABELS.values() for label in labels}
+_HOLDS_A_TABLE = re.compile(r"Section: |Metric Name\s|-{5} -{5}")  # it has lost its line breaks
 _LONGEST_ROW = 1000
 
 
@@ -77,7 +78,9 @@ def is_label(text: str) -> bool:
 
 
 def _cells(line: str) -> list[str]:
-    line = _EMPHASIS.sub("", line[:_LONGEST_ROW])
+    if len(line) > _LONGEST_ROW or _HOLDS_A_TABLE.search(line):
+        return []
+    line = _EMPHASIS.sub("", line)
     found = _CSV_ROW.fullmatch(line)
     cells = csv_rows.split(line, found[1]) if found else _CELL_EDGE.split(line)
     return [cell for cell in (cell.strip().strip('"').strip() for cell in cells) if cell]

@@ -96,6 +96,8 @@ class Table:
         right_edge = len(self.rule.rstrip())
         padded = [line for line in self.lines if _PADDING.search(line)]
         full = sum(self._fills(line) or len(line) == right_edge for line in padded)
+        if len(self.lines) == len(padded) == 1 and self.top and not self.bottom:
+            return True  # a first row that may be cut has no other to be held against
         return bool(padded) and 2 * (full + self._fills(self.header)) >= len(padded)
 
     def _take_aligned(self, line: str, spans: Spans, rows: list[PrintedRow]) -> bool:

@@ -44,7 +44,7 @@ _NOT_RESULTS = (
         "its name as `kernel_regex`. Turn torch.profiler off first: it holds the GPU's counters.",
     ),
     (
-        r"Metric Name\s++Metric Unit\s[^\n]{0,2000}[0-9]|Total Time \(.{0,300}--- ---",
+        r"Metric Name\s++Metric Unit\s.{0,2000}[0-9]|(?:Total Time \(|Section: ).{0,300}--- ---",
         "This output has lost its line breaks, so its rows can't be told apart.",
         "Paste it with its lines intact, or give the file.",
     ),
