@@ -12,6 +12,7 @@ from tests.support.report_files import field, prefixed, split_blocks
 
 _METRICS, _SECTIONS, _RULE_RESULTS = 13, 17, 19
 _ALWAYS = ("device__attribute_", "launch__", "gpu__time_duration")
+_OF_CODE = ("smsp__pcsamp", "memory_", "derived__memory_")  # older versions have other names
 
 
 def is_shape(name, breakdowns):
@@ -25,7 +26,7 @@ def is_triage(name, breakdowns):
 
 
 def is_diagnosis(name, breakdowns):
-    of_code = name.startswith("smsp__pcsamp") or _without_rollup(name) in _listed("SourceCounters")
+    of_code = name.startswith(_OF_CODE) or _without_rollup(name) in _listed("SourceCounters")
     return of_code or name in DIAGNOSIS_METRICS or is_triage(name, breakdowns)
 
 
