@@ -14,7 +14,13 @@ from ncu_mcp.model import CaptureSettings, LaunchInfo, Report
 from ncu_mcp.render.markdown.comparison import render_compare_reports
 from tests.support import real
 from tests.support.client import NCU_MCP
+from tests.support.launches import HEALTHY
 from tests.support.runs import timed
+
+# Of the sectors, and of the operations when it takes 0.6 of the time.
+A_QUARTER = {m.GLOBAL_SECTORS: 1.5e6, m.IDEAL_SECTORS: 1.5e6} | {
+    concept: HEALTHY[concept] / 4 / 0.6 for concept in HEALTHY if concept.section == m.ROOFLINE
+}
 
 
 def loop(rounds, **microseconds):
@@ -49,7 +55,7 @@ MORE_REGRESSIONS = {
     ),
     "split-with-the-same-grid": (
         timed(*[1000] * 4),
-        timed(*[600] * 16, values={m.GLOBAL_SECTORS: 1.5e6, m.IDEAL_SECTORS: 1.5e6}),
+        timed(*[600] * 16, values=A_QUARTER),
         4 / 9.6,
     ),
     "more-launches-in-each-round": (
@@ -232,3 +238,18 @@ def test_what_a_capture_could_not_see_neither_came_nor_went(before, after, left_
     scope = whole_runs(before, after, None)
     run = compare_runs(scope.pairs, scope.unseen, before, after, {})
     assert (len(run.unseen), run.total.speedup) == (left_out, pytest.approx(speedup))
+
+
+def test_a_kernel_that_was_cut_from_a_paste_is_no_gain(session, tmp_path):
+    def page(name):
+        return real.run_ncu("--import", real.report(f"nvidia:{name}.ncu-rep"))
+
+    first, second = page("sobelDouble"), page("transposeCoalesced")
+    (tmp_path / "before.txt").write_text(first + second)
+    (tmp_path / "after.txt").write_text(
+        first + second[: second.index("Section")] + "[... truncated ...]\n"
+    )
+    paths = (str(tmp_path / f"{side}.txt") for side in ("before", "after"))
+    result = api.compare_reports(session, *paths, fail_over_pct=5)
+    assert result.verdict != "faster" and result.regression
+    assert "later text is incomplete" in " ".join((*result.differences, result.summary))

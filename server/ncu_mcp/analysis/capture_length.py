@@ -27,7 +27,7 @@ class Length:
 def could_not_see(report: Report, other: Report, launches: Launches) -> bool:
     """Whether `report`'s capture would have left out these launches of the `other` report."""
     own, others = report.settings.options, other.settings.options
-    if report.failure or (_FILTERS & own.keys() and not _FILTERS & others.keys()):
+    if report.failure or report.losses or (_FILTERS & own.keys() and not _FILTERS & others.keys()):
         return True
     return is_cut_shorter(report, other) and launches[0].index >= len(report.launches)
 

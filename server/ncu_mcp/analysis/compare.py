@@ -76,6 +76,9 @@ def _clocks(before: Side, after: Side, ratio: float | None) -> Iterator[str]:
 
 def _settings(before: Side, after: Side) -> Iterator[str]:
     first, second = before.report.settings, after.report.settings
+    for when, side in (("earlier", before), ("later", after)):
+        if side.report.losses:
+            yield f"The {when} text is incomplete, so this covers only a part of the run."
     if first.cache_control and second.cache_control and first.cache_control != second.cache_control:
         warm = "before" if first.cache_control == "none" else "after"
         yield f"Cache control differs: only the run {warm} had warm caches."
@@ -119,7 +122,9 @@ def _amounts(profile: Profile) -> dict[str, float | None]:
     seconds = (profile.duration_ns or 0) / 1e9
     return {
         "threads": math.prod(info.grid + info.block) if info.grid and info.block else None,
-        "arithmetic operations": arithmetic.per_s * seconds if arithmetic else None,
+        "arithmetic operations": arithmetic.per_s * seconds
+        if arithmetic and not arithmetic.is_estimate
+        else None,
         "ideal global sectors": profile.value(m.IDEAL_SECTORS),
     }
 

@@ -62,6 +62,8 @@ def compare_reports(
     pair = chosen.pair if same_gpu else None
     changes = credit.finding_changes(old, new, run.gain_of(pair)) if pair else []
     configurations = run.configurations(fail_over_pct) if total else []
+    # What was cut from the later text may be the very launch that regressed.
+    may_hide_one = bool(new_report.losses) and after_launch is None
     return Comparison(
         verdict=run.verdict,
         speedup=round(total.speedup, 4) if total else None,
@@ -84,7 +86,7 @@ def compare_reports(
         metrics=compare.metric_changes(old, new) if pair else [],
         series=runs if len(runs) > 2 else [],
         other_kernels=run.other_kernels(start) if total else [],
-        regression=fail_over_pct is not None and run.fails_gate(fail_over_pct),
+        regression=fail_over_pct is not None and (may_hide_one or run.fails_gate(fail_over_pct)),
     )
 
 
