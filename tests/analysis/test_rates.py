@@ -54,6 +54,11 @@ def test_an_integer_kernels_moves_make_no_fp16_roofline(moves, precision):
     assert describe_rates(subject).precision == (roofline and roofline.precision) == precision
 
 
+def test_without_the_code_halves_beside_fp32_arithmetic_are_taken_as_conversions():
+    mix = {"HADD2": 22_000, "FFMA": 15_000, "IMAD": 63_000}
+    assert describe_rates(profile(NO_ROOFLINE, opcodes=mix)).precision == "FP32"
+
+
 @pytest.mark.parametrize("name", [name for name in GEMMS if name.startswith("reports/")])
 def test_a_gemm_does_2mnk_operations(session, name):
     result = api.diagnose(session, real.report(f"{name}.ncu-rep"), launch=LAUNCHES.get(name))

@@ -49,7 +49,8 @@ def made_by(subject, signature, file=None, program=()):
         ("add(float *)", None, ("python3", "a.py"), "cuda"),
         ("add_kernel", "/src/add.py", (), "triton"),
         ("add_kernel", "/src/add.cu", ("python3", "a.py"), "cuda"),
-        ("add_kernel", None, ("/venv/bin/python", "a.py"), "triton"),
+        ("add_kernel", None, ("/venv/bin/python", "bench_triton.py"), "triton"),
+        ("add_kernel", None, ("/venv/bin/python", "a.py"), "unknown"),
         ("add_kernel", None, ("./add",), "cuda"),
         ("add_kernel", None, (), "unknown"),
         ("triton_red_fused__softmax_12", None, (), "triton"),
@@ -132,6 +133,7 @@ def test_triton_is_offered_only_powers_of_two():
     ("name", "toolchain"),
     [
         ("reports/gh200-triton-silu.ncu-rep", "triton"),
+        ("reports/rtx2060-cupy-hd-encode.ncu-rep", "unknown"),
         ("reports/a100-cutlass-gemm.ncu-rep", "cutlass"),
         ("reports/a40-fp64-stencil-1-openmp.ncu-rep", "openmp"),
         ("reports/h100-sgemm-1-tiled.ncu-rep", "cuda"),

@@ -25,6 +25,7 @@ _TENSOR_COUNT = re.compile(
 )
 # Compilers make moves and conversions from FP16 instructions, which only the code tells apart.
 _LEAST_FP16_SHARE = 0.1
+_OPERANDS = 2  # of an FP32 instruction, each of which may be a converted half
 # The FMA pipe also does some moves and conversions.
 _LOADS_AGREE = 0.2
 
@@ -171,7 +172,13 @@ def _has_few_halves(profile: Profile) -> bool:
     account = profile.account
     if account.grade != "counters":
         halves = account.where(lambda e: e.operation.is_float_math and e.operation.opcode[0] == "H")
-        return not halves if account.has_code else account.share_of_runs(halves) < _LEAST_FP16_SHARE
+        if account.has_code:
+            return not halves
+        singles = account.where(
+            lambda e: e.operation.is_float_math and e.operation.opcode[0] == "F"
+        )
+        converting = _OPERANDS * account.share_of_runs(singles)
+        return account.share_of_runs(halves) - converting < _LEAST_FP16_SHARE
     rates = profile.readings(*map(m.operations_per_cycle, _SCALAR_COUNTERS["FP16"]))
     runs = sum(rate.value for rate in rates) * (account.extent.cycles or 0) / m.WARP_SIZE
     return runs < _LEAST_FP16_SHARE * (account.extent.instructions or 0)

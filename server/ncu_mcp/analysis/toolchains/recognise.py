@@ -69,9 +69,10 @@ def find_toolchain(
         return cutlass.CUTE
     if not suffixes.isdisjoint(_C_FILES) or not _could_be_triton(launch, code):
         return threads.CUDA
-    if is_python(program):
-        return TRITON
-    return threads.CUDA if program else threads.UNKNOWN
+    if program and not is_python(program):
+        return threads.CUDA
+    # CuPy's and PyCUDA's kernels look just the same.
+    return TRITON if "triton" in " ".join((info.kernel, *program)).lower() else threads.UNKNOWN
 
 
 def is_python(program: Sequence[str]) -> bool:
