@@ -12,6 +12,7 @@ from ncu_mcp.analysis.confidence import LEVELS
 from ncu_mcp.analysis.duration_gap import explain_gap
 from ncu_mcp.analysis.kernels import group_kernels
 from ncu_mcp.analysis.ncu_estimates import reject_estimates
+from ncu_mcp.analysis.next_steps import next_steps
 from ncu_mcp.analysis.occupancy import describe_occupancy
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rates import describe_roofline
@@ -26,7 +27,7 @@ def analyse(report, launch):
     profile = Profile(launch)
     assessment = assess(profile)
     narrative.hypothesis(profile, assessment)
-    narrative.next_steps(profile, assessment)
+    next_steps(profile, assessment)
     find_caveats(report, profile)
     reject_estimates(profile, assessment)
     describe_roofline(profile)

@@ -4,8 +4,9 @@ import pytest
 
 from ncu_mcp import api
 from ncu_mcp import metrics as m
+from ncu_mcp.analysis.arithmetic import from_instructions
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rates import describe_rates, describe_roofline, from_instructions
+from ncu_mcp.analysis.rates import describe_rates, describe_roofline
 from tests.benchmarks.tensor_cases import GEMMS, LAUNCHES
 from tests.support import real, textbook
 from tests.support.launches import HEALTHY, profile

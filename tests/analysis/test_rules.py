@@ -7,6 +7,7 @@ import pytest
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis import narrative
 from ncu_mcp.analysis.assessment import assess
+from ncu_mcp.analysis.next_steps import next_steps
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.analysis.rules.base import Absent, Inquiry
@@ -275,7 +276,7 @@ def test_waste_that_gains_little_is_not_called_the_cause():
     assessment = assess(subject)
     assert ids(assessment.findings) == ["uncoalesced-global"]
     assert "Waste that gains little by itself" in narrative.hypothesis(subject, assessment)
-    assert "uncoalesced-global" not in " ".join(narrative.next_steps(subject, assessment))
+    assert "uncoalesced-global" not in " ".join(next_steps(subject, assessment))
 
 
 class TestWithoutCode:

@@ -5,6 +5,7 @@ import pytest
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis import narrative
 from ncu_mcp.analysis.assessment import Assessment, assess
+from ncu_mcp.analysis.next_steps import next_steps
 from ncu_mcp.analysis.stages import find_stage
 from ncu_mcp.analysis.time_shares import idle_shares, region_shares
 from tests.analysis.faults import FOR_LOADS, waits
@@ -89,7 +90,7 @@ def test_a_stage_that_costs_a_block_is_warned_of_and_not_urged():
     assert assessment.detected["load-latency"].speedup.expected < 1.05
     assert "from 2 to 1" in assessment.detected["load-latency"].fix
     quiet = gemm("gemm_async_copies", 48, {}, architecture="sm_86")
-    assert "from 2 to 1" in narrative.next_steps(quiet, assess(quiet))[-1]
+    assert "from 2 to 1" in next_steps(quiet, assess(quiet))[-1]
 
 
 @pytest.mark.parametrize(("shared_kib", "is_exposed"), [(200, True), (100, False)])
@@ -131,7 +132,7 @@ def test_the_main_loops_other_work_is_named():
 
 def test_tensor_cores_below_their_roof_are_not_told_to_do_less():
     subject = textbook.counted("attention", trips=8, tensor=61, issue=61)
-    (step,) = narrative.next_steps(subject, Assessment("high", []))
+    (step,) = next_steps(subject, Assessment("high", []))
     assert "lose most time in the main loop" in step and "fewer operations" not in step
     assert "idle for 39%" in narrative.hypothesis(subject, assess(subject))
 

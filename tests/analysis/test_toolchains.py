@@ -7,8 +7,8 @@ import pytest
 
 from ncu_mcp import api
 from ncu_mcp import metrics as m
-from ncu_mcp.analysis import narrative
 from ncu_mcp.analysis.assessment import assess
+from ncu_mcp.analysis.next_steps import next_steps
 from ncu_mcp.analysis.occupancy import next_step
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.toolchains import callers, cutlass, directives, threads
@@ -96,7 +96,7 @@ def test_no_advice_names_what_only_cuda_can_change(name, maker):
         subject = made_by(original, *NOT_CUDA[maker])
         assessment = assess(subject)
         fixes = [finding.fix for finding in assessment.detected.values()]
-        advice = " ".join((*fixes, *narrative.next_steps(subject, assessment)))
+        advice = " ".join((*fixes, *next_steps(subject, assessment)))
         assert not ONLY_IN_CUDA.search(advice)
         assert subject.toolchain.is_editable or not INSIDE_A_KERNEL.search(advice)
         assert subject.toolchain.name != "cuda"

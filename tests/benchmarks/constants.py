@@ -30,6 +30,7 @@ TESTS = [
     "tests/golden/test_figures.py",
     "tests/analysis/test_limiter.py",
     "tests/analysis/test_rules.py",
+    "tests/analysis/test_tensor_kernels.py",
     "tests/account",
 ]
 PYTEST = [sys.executable, "-m", "pytest", "-xq", "-k", "not real_reports and not intensity", *TESTS]

@@ -132,3 +132,7 @@ def _candidate(
 
 def _marked(severity: Derived) -> Derived:
     return severity.model_copy(update={"formula": f"{severity.formula}, estimated"})
+
+
+def gains_little(finding: Finding) -> bool:
+    return (finding.speedup.expected or WORTHWHILE) < WORTHWHILE

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ncu_mcp import metrics as m
+from ncu_mcp.analysis.arithmetic import main_arithmetic
 from ncu_mcp.analysis.assessment import Assessment
 from ncu_mcp.analysis.caveats import is_debug_build
 from ncu_mcp.analysis.kernels import Configuration, group_of
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rates import main_arithmetic
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.results.comparison import LaunchChange, MetricChange
 

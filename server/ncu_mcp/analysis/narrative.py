@@ -1,23 +1,17 @@
-"""Put an assessment into words: the hypothesis, its evidence, and what to do next."""
+"""Put an assessment into words: the hypothesis and its evidence."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 
 from ncu_mcp import metrics as m
 from ncu_mcp.account.entry import Entry
-from ncu_mcp.account.idle import Cause
 from ncu_mcp.account.loads import LIMITING, SATURATED, Load
 from ncu_mcp.account.stalls import REASONS
-from ncu_mcp.analysis.assessment import Assessment
+from ncu_mcp.analysis.assessment import Assessment, gains_little
 from ncu_mcp.analysis.caveats import has_failed, is_debug_build
-from ncu_mcp.analysis.gains import WORTHWHILE
 from ncu_mcp.analysis.limiter import is_grid_small
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.stages import find_stage
-from ncu_mcp.analysis.time_shares import idle_sentence, idle_shares
-from ncu_mcp.analysis.toolchains.base import Edit
+from ncu_mcp.analysis.time_shares import idle_sentence
 from ncu_mcp.model import Reading
-from ncu_mcp.results.diagnosis import Finding
 
 _LEAST_STALL = 0.01
 # A second unit this close to the first leaves a fix of the first alone nothing to gain.
@@ -28,30 +22,6 @@ _FILLERS = {
     "expansion": "divisions and precise functions",
     "synchronisation": "synchronisation",
     "waiting": "polling of memory barriers",
-}
-_LESS_WORK = {
-    "dram": "moving fewer bytes: fuse it with its producer or consumer, store a narrower type, or "
-    "reuse data on the chip",
-    "l2": "fewer L2 requests: larger tiles, or reuse in shared memory",
-    "l1": "fewer or wider loads: reuse values from registers, and use 16-byte accesses",
-    "tensor": "fewer operations or a narrower input type",
-    "tmem": "larger `tcgen05` tiles, so that fewer instructions do the work",
-    "link": "keeping the data on this GPU",
-    "fp64": "fewer FP64 operations or lower precision",
-    "math": "fewer operations on that pipe, or lower precision",
-    "issue": "fewer instructions: hoist index and bounds arithmetic, use vector accesses, or give "
-    "each thread more outputs",
-}
-_FEEDING: Mapping[Cause, tuple[Edit, str]] = {
-    "data": (
-        Edit.STAGES,
-        "Start the copies earlier, or use a larger tile, which needs fewer bytes.",
-    ),
-    "barriers": (Edit.BARRIERS, "Do more between two barriers, with a tile that is deeper in K."),
-    "instructions": (Edit.OVERHEAD, "Use a larger tile for each warp, or overlap them with maths."),
-    "prologue": (Edit.EPILOGUE, "Loop over tiles in each block, and fetch the next one early."),
-    "epilogue": (Edit.EPILOGUE, "Loop over tiles in each block, and store one during the next."),
-    "last_wave": (Edit.WHOLE_WAVES, "Choose tiles that give every SM the same work."),
 }
 
 
@@ -73,7 +43,7 @@ def hypothesis(profile: Profile, assessment: Assessment) -> str:
             lead = "Possible cause"
         if not assessment.explains_limit:
             lead = "Opportunity"
-        if _gains_little(first):
+        if gains_little(first):
             is_alone = len(assessment.plan) == 1
             lead = "Waste that gains little by itself" if is_alone else "First of several steps"
         parts.append(f"{lead}: {first.summary}.")
@@ -92,51 +62,6 @@ def limiter_evidence(profile: Profile) -> tuple[Reading, ...]:
             others = profile.readings(m.BUSIEST_MEMORY_LINK, m.DURATION)
             return profile.loads.totals or (*units, *others)
     return tuple(units)
-
-
-def next_steps(profile: Profile, assessment: Assessment) -> list[str]:
-    steps = list(filter(None, [profile.toolchain.remark]))
-    if is_debug_build(profile):
-        steps.append(
-            "Rebuild with `-O3 -lineinfo` instead of `-G`, and profile again before any edit."
-        )
-    elif not profile.toolchain.is_editable:
-        steps += filter(None, [_at_the_call(profile, assessment)])
-    elif assessment.findings and (assessment.plan[1:] or not _gains_little(assessment.findings[0])):
-        first = assessment.findings[0]
-        verb = "Confirm, then fix" if first.confidence == "low" else "Fix"
-        ids = " and ".join(f"`{step.id}`" for step in assessment.plan[: 1 + _gains_little(first)])
-        steps.append(f"{verb} {ids}, capture again, and check it with `compare_reports`.")
-    elif step := _without_findings(profile, assessment):
-        steps.append(step)
-    if warning := _costly_stage(profile, assessment):
-        steps.append(warning)
-    if profile.account.grade == "totals" and not assessment.findings:
-        steps.append("This file has no code. The `.ncu-rep` itself would let more rules look.")
-    if assessment.missing_sections:
-        steps.insert(0 if not assessment.findings else len(steps), "Run the next capture.")
-    return steps
-
-
-def _at_the_call(profile: Profile, assessment: Assessment) -> str | None:
-    doable = (f for f in assessment.findings if f.fix != profile.toolchain.otherwise)
-    if first := next((finding for finding in doable if not _gains_little(finding)), None):
-        return f"Try the change under `{first.id}`, and check it with `compare_reports`."
-    return profile.toolchain.words[Edit.LESS_WORK] if profile.limit.limiter != "unknown" else None
-
-
-def _costly_stage(profile: Profile, assessment: Assessment) -> str | None:
-    """More stages are the first thing that the author of a matrix kernel tries."""
-    stage = (
-        find_stage(profile.account) if profile.idleness and profile.toolchain.is_editable else None
-    )
-    if not stage or not 0 < stage.blocks_kept < 1:
-        return None
-    return None if any(stage.cost in finding.fix for finding in assessment.findings) else stage.cost
-
-
-def _gains_little(finding: Finding) -> bool:
-    return (finding.speedup.expected or WORTHWHILE) < WORTHWHILE
 
 
 def _limit(profile: Profile, assessment: Assessment) -> str:
@@ -199,7 +124,7 @@ def _unit_limit(profile: Profile, load: Load, assessment: Assessment) -> str:
         (other for other in others if other.percent >= max(SATURATED, shown - _AS_BUSY)), None
     )
     text += f", and by {rival.meaning} at {rival.percent:.0f}%." if rival else "."
-    if assessment.findings or _is_underfed(profile):
+    if assessment.findings or profile.is_underfed:
         return text
     if assessment.not_measured or assessment.missing_sections:
         return f"{text} Whether that is useful work or waste was not measured."
@@ -231,34 +156,3 @@ def _name(entry: Entry) -> str:
 
 def _waits(profile: Profile) -> dict[str, float]:
     return {r: s for r, s in stall_shares(profile).items() if r not in ("selected", "not_selected")}
-
-
-def _is_underfed(profile: Profile) -> bool:
-    """Whether the tensor cores are in use, and neither they nor anything else is at a roof."""
-    return profile.uses_tensor_cores and profile.loads.complete and profile.loads.peak < SATURATED
-
-
-def _without_findings(profile: Profile, assessment: Assessment) -> str | None:
-    limiter, toolchain = profile.limit.limiter, profile.toolchain
-    if limiter == "launch":
-        return "Give each launch more work: batch, fuse with a neighbour, or use a CUDA graph."
-    if limiter in ("tensor", "tmem", "latency") and _is_underfed(profile):
-        shares = idle_shares(profile)
-        if not shares:
-            return "Per-instruction samples, with the code, would show why the tensor cores idle."
-        edit, words = _FEEDING[shares[0].cause]
-        return (
-            f"The tensor cores lose most time {shares[0].meaning}. {toolchain.advice(edit, words)}"
-        )
-    if limiter in _LESS_WORK:
-        lead = "If it finds no waste, what" if assessment.missing_sections else "What"
-        now = " now" * (not assessment.missing_sections)
-        return toolchain.advice(Edit.LESS_WORK, f"{lead} helps{now} is {_LESS_WORK[limiter]}.")
-    if limiter == "latency" and not assessment.missing_sections:
-        return (
-            "Call `map_to_source` for the lines that warps wait on, and give each thread "
-            "independent work there."
-        )
-    if profile.limit.waits_for_peers:
-        return "Trace the ranks with `nsys profile --trace=cuda,nvtx,mpi --stats=true PROGRAM`."
-    return None

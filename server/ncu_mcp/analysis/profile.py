@@ -8,7 +8,7 @@ from ncu_mcp import metrics as m
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.idle import Idleness, exposed_epilogue, find_idleness
-from ncu_mcp.account.loads import LIMITING, Load, Loads
+from ncu_mcp.account.loads import LIMITING, SATURATED, Load, Loads
 from ncu_mcp.account.stalls import Stall, read_stall
 from ncu_mcp.analysis.limiter import Limit, find_limit
 from ncu_mcp.analysis.occupancy import Freedom
@@ -110,6 +110,11 @@ class Profile:
         if self.account.grade != "counters":
             return bool(self.account.of_kind("tensor instruction"))
         return (self.loads.percent(Path.TENSOR) or 0) >= _TENSOR_IN_USE
+
+    @property
+    def is_underfed(self) -> bool:
+        """Whether the tensor cores are in use, and neither they nor anything else is at a roof."""
+        return self.uses_tensor_cores and self.loads.complete and self.loads.peak < SATURATED
 
     @cached_property
     def has_asynchronous_maths(self) -> bool:

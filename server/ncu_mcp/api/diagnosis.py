@@ -10,6 +10,7 @@ from ncu_mcp.analysis.assessment import Assessment
 from ncu_mcp.analysis.caveats import find_caveats, has_failed
 from ncu_mcp.analysis.duration_gap import explain_gap
 from ncu_mcp.analysis.ncu_estimates import reject_estimates
+from ncu_mcp.analysis.next_steps import next_steps
 from ncu_mcp.analysis.occupancy import describe_occupancy
 from ncu_mcp.analysis.pm_sampling import activity_metric, sampling_caveats
 from ncu_mcp.analysis.profile import Profile
@@ -98,7 +99,7 @@ def diagnose(
             *find_caveats(whole, profile, against_other_timer=gap is not None),
             *sampling_caveats(profile.launch, whole.settings, timelines),
         ],
-        next_steps=narrative.next_steps(profile, assessment),
+        next_steps=next_steps(profile, assessment),
         missing_sections=assessment.missing_sections,
         next_capture=_next_capture(whole, profile, assessment, realistic=gap is not None),
     )
