@@ -1,7 +1,8 @@
 """An `ncu` for the one thing that needs a GPU: it hands back real reports.
 
-`play` gives it a list of scenes, one for each capture in turn. Questions about its
-version, options and sections get the real `ncu`'s answers.
+`play` gives it a list of scenes, one for each capture in turn. A scene either hands back a report
+as it is, or profiles a program as the command line says (see played_program.py). Questions about
+its version, options and sections get the real `ncu`'s answers.
 """
 
 import functools
@@ -16,13 +17,19 @@ from pathlib import Path
 
 
 class StandIn:
-    """A scene has any of: report, by_rank (reports), log, seconds, exit."""
+    """A scene has any of: report, by_rank (reports), log, seconds, exit.
+
+    Or it has `program`, or `programs`, of which the first whose key is in the command is played.
+    """
 
     def __init__(self, folder):
         self.folder = folder
         self.path = folder / "ncu"
         folder.mkdir()
         (folder / "answers.json").write_text(json.dumps(_real_answers()))
+        (folder / "imports.json").write_text(
+            json.dumps([str(Path(__file__).parents[2]), *sys.path])
+        )
         # The script's name is the process's, as with the real binary.
         self.path.write_text(f"#!{sys.executable} -IS\n{Path(__file__).read_text()}")
         self.path.chmod(0o755)
@@ -59,6 +66,11 @@ def _act(folder):
     rank = re.search(r"%q\{(\w+)\}", export)
     report = scene["by_rank"][int(os.environ[rank[1]])] if rank else scene.get("report")
     export = (export.replace(rank[0], os.environ[rank[1]]) if rank else export).replace("%%", "%")
+    if "program" in scene or "programs" in scene:
+        sys.path[:] = json.loads((folder / "imports.json").read_text())
+        from tests.support.played_program import profile
+
+        return profile(scene, sys.argv, Path(export), folder)
 
     def save():
         if report:
