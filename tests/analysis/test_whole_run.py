@@ -116,6 +116,9 @@ def test_the_stages_of_a_reduction_are_not_autotuning(session, tmp_path):
         ([(64, 128, 9), (64, 256, 14), (32, 256, 40), (64, 128, 9)], True),
         ([(64, 128, 9)] * 3 + [(32, 256, 14)] * 3 + [(64, 128, 9)], True),
         ([(64, 128, 9), (64, 256, 14), (32, 256, 40), (64, 256, 14)], False),  # not the fastest
+        ([(8, 512, 90), (64, 64, 5), (32, 256, 80), (64, 64, 5)], True),  # a far faster winner
+        ([(8, 512, 90), (32, 256, 80)] + [(64, 64, 5)] * 3, True),  # which was tried last
+        ([(4096, 256, 90), (256, 128, 80)] + [(1, 64, 5)] * 3, False),  # a reduction's last stage
         ([(64, 256, 14), (64, 128, 9)] * 4, False),  # two sizes of input by turns
         ([(64, 256, 14)] * 3 + [(32, 128, 9)] * 3, False),  # one size after the other
         ([(1024, 256, 9), (1, 1024, 3)] * 4, False),  # a reduction in two stages
@@ -131,6 +134,13 @@ def test_two_block_sizes_are_autotuning_only_if_the_best_is_chosen(launches, is_
         for i, (g, b, ns) in enumerate(launches)
     )
     assert KernelGroup(tuple(infos)).is_autotuned == is_autotuned
+
+
+def test_generic_names_with_different_shapes_are_different_kernels(session):
+    path = real.report("inputs/generic-triton-names.txt")
+    kernels = api.import_report(session, path).kernels
+    assert [(k.launches, "autotuning" in k.tags) for k in kernels] == [(2, False)] * 3
+    assert api.diagnose(session, path).duration_ns == 900_000
 
 
 def test_a_kernel_that_takes_random_state_is_not_initialisation():

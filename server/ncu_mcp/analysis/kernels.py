@@ -4,7 +4,7 @@ import math
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -24,6 +24,8 @@ _STAGE_SHRINKS = 32
 _LIBRARY_SETUP = re.compile(
     r"distribution_elementwise|FillFunctor|generate_seed_pseudo|gen_sequenced|TensorFill|BlockForEach"
 )
+# What torch.compile calls all its kernels, unless it is told to name them.
+_GENERIC_NAME = re.compile(r"triton_*(?:\d\w*)?")
 
 
 @dataclass(frozen=True)
@@ -106,22 +108,40 @@ class KernelGroup(_Launches):
             return shapes >= _AUTOTUNE_BLOCK_SHAPES
         is_a_stage = last * _AUTOTUNE_SPREAD < statistics.median(times)
         return (shapes >= _AUTOTUNE_BLOCK_SHAPES and not is_a_stage) or (
-            last <= _WARM_UP_EXCESS * min(times) and self._returns_to_a_candidate
+            last <= _WARM_UP_EXCESS * min(times) and self._settles_on_a_candidate
         )
 
     @property
-    def _returns_to_a_candidate(self) -> bool:
-        """Whether it ends as an autotuner does, by going back to a shape that it has tried."""
-        shapes = [(info.grid, info.block) for info in self.launches]
-        runs = [(shape, len(list(run))) for shape, run in groupby(shapes)]
-        *tried, (chosen, _) = runs
-        threads = {shape: math.prod((*(shape[0] or ()), *(shape[1] or ()))) for shape, _ in runs}
-        if chosen not in dict(tried) or threads[chosen] * _STAGE_SHRINKS <= max(threads.values()):
+    def is_still_tuning(self) -> bool:
+        """Whether it has only tried one shape after another, each several times."""
+        *tried, (_, last) = self._runs
+        counts = [count for _, count in tried]
+        is_a_series = len(self._runs) == len(self.configurations) >= _AUTOTUNE_BLOCK_SHAPES
+        varies_block = len({info.block for info in self.launches}) > 1
+        return is_a_series and varies_block and min(counts) > 1 and last <= max(counts)
+
+    @cached_property
+    def _runs(self) -> list[tuple[tuple[Dim3 | None, Dim3 | None], int]]:
+        """Each stretch of launches with one grid and block, and its length."""
+        shapes = ((info.grid, info.block) for info in self.launches)
+        return [(shape, len(list(run))) for shape, run in groupby(shapes)]
+
+    @property
+    def _settles_on_a_candidate(self) -> bool:
+        """Whether it ends as an autotuner does: it goes back to a shape, or stays with the last."""
+        *tried, (chosen, stay) = self._runs
+        threads = {s: math.prod((*(s[0] or ()), *(s[1] or ()))) for s, _ in self._runs}
+        if threads[chosen] * _STAGE_SHRINKS <= max(threads.values()):
             return False
-        # It times each candidate several times in a row, or tries several blocks on one grid.
+        counts = [count for _, count in tried]
+        each_in_turn = len(tried) == len(dict(tried))
+        if chosen not in dict(tried):
+            return each_in_turn and len(threads) > 2 and stay > max(counts)
+        # It times each candidate several times in a row, or tries several blocks.
         grids = Counter(grid for grid, _ in threads if grid and math.prod(grid) > 1)
         is_a_sweep = len(threads) > 2 and max(grids.values(), default=0) > 1
-        return is_a_sweep or (len(tried) == len(threads) and all(n > 1 for _, n in tried))
+        has_many_blocks = len({block for _, block in threads}) >= _AUTOTUNE_BLOCK_SHAPES
+        return is_a_sweep or (each_in_turn and (min(counts) > 1 or has_many_blocks))
 
     @property
     def is_setup(self) -> bool:
@@ -133,16 +153,23 @@ class KernelGroup(_Launches):
         main = self.configuration_of(self.launches[-1]) if self.is_autotuned else None
         return (main or self.configurations[0]).typical
 
+    @property
+    def first_steady(self) -> LaunchInfo:
+        """The launch to capture again: the earliest past a warm-up, or an autotuner's last."""
+        typical = self.typical
+        alike = [i for i in self.configuration_of(typical).launches if i.rank == typical.rank]
+        return alike[-1] if self.is_autotuned else alike[min(1, len(alike) - 1)]
+
     def configuration_of(self, launch: LaunchInfo) -> Configuration:
         return next(c for c in self.configurations if launch in c.launches)
 
 
 def group_kernels(launches: Iterable[LaunchInfo]) -> list[KernelGroup]:
     """Most total time first."""
-    by_signature = defaultdict(list)
+    by_kernel = defaultdict(list)
     for info in launches:
-        by_signature[info.signature].append(info)
-    groups = [KernelGroup(tuple(infos)) for infos in by_signature.values()]
+        by_kernel[_kernel_of(info)].append(info)
+    groups = [KernelGroup(tuple(infos)) for infos in by_kernel.values()]
     return sorted(groups, key=lambda group: -(group.total_ns or 0))
 
 
@@ -152,4 +179,18 @@ def main_kernel(groups: Sequence[KernelGroup]) -> KernelGroup:
 
 
 def group_of(launches: Iterable[LaunchInfo], launch: LaunchInfo) -> KernelGroup:
-    return KernelGroup(tuple(info for info in launches if info.signature == launch.signature))
+    kernel = _kernel_of(launch)
+    return KernelGroup(tuple(info for info in launches if _kernel_of(info) == kernel))
+
+
+def has_generic_name(launch: LaunchInfo) -> bool:
+    return bool(_GENERIC_NAME.fullmatch(launch.kernel))
+
+
+def _kernel_of(launch: LaunchInfo) -> Hashable:
+    """Where a name says nothing, each shape is taken for a kernel of its own."""
+    return (
+        (launch.signature, launch.grid, launch.block)
+        if has_generic_name(launch)
+        else launch.signature
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import TypeVar
 
-from ncu_mcp.analysis.kernels import KernelGroup, group_kernels, group_of
+from ncu_mcp.analysis.kernels import KernelGroup, group_kernels
 from ncu_mcp.analysis.noise import are_alike, has_warm_up, launch_count
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import LaunchInfo, Report
@@ -115,16 +115,19 @@ def _split(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 def counterpart(launch: LaunchInfo, own: Report, other: Report) -> tuple[LaunchInfo, str]:
     """Return the launch in `other` that corresponds to `launch`, and how it was matched."""
     group, how = _matching_kernel(launch, own, other)
-    pairs = _configurations(group_of(own.launches, launch).launches, group.launches)
+    pairs = _configurations(_namesakes(launch, own), group.launches)
     pair = next(pair for pair in pairs if launch in pair.before)
     return pair.counterpart(launch) if pair.after else group.typical, how
 
 
+def _namesakes(launch: LaunchInfo, report: Report) -> tuple[LaunchInfo, ...]:
+    return tuple(info for info in report.launches if info.signature == launch.signature)
+
+
 def _matching_kernel(launch: LaunchInfo, own: Report, other: Report) -> tuple[KernelGroup, str]:
+    if namesakes := _namesakes(launch, other):
+        return KernelGroup(namesakes), "by name"
     groups = group_kernels(other.launches)
-    for group in groups:
-        if group.signature == launch.signature:
-            return group, "by name"
     ours = {info.signature for info in own.launches}
     # A kernel that both reports have is not what this one was renamed to.
     new = [group for group in groups if group.signature not in ours and not group.is_setup]
