@@ -12,9 +12,14 @@ _RANK_LAUNCHERS = re.compile(
 _WRAPPERS = re.compile(
     r"(?:ba|da|z|k|c|tc|fi|a)?sh|pwsh|powershell|cmd|uvx?|poetry|pipenv|pixi|pdm|hatch|tox|nox"
     r"|conda|(?:micro)?mamba|env|time|timeout|nice|nohup|stdbuf|taskset|numactl|xargs|make|ninja"
-    r"|cmake|ctest|cargo|bazel|just|npm|npx|.+\.(?:sh|bash|bat|cmd)"
+    r"|cmake|ctest|cargo|bazel|just|npm|npx|vllm|.+\.(?:sh|bash|bat|cmd)"
 )
 _RANK_MODULES = re.compile(r"torch\.distributed\.(?:run|launch)|accelerate\..*|deepspeed\..*")
+_SERVERS = re.compile(
+    r"(?:^| )((?:vllm|sglang|lmdeploy|ollama) serve|vllm\.entrypoints\.[\w.]*api_server"
+    r"|sglang\.launch_server|trtllm-serve|tritonserver|text-generation-launcher"
+    r"|llama-server)(?: |$)"
+)
 _PYTHON = re.compile(r"i?python[\d.]*t?|pytest|torchrun|deepspeed|accelerate|.+\.py")
 _RANK_COUNT = re.compile(r"(?:^| )(?:--?np|--?n|--ntasks)[ =]?(\d+)(?: |$)")
 _SEVERAL_PLACES = re.compile(r"(?:^| )(?:-N|--nodes|--(?:ntasks|tasks)-per-node)[ =]?(?:[2-9]|1\d)")
@@ -42,6 +47,12 @@ def known_launcher(command: Sequence[str]) -> str | None:
     """The name of a first word that leaves the GPU work to its children."""
     first = program_name(command[0])
     return rank_launcher(command) or (first if _WRAPPERS.fullmatch(first) else None)
+
+
+def known_server(command: Sequence[str]) -> str | None:
+    """The name of a program that runs until it is stopped, mostly with its kernels in a child."""
+    match = _SERVERS.search(" ".join(map(program_name, " ".join(command).split())))
+    return match[1] if match else None
 
 
 def runs_python(command: Sequence[str]) -> bool:

@@ -1,57 +1,142 @@
+"""`auto` and the aim after a survey, on a stand-in that honours every filter."""
+
 import pytest
 
-from ncu_mcp.api.capture import capture_status, collect_profile
 from ncu_mcp.api.diagnosis import diagnose
+from ncu_mcp.api.overview import import_report
 from ncu_mcp.render.markdown.capture import render_collect_profile
-from ncu_mcp.watcher import Watcher
 from tests.capture.helpers import error_of, values
+from tests.support import programs as p
 from tests.support import real
-
-MANY = "reports/a10-linear-105-launches.ncu-rep"
-BASIC = "reports/rtx5090-matmul-padding-backfires.ncu-rep"
-FULL = "nvidia:transposeCoalesced.ncu-rep"
+from tests.support.programs import kernel, program
 
 
 @pytest.fixture
 def play(stand_in):
-    return lambda *names: stand_in.play(*({"report": real.report(name)} for name in names))
+    return lambda *programs: stand_in.play(*({"program": its} for its in programs))
 
 
-def test_it_surveys_triages_and_adds_what_the_diagnosis_lacks(own_session, stand_in, play):
-    play(MANY, BASIC, FULL)
-    job = collect_profile(own_session, ["./app"], "auto", watcher=Watcher(patience_s=0))
-    result = capture_status(own_session, job.job_id)
-    survey, triage, deep = stand_in.calls
-    assert "--section" not in survey and len(values(triage, "--section")) == 3
-    top = diagnose(own_session, real.report(MANY)).kernel
-    assert values(triage, "--kernel-name") == values(deep, "--kernel-name") == [top]
-    assert values(triage, "--launch-skip") == values(deep, "--launch-skip")
-    assert int(values(triage, "--launch-skip")[0]) >= 1
-    lacking = diagnose(own_session, real.report(BASIC)).missing_sections
-    assert lacking and set(values(deep, "--section")) == {*values(triage, "--section"), *lacking}
-    assert [step.passes for step in result.steps] == [9, 9, 42]
-    assert (result.status, result.argv, result.next_capture) == ("done", deep, None)
-    assert result.hypothesis == diagnose(own_session, result.report_id).hypothesis
-    assert len(render_collect_profile(result)) < 5000
+@pytest.fixture
+def diagnosed(session):
+    def launch_of(result):
+        info = session.reports.open(result.report).reader.report.launches[result.launch or 0]
+        return info.kernel, info.grid[0], info.duration_ns / 1000
+
+    return launch_of
 
 
-def test_it_stops_when_triage_is_enough_and_is_not_repeated(collect, stand_in, play):
-    play(FULL)
-    assert [step.goal for step in collect(goal="auto").steps] == ["survey", "triage"]
+def test_it_surveys_and_then_diagnoses_the_top_kernel(collect, session, stand_in, play, diagnosed):
+    play(program([p.RANDOM, kernel("hot", 700), *[kernel("cold", 90), kernel("hot", 500)] * 3]))
+    result = collect(goal="auto")
+    assert [step.goal for step in result.steps] == ["survey", "diagnosis"]
+    assert (result.status, result.warnings, result.next_capture) == ("done", [], None)
+    assert (result.argv, result.program_runs) == (stand_in.calls[1], 2)
+    assert diagnosed(result) == ("hot", 1024, 500)
+    assert diagnose(session, result.report_id).findings[0].id == "shared-bank-conflicts"
+    assert "`launch=0`" in render_collect_profile(result)
     assert "(reuse-first)" in error_of(collect, goal="auto")
     assert len(stand_in.calls) == 2
 
 
-def test_it_keeps_to_its_runs_and_labels_an_earlier_survey(collect, stand_in, play):
-    play(BASIC)
+def test_an_earlier_survey_is_used_and_labelled(collect, stand_in, play):
+    play(program([kernel("k", 50)] * 2))
     collect(goal="survey")
     result = collect(goal="auto", max_runs=2)
     assert [step.reused for step in result.steps] == [True, False]
     assert "earlier capture" in render_collect_profile(result)
-    assert "all 2 runs are used" in result.warnings[-1] and result.next_capture
 
 
-def test_a_late_timeout_names_the_reports_it_keeps(collect, stand_in):
-    stand_in.play({"report": real.report(BASIC)}, {"seconds": 60})
-    message = error_of(collect, goal="auto", timeout_s=4)
-    assert "timed out after 4 s" in message and "survey `r-" in message
+@pytest.mark.parametrize(
+    ("call", "launches", "us"),
+    [
+        ({"kernel": "k"}, 3, 50),
+        ({"kernel": "k"}, 1, 90),
+        ({"kernel": "k", "launch_skip": 2, "launch_count": 500}, 3, 40),
+        ({"kernel_id": "::k:3"}, 3, 40),
+    ],
+)
+def test_a_named_kernel_takes_one_run(collect, stand_in, play, diagnosed, call, launches, us):
+    play(program([kernel("other", 900), *(kernel("k", n) for n in (90, 50, 40)[:launches])]))
+    result = collect(goal="auto", max_runs=1, **call)
+    assert (len(stand_in.calls), result.program_runs, result.status) == (1, 1, "done")
+    assert diagnosed(result) == ("k", 1024, us)
+
+
+@pytest.mark.parametrize("repeats", [2, 30])
+def test_after_autotuning_it_reaches_the_winner_whatever_the_counts(
+    collect, play, diagnosed, repeats
+):
+    play(p.autotuned_matmul(), p.autotuned_matmul(repeats))
+    result = collect(goal="auto")
+    assert diagnosed(result) == ("matmul", 64, 60)
+    assert "survey chose" not in str(result.warnings)
+
+
+def test_an_endless_autotuned_program_is_ended_once_no_new_shape_comes(collect, play, diagnosed):
+    play(program(p.tuning(2), loop=[p.WINNER]))
+    result = collect(goal="auto", kill=True, launch_count=30)
+    assert (result.status, diagnosed(result)) == ("done", ("matmul", 64, 60))
+    assert "stopped while" not in str(result.warnings)
+
+
+def test_generic_names_are_different_kernels(collect, play, diagnosed):
+    play(p.compiled_function())
+    result = collect(goal="auto")
+    assert diagnosed(result) == ("triton_", 64, 900)
+    assert "TORCHINDUCTOR" in str(result.warnings) and "autotuner" not in str(result.warnings)
+
+
+def test_template_instances_are_told_apart(collect, play, diagnosed):
+    add, multiply = p.elementwise("AddFunctor", 20), p.elementwise("MulFunctor", 300)
+    play(program([add, multiply] * 3), program([add] * 9 + [multiply] * 3))
+    assert diagnosed(collect(goal="auto"))[2] == 300
+
+
+def test_a_survey_that_skips_still_aims_by_name(collect, play, diagnosed):
+    step = [kernel("cold", 10), kernel("hot", 500)]
+    play(program([p.FILL] * 9 + step * 4), program([p.FILL] * 10 + step * 4))
+    assert diagnosed(collect(goal="auto", launch_skip=10))[0] == "hot"
+
+
+def test_it_says_when_it_captured_another_launch(collect, play):
+    play(program([kernel("k", 500, grid=64)] * 2), program([kernel("k", 9, grid=2)] * 2))
+    warning = collect(goal="auto").warnings[0]
+    assert "not the one that the survey chose" in warning
+    assert "grid (64, 1, 1)" in warning and "grid (2, 1, 1)" in warning
+
+
+@pytest.mark.parametrize(
+    ("start_up", "phase"),
+    [([p.RANDOM, p.FILL] * 15, "initialisation"), (p.tuning(4), "autotuning")],
+)
+def test_a_survey_that_never_left_start_up_says_how_to_go_on(
+    collect, stand_in, play, diagnosed, start_up, phase
+):
+    play(program([*start_up, *[p.WINNER] * 9]))
+    stuck = collect(goal="auto", launch_count=28)
+    assert (stuck.status, stuck.hypothesis, len(stand_in.calls)) == ("incomplete", None, 1)
+    assert "never left start-up" in stuck.warnings[0] and phase in stuck.warnings[0]
+    assert diagnosed(collect(**stuck.next_capture.arguments)) == ("matmul", 64, 60)
+
+
+def test_a_survey_gives_an_aimed_next_capture(collect, session, play, diagnosed):
+    small, large = kernel("k", 10, grid=4), kernel("k", 500)
+    play(program([p.RANDOM, *[small, small, large] * 3]))
+    survey = collect(goal="survey", name="first")
+    assert "collect_profile" in render_collect_profile(survey)
+    assert survey.next_capture.arguments["goal"] == "diagnosis"
+    for capture in (survey.next_capture, import_report(session, survey.report).next_capture):
+        assert diagnosed(collect(rerun=True, **capture.arguments)) == ("k", 1024, 500)
+
+
+def test_the_next_capture_after_a_kernel_id_has_no_skip(collect, session, play, diagnosed):
+    play(program([kernel("a", 5), kernel("k", 90), kernel("a", 5), kernel("k", 50)]))
+    triage = collect(kernel_id=":::2", launch_count=2)
+    again = collect(**diagnose(session, triage.report).next_capture.arguments)
+    assert (diagnosed(again), values(again.argv, "--launch-skip")) == (("k", 1024, 50), [])
+
+
+def test_a_late_timeout_names_the_survey_that_it_keeps(collect, stand_in):
+    stand_in.play({"report": real.report(p.SLOW)}, {"seconds": 60})
+    message = error_of(collect, goal="auto", timeout_s=5)
+    assert "timed out after 5 s" in message and "survey's report `r-" in message

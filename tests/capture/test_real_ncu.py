@@ -34,6 +34,7 @@ MATRIX = {
         "kernel": "-k",
         "sections": ["ComputeWorkloadAnalysis", "SpeedOfLight_RooflineChart"],
     },
+    "shapes": {"kernel": "k", "per_shape": True, "launch_skip": 1, "kill": True},
     "realistic": {"measure": "realistic", "kernel": "k", "kill": True},
     "application": {"replay_mode": "application", "goal": "source", **RANGE},
     "range": {"replay_mode": "range", "goal": "full", "reason": "To archive", **RANGE},

@@ -31,10 +31,11 @@ def suggest(report, sections=(), **more):
     [
         ({}, ["a"], ["1"]),
         ({"kernel_name": "regex:[ab]"}, ["a"], ["1"]),
-        ({"launch_skip": "49"}, [], ["51"]),
+        ({"launch_skip": "49"}, ["a"], ["1"]),  # after 49 launches of any kernel
+        ({"launch_skip": "49", "nvtx_include": "step/"}, [], ["51"]),
         ({"launch_skip": "5", "kernel_name": "regex:[ab]"}, ["regex:[ab]"], ["7"]),
         ({"kernel_name": "regex:<16>", "kernel_name_base": "demangled"}, ["regex:<16>"], ["2"]),
-        ({"kernel_id": ":7::"}, [], ["2"]),
+        ({"kernel_id": ":7::"}, [], []),
     ],
 )
 def test_it_aims_at_the_same_launch(collect, no_ncu, options, kernel, skip):
@@ -43,6 +44,9 @@ def test_it_aims_at_the_same_launch(collect, no_ncu, options, kernel, skip):
     for argv in (capture.argv, planned):
         assert (values(argv, "--kernel-name"), values(argv, "--launch-skip")) == (kernel, skip)
     assert capture.argv[-2:] == ["./app", "7"]
+    is_unfiltered = options == {"launch_skip": "49"}
+    assert values(planned, "--launch-skip-before-match") == ["49"] * is_unfiltered
+    assert values(planned, "--kernel-id") == [":7:a:2"] * ("kernel_id" in options)
 
 
 @pytest.mark.parametrize("includes", [["step/"], ["step"], ["step/", "step"], ["d@a/*/b]"]])

@@ -6,6 +6,7 @@ A program is a description of launches, whose measurements come from one real re
     launches      what it launches first; with no `loop`, by default the report's own launches
     loop          what it then launches for ever; an empty one is a server that waits
     child         whether a child process makes the launches
+    prints        its own output
     pass_seconds  how long a pass takes, for stopping it in mid-replay
 
 A launch copies the report's launch number `of` (0), and may change its kernel, signature, grid,
@@ -56,6 +57,7 @@ def profile(scene, argv, export, folder):
     except _Stopped:
         print("\n==PROF== Received signal")
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    print(program.get("prints", ""))
     os.killpg(application.pid, signal.SIGKILL)
     application.wait()
     if was_killed:

@@ -2,11 +2,13 @@
 //   stub args WORD...   prints its words     stub env NAME     prints that variable
 //   stub exit CODE      exits with CODE      stub flood        prints 50 MB
 //   stub stdin          reports its stdin    stub hang FILE    never ends; appends its pids to FILE
+//   stub sleep          waits a second       stub child        waits a second for a child
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static void note_pid_and_hang(const char* path) {
@@ -30,6 +32,8 @@ static void hang(const char* path) {
 int main(int argc, char** argv) {
   const char* mode = argc > 1 ? argv[1] : "";
   if (!strcmp(mode, "hang")) hang(argv[2]);
+  if (!strcmp(mode, "sleep")) sleep(1);
+  if (!strcmp(mode, "child")) fork() ? wait(NULL) : sleep(1);
   if (!strcmp(mode, "exit")) return atoi(argv[2]);
   if (!strcmp(mode, "env")) printf("%s is %s\n", argv[2], getenv(argv[2]));
   if (!strcmp(mode, "stdin")) puts(getchar() == EOF ? "stdin is closed" : "stdin has data");

@@ -86,6 +86,7 @@ def collect_profile(
     timeout_s: Annotated[float, Field(description="Time budget")] = kinds.DEFAULT_TIMEOUT_S,
     max_runs: Annotated[int, Field(description="Budget of auto")] = kinds.DEFAULT_MAX_RUNS,
     dry_run: Annotated[bool, Field(description="Only show the plan")] = False,
+    per_shape: Annotated[bool, Field(description="Skip and count per grid and block")] = False,
     *,
     watcher: Watcher | None = None,
 ) -> Capture:
@@ -117,9 +118,11 @@ def collect_profile(
     job = session.service(Jobs).start(planned.model_copy(update={"status": "queued"}), work)
     try:
         job.wait(watcher, until)
-    except BaseException:  # Ctrl-C
+    except BaseException as interruption:
         job.cancelled.set()
-        raise
+        if not (isinstance(interruption, KeyboardInterrupt) and job.has_captured_all):
+            raise
+        job.finished.wait()  # Ctrl-C only ends a program that has nothing more to give
     if watcher.cancelled.is_set():
         job.cancelled.set()
     return job.state()

@@ -1,28 +1,38 @@
-"""`goal=auto`: survey, triage the top kernel, then add only what its diagnosis lacks."""
+"""`goal=auto`: survey the program, unless the kernel is named, and then diagnose one launch."""
 
 import time
 from dataclasses import replace
 
-from ncu_mcp.analysis.kernels import group_of
-from ncu_mcp.analysis.selection import select_launch
+from ncu_mcp.api import capture_survey
 from ncu_mcp.api.capture_result import summarise
 from ncu_mcp.api.diagnosis import diagnose
-from ncu_mcp.capture import goals
+from ncu_mcp.capture import aim, goals
 from ncu_mcp.capture.capturer import Capturer
 from ncu_mcp.capture.jobs import Job
-from ncu_mcp.capture.options import as_recorded
 from ncu_mcp.capture.plan import REPORT_SUFFIX
 from ncu_mcp.capture.request import Request
-from ncu_mcp.capture.suggest import cover, position
+from ncu_mcp.capture.run import Patience
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.quoting import code
 from ncu_mcp.results.capture import Capture, Step
 from ncu_mcp.session import Session
 
+# The first may be a warm-up, and a skip would miss a kernel that runs only once.
+_LAUNCHES_OF_NAMED_KERNEL = 2
+_SHORTEST_QUIET_S = 5.0  # two runs of one program differ by seconds in how fast they start
+_MAY_BE_A_CANDIDATE = (
+    "These are the first launches of a Triton kernel. If it is autotuned, they are only the first "
+    "candidate's: give its name as `kernel_regex`, and a survey will find the winner."
+)
+
 
 def first_step(asked: Request) -> Request:
-    """The survey, which takes the caller's filters and none of their extras."""
+    if asked.names_one_kernel:
+        is_placed = asked.launch_skip or asked.kernel_id or asked.launch_count == 1
+        count = 1 if is_placed else _LAUNCHES_OF_NAMED_KERNEL
+        return _step(replace(asked, launch_count=count), "diagnosis")
+    # The survey takes the caller's filters and none of their extras.
     return replace(
         _step(asked, "survey"),
         sections=(),
@@ -37,7 +47,7 @@ def first_step(asked: Request) -> Request:
 
 
 def run_auto(session: Session, capturer: Capturer, job: Job) -> Capture:
-    # One turn for all runs, so that the time budget is not spent in the queue.
+    # One turn for both runs, so that the time budget is not spent in the queue.
     with capturer.turn(job) as granted:
         if not granted:
             return job.latest.model_copy(update={"status": "cancelled"})
@@ -54,80 +64,81 @@ class _Series:
         self._steps: list[Step] = []
 
     def run(self) -> Capture:
-        survey = first_step(self._asked)
-        surveyed = self._take(survey)
+        first = first_step(self._asked)
+        if first.goal == "survey":
+            result = self._survey_and_diagnose(first)
+        else:
+            result = self._with_diagnosis(self._take(first, (0, 1)))
+        if result.launch is not None and all(step.reused for step in self._steps):
+            raise self._capturer.reuse_refusal(str(result.report))
+        seconds = round(time.monotonic() - self._started, 1)
+        return result.model_copy(update={"steps": self._steps, "seconds": seconds})
+
+    def _survey_and_diagnose(self, survey: Request) -> Capture:
+        # A program that needs more than half the time can't run to its end twice anyway.
+        surveyed = self._take(survey, (0, 0.5), Patience(total_s=self._asked.timeout_s / 2))
         if not surveyed.report_id:
-            return self._with_steps(surveyed)
-        report = self._session.reports.open(surveyed.report_id).reader.report
-        aim = position(as_recorded(survey), report.launches, _past_warm_up(report))
-        aimed = replace(self._asked, kernel_regex=None, launch_count=1, **aim)
-        result = self._deepen(aimed)
-        if result.report and all(step.reused for step in self._steps):
-            raise self._capturer.reuse_refusal(result.report)
-        warnings = list(dict.fromkeys(surveyed.warnings + result.warnings))
-        return self._with_steps(result).model_copy(update={"warnings": warnings})
+            return surveyed
+        report, run = self._report(surveyed), self._capturer.last_run
+        if capture_survey.stuck_in(survey, report):
+            return surveyed.model_copy(update={"status": "incomplete"})
+        if self._job.cancelled.is_set() or self._seconds_left() <= 0:
+            return surveyed
+        is_endless = bool(run and run.ending != "finished")
+        asked = replace(self._asked, kill=self._capturer.plan(survey).request.kill or is_endless)
+        wanted, aimed = capture_survey.choose(asked, survey, report)
+        patience = None
+        if run and aimed.kill and aimed.per_shape:
+            # The survey met every shape within this time, so no longer a gap lies between two.
+            patience = Patience(quiet_s=max(run.seconds_to_last_launch, _SHORTEST_QUIET_S))
+        taken = self._take(_step(aimed, "diagnosis"), (0.5, 1), patience)
+        result = self._with_diagnosis(taken, wanted)
+        warnings = list(dict.fromkeys(result.warnings + surveyed.warnings))
+        return result.model_copy(update={"warnings": warnings})
 
-    def _deepen(self, aimed: Request) -> Capture:
-        request = _step(aimed, "triage")
-        while True:
-            result = self._take(request)
-            if not result.report_id:
-                return result
-            diagnosis = diagnose(self._session, result.report_id)
-            lacking = [s for s in diagnosis.missing_sections if self._can_add(s, request)]
-            spent = self._budget_spent(result) if lacking else None
-            if not lacking or spent:
-                found = {
-                    "limiter": diagnosis.limiter,
-                    "hypothesis": diagnosis.hypothesis,
-                    "next_capture": diagnosis.next_capture,
-                    "warnings": [*result.warnings, *filter(None, [spent])],
-                }
-                return result.model_copy(update=found)
-            # A diagnosis reads one report, so each run repeats the sections of the last.
-            wanted = cover([*request.all_sections, *lacking])
-            has_lines = "SourceCounters" in (*request.all_sections, *lacking)
-            import_source = (
-                has_lines or None if aimed.import_source is None else aimed.import_source
-            )
-            request = replace(
-                _step(aimed, wanted["goal"]),
-                sections=wanted["sections"],
-                import_source=import_source,
-            )
+    def _with_diagnosis(self, result: Capture, wanted: LaunchInfo | None = None) -> Capture:
+        if not result.report_id:
+            return result
+        launches = self._report(result).launches
+        found = aim.find_again(wanted, launches) if wanted else None
+        diagnosis = diagnose(self._session, result.report_id, launch=found.index if found else None)
+        warnings = list(result.warnings)
+        if wanted and not found:
+            warnings.insert(0, aim.missed(wanted, launches[diagnosis.launch]))
+        if not wanted and diagnosis.toolchain == "triton" and not self._is_past_start():
+            warnings.append(_MAY_BE_A_CANDIDATE)
+        diagnosed = {
+            "launch": diagnosis.launch,
+            "limiter": diagnosis.limiter,
+            "hypothesis": diagnosis.hypothesis,
+            "next_capture": diagnosis.next_capture,
+            "warnings": warnings,
+        }
+        return result.model_copy(update=diagnosed)
 
-    def _can_add(self, section: str, request: Request) -> bool:
-        """A section that was asked for and didn't come would not come on another try."""
-        ncu = self._capturer.workspace.setting.ncu
-        return section not in request.all_sections and bool(ncu and section in ncu.sections)
-
-    def _budget_spent(self, last: Capture) -> str | None:
-        if len(self._steps) >= self._asked.max_runs:
-            return f"The diagnosis lacks sections, but all {self._asked.max_runs} runs are used."
-        if self._seconds_left() < (last.seconds or 0):  # a deeper run takes at least as long
-            return "The diagnosis lacks sections, but too little of `timeout_s` is left for a run."
-        return None
-
-    def _take(self, request: Request) -> Capture:
-        capturer, number = self._capturer, len(self._steps)
+    def _take(
+        self, request: Request, span: tuple[float, float], patience: Patience | None = None
+    ) -> Capture:
+        capturer = self._capturer
         earlier = capturer.find_earlier(request)
         if earlier:
             opened = self._session.reports.open(str(earlier))
             result = summarise(capturer.describe(request), opened)
-        else:
-            span = (number / self._asked.max_runs, (number + 1) / self._asked.max_runs)
-            try:
-                result = capturer.run(
-                    replace(request, timeout_s=self._seconds_left()), self._job, span
+            if request.goal == "survey":
+                result = capture_survey.follow_up(
+                    result, self._asked, request, opened.reader.report
                 )
+        else:
+            in_time = replace(request, timeout_s=self._seconds_left())
+            try:
+                result = capturer.run(in_time, self._job, span, patience)
             except NcuMcpError as error:
-                kept = ", ".join(f"{step.goal} {code(step.report_id)}" for step in self._steps)
-                note = f" The earlier runs' reports are whole: {kept}." if kept else ""
-                raise NcuMcpError(error.problem + note, error.remedy) from None
+                kept = (f" The survey's report {code(s.report_id)} is whole." for s in self._steps)
+                raise NcuMcpError(error.problem + "".join(kept), error.remedy) from None
         if result.report_id:
             step = Step(
                 goal=request.goal,
-                added_sections=[s for s in request.sections if s not in goals.TRIAGE],
+                added_sections=list(request.sections),
                 report_id=result.report_id,
                 passes=result.passes,
                 reused=earlier is not None,
@@ -135,9 +146,13 @@ class _Series:
             self._steps.append(step)
         return result
 
-    def _with_steps(self, result: Capture) -> Capture:
-        seconds = round(time.monotonic() - self._started, 1)
-        return result.model_copy(update={"steps": self._steps, "seconds": seconds})
+    def _is_past_start(self) -> bool:
+        asked = self._asked
+        window = asked.nvtx_range or asked.profiler_api or asked.skip_before_match
+        return bool(window or asked.launch_skip or asked.kernel_id)
+
+    def _report(self, result: Capture) -> Report:
+        return self._session.reports.open(str(result.report_id)).reader.report
 
     def _seconds_left(self) -> float:
         return self._asked.timeout_s - (time.monotonic() - self._started)
@@ -146,11 +161,3 @@ class _Series:
 def _step(asked: Request, goal: goals.Goal) -> Request:
     name = asked.name and f"{asked.name.removesuffix(REPORT_SUFFIX)}-{goal}"
     return replace(asked, goal=goal, name=name)
-
-
-def _past_warm_up(report: Report) -> LaunchInfo:
-    """The top kernel's earliest steady launch; after autotuning, its last: the winner."""
-    typical = select_launch(report).launch
-    group = group_of(report.launches, typical)
-    alike = [i for i in group.configuration_of(typical).launches if i.rank == typical.rank]
-    return alike[-1] if group.is_autotuned else alike[min(1, len(alike) - 1)]

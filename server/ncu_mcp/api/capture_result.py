@@ -1,8 +1,10 @@
 """What a finished run left: import its report, check it and export it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ncu_mcp.analysis.kernels import group_kernels
+from ncu_mcp.api.capture_survey import follow_up
 from ncu_mcp.api.export import export_raw
 from ncu_mcp.capture import explain
 from ncu_mcp.capture.plan import Plan
@@ -45,7 +47,7 @@ def finish(
 ) -> Capture:
     """Judge by the report, since `ncu` exits with 0 after some failures."""
     secrets = workspace.secrets
-    if run.ending == "timeout":
+    if run.ending == "timeout" and not run.had_captured_all:
         raise explain.timeout(plan, run, asked, secrets)
     if not plan.report.exists():
         raise explain.failure(plan, run, asked, secrets)
@@ -59,9 +61,11 @@ def finish(
     gaps = [
         *explain.missing(collected.missing),
         *explain.absent_ranks(plan, opened.reader.report),
+        *explain.unsaved(run, opened.reader.report),
     ]
     warnings = [
         *gaps,
+        *explain.stopped_after_capture(plan, run),
         *_shortfalls(plan, opened.reader),
         *explain.logged(plan, run, secrets),
     ]
@@ -80,7 +84,13 @@ def finish(
         "seconds": round(run.seconds, 1),
         "program_output": run.output.program_tail(_OUTPUT_BYTES, secrets) or None,
     }
-    return summarise(planned, opened).model_copy(update=outcome)
+    result = summarise(planned, opened).model_copy(update=outcome)
+    if plan.request.goal != "survey":
+        return result
+    again = replace(asked, kill=asked.kill or run.ending != "finished")
+    return follow_up(
+        result, again, replace(plan.request, timeout_s=asked.timeout_s), opened.reader.report
+    )
 
 
 def _shortfalls(plan: Plan, reader: Reader) -> Iterator[str]:

@@ -138,7 +138,7 @@ def _first_capture(report: Report, main: KernelGroup, launch: Launch) -> NextCap
         return capture_after_failure(report, launch)
     if launch.read(m.COMPUTE_TOTAL) or launch.read(m.IDEAL_SECTORS):
         return None
-    return suggest_capture(report, main.typical, (), "To triage the top kernel.")
+    return suggest_capture(report, main.first_steady, (), "To triage the top kernel.")
 
 
 def _next_steps(

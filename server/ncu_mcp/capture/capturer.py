@@ -12,16 +12,19 @@ from ncu_mcp.capture.output import Output
 from ncu_mcp.capture.plan import Plan, make_plan, one_report_per_rank
 from ncu_mcp.capture.refusals import Refusal, refused
 from ncu_mcp.capture.request import Request
-from ncu_mcp.capture.run import Run, run_plan
+from ncu_mcp.capture.run import Patience, Run, has_captured_all, run_plan
 from ncu_mcp.capture.workspace import Workspace
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.quoting import code
 from ncu_mcp.results.capture import Capture
 
 _AUTO_NOTE = (
-    "After this survey, `auto` triages the kernel with the most time past its warm-up (about "
-    "{passes} passes), then adds only the sections that the diagnosis lacks, within {seconds:g} s."
+    "After this survey, `auto` runs the program again to diagnose the kernel with the most time "
+    "(about {passes} passes), all within {seconds:g} s."
 )
+_ENDLESS_NOTE = "If the program doesn't end by itself, kill=true saves waiting for it."
+# Long enough for an autotuner to compile its next candidate.
+_QUIET_S = 30.0
 
 
 class Capturer:
@@ -35,6 +38,7 @@ class Capturer:
     ) -> None:
         self.workspace = workspace
         self.asked = asked
+        self.last_run: Run | None = None
         self._finish = finish
 
     def plan(self, request: Request) -> Plan:
@@ -83,7 +87,13 @@ class Capturer:
                 )
             yield granted
 
-    def run(self, request: Request, job: Job, span: tuple[float, float] = (0, 1)) -> Capture:
+    def run(
+        self,
+        request: Request,
+        job: Job,
+        span: tuple[float, float] = (0, 1),
+        patience: Patience | None = None,
+    ) -> Capture:
         """Run within a turn. `span` is this run's share of the job's progress."""
         self.workspace.out_dir.mkdir(parents=True, exist_ok=True)
         plan = self.plan(request)  # only now: the capture before it may have taken the name
@@ -96,28 +106,36 @@ class Capturer:
             share, doing = _progress(plan, output)
             job.fraction = span[0] + share * (span[1] - span[0])
             job.message = f"{doing} ({request.goal})"
+            job.has_captured_all = has_captured_all(plan, output)
 
+        ends_it = plan.request.kill and plan.request.per_shape
+        patience = patience or (Patience(quiet_s=_QUIET_S) if ends_it else Patience())
+        cwd, env = self.workspace.cwd, self.workspace.env
         with _report_folder(plan):
-            run = run_plan(plan, self.workspace.cwd, self.workspace.env, job.cancelled, on_output)
-        if run.ending == "cancelled":
+            self.last_run = run = run_plan(plan, cwd, env, job.cancelled, on_output, patience)
+        if run.ending == "cancelled" and not run.had_captured_all:
             kept = str(plan.report) if plan.report.exists() else None
             warnings = explain.after_stop(plan, run)
             return _cancelled(planned).model_copy(update={"report": kept, "warnings": warnings})
         job.message = f"reading the report ({request.goal})"
         result = self._finish(planned, plan, run)
-        if inputs and result.status == "done" and (run.exited_cleanly or request.kill):
+        if (
+            inputs
+            and result.status == "done"
+            and (run.exited_cleanly or explain.we_ended(plan, run))
+        ):
             reuse.remember(plan, inputs)
         return result
 
     def _planned(self, plan: Plan) -> Capture:
         notes, runs = list(plan.notes), plan.program_runs
-        if self.asked.goal == "auto":
-            triage = goals.section_passes(goals.TRIAGE)
+        if self.asked.goal == "auto" and not self.asked.names_one_kernel:
+            diagnosis = replace(self.asked, goal="diagnosis")
+            passes = diagnosis.expected_passes
             if plan.request.goal == "survey":
-                notes.insert(0, _AUTO_NOTE.format(passes=triage, seconds=self.asked.timeout_s))
-            runs = self.asked.max_runs
-            if self.asked.reruns_program:
-                runs = 1 + triage + (runs - 2) * goals.FULL_PASSES
+                first = [_AUTO_NOTE.format(passes=passes, seconds=self.asked.timeout_s)]
+                notes = first + [_ENDLESS_NOTE] * (not plan.request.kill) + notes
+            runs = 1 + (passes if diagnosis.reruns_program else 1)
         return Capture(
             status="planned",
             goal=self.asked.goal,
@@ -151,6 +169,13 @@ def _progress(plan: Plan, output: Output) -> tuple[float, str]:
         return min(share, 1), f"pass {output.application_pass} of about {plan.expected_passes}"
     if not output.launches_started:
         return 0, "the program is running, and no launch has been profiled yet"
+    if plan.request.per_shape:
+        return 0.5, f"launch {output.launches_started}, of a new shape"
+    if has_captured_all(plan, output):
+        return 1, (
+            f"all {output.launches_finished} launches are captured, and the program is still "
+            "running; cancelling now ends it and keeps the report"
+        )
     limit = max(plan.request.launch_limit, output.launches_started)
     return output.launches_started / (
         limit + 1

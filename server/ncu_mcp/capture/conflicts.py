@@ -63,7 +63,7 @@ def _ranges_and_graphs(request: Request) -> Iterator[Refusal]:
             why = "Range replay needs a range: `nvtx_range`, or `profiler_api`."
             yield Refusal(_CONFLICT, why, nvtx_range="RANGE_NAME")
         why = "Range replay gives one result for each range, and can't take {}."
-        names = ("kernel", "kernel_regex", "kernel_id", "name_base", "nvtx_exclude")
+        names = ("kernel", "kernel_regex", "kernel_id", "name_base", "nvtx_exclude", "per_shape")
         source = ("import_source", "source_folders") if request.imports_source else ()
         yield from _without(request, why, *names, *source)
     if request.replay != "kernel":
@@ -140,5 +140,5 @@ def _concurrent_processes(request: Request) -> Iterator[Refusal]:
         why = f"{mode} works with kernel or range replay, and so only in a stable capture."
         replay = "range" if request.replays_ranges else None
         yield Refusal(_CONFLICT, why, measure="stable", replay_mode=replay)
-    names = ("kernel_id", "skip_before_match", "whole_graphs")
+    names = ("kernel_id", "skip_before_match", "whole_graphs", "per_shape")
     yield from _without(request, f"{mode} can't take {{}}.", *names)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ncu_mcp import launchers
+from ncu_mcp.analysis.kernels import has_generic_name
 from ncu_mcp.capture import machine
 from ncu_mcp.capture.options import kernel_filter
 from ncu_mcp.capture.plan import Plan, one_report_per_rank
@@ -21,20 +22,23 @@ _OUTPUT_BYTES = 1500
 _NAMES_LISTED = 20
 _WARNINGS_SHOWN = 3
 _ROUTINE_WARNING = re.compile(r"uncontrolled GPU caches|were profiled|by child processes")
-_GENERATED_NAME = re.compile(r"triton_?|triton_\w{3}_\d+")
+_PROGRAMS_OWN = ("program-killed", "program-failed", "helper-process-failed")
 
 
 def failure(
     plan: Plan, run: Run, asked: Request, secrets: Sequence[str], unusable: str | None = None
 ) -> NcuMcpError:
     """For a run that left no report, or one that is `unusable` for that reason."""
-    found = classify(run.output.log(), secrets) or _silent_failure(plan, run, unusable)
+    found = _cause(plan, run, secrets) or _silent_failure(plan, run, unusable)
     cause = found.cause
     if found.id == "counters-busy" and (holders := machine.counter_holders()):
         cause += f" Running now: {', '.join(holders)}."
     if unusable:
         cause += f" {code(plan.report, 300)} was kept, but is of no use: {unusable}"
-    parts = [found.remedy, *_about_kernels(asked, found), _program_output(run, secrets)]
+    advice = list(_about_kernels(asked, found))
+    if found.id == "no-kernels" and run.had_children and not found.available_kernels:
+        advice = _follow_children(asked)
+    parts = [found.remedy, *advice, _program_output(run, secrets)]
     if found.id == "clock-lock":
         parts.insert(1, corrected_call(replace(asked, clocks="none")))
     return NcuMcpError(f"The capture failed ({found.id}). {cause}", "\n".join(filter(None, parts)))
@@ -61,7 +65,8 @@ def timeout(plan: Plan, run: Run, asked: Request, secrets: Sequence[str]) -> Ncu
     found = classify(run.output.log(), secrets)
     if found and not found.id.startswith(("program-", "no-kernels", "ncu-error")):
         remedies.insert(0, f"Before that: {found.cause} {found.remedy}")
-    parts = [" ".join(remedies), _program_output(run, secrets)]
+    children = _follow_children(replace(asked, kill=True)) * (run.had_children and not started)
+    parts = [" ".join(remedies), *children, _program_output(run, secrets)]
     return NcuMcpError(" ".join([problem, *after_stop(plan, run)]), "\n".join(filter(None, parts)))
 
 
@@ -72,12 +77,35 @@ def after_stop(plan: Plan, run: Run) -> list[str]:
         if kept
         else "It left no report."
     ]
-    if run.ncu_was_killed and plan.request.clock_control != "none":
-        said.append(
-            "ncu did not stop when asked and was killed, so the clocks may still be locked: "
-            "`ncu --clock-control reset` frees them."
+    return [*said, *_clocks_left_locked(plan, run)]
+
+
+def we_ended(plan: Plan, run: Run) -> bool:
+    """Whether the program's end was our doing, once its launches were captured."""
+    if plan.request.kill and not run.output.launches_started:
+        return plan.report.exists()  # as under application replay, whose log has no such count
+    return run.had_captured_all and (plan.request.kill or run.ending != "finished")
+
+
+def stopped_after_capture(plan: Plan, run: Run) -> Iterator[str]:
+    if run.ending == "finished":
+        return
+    if not plan.request.kill:
+        yield (
+            f"All launches were captured after {run.seconds_to_last_launch:.0f} s. The program "
+            "went on, and was stopped; kill=true ends it without the wait."
         )
-    return said
+    elif plan.request.per_shape and run.ending != "stopped":
+        yield "The program was stopped while new shapes could still have come."
+    yield from _clocks_left_locked(plan, run)
+
+
+def unsaved(run: Run, report: Report) -> Iterator[str]:
+    if run.ending != "finished" and report.launch_count < run.output.launches_finished:
+        yield (
+            f"ncu was stopped, and saved only {report.launch_count} of the "
+            f"{run.output.launches_finished} launches that it had captured."
+        )
 
 
 def missing(names: Sequence[str]) -> Iterator[str]:
@@ -101,18 +129,13 @@ def shortfalls(
 ) -> Iterator[str]:
     """What makes a whole report less than it seems."""
     request = plan.request
-    if request.goal == "survey" and report.launch_count >= request.launch_limit:
-        yield (
-            f"The survey stopped at its limit of {request.launch_limit} launches, so later kernels "
-            "are unseen. Use `launch_skip` or `nvtx_range` to reach the steady state."
-        )
-    if autotuned:
+    if autotuned and not request.per_shape:
         yield (
             f"{_listed(autotuned[:3])} ran with several block shapes, as under an autotuner, "
-            "whose first launches are only candidates. Warm up, then use `nvtx_range` or "
-            "`launch_skip`."
+            "whose first launches are only candidates, and which may choose differently while it "
+            "is profiled. To be sure of the winner, warm up, and then use `nvtx_range`."
         )
-    if any(_GENERATED_NAME.fullmatch(info.kernel) for info in report.launches):
+    if any(map(has_generic_name, report.launches)):
         yield (
             "torch.compile gave its kernels generic names: tell them apart by launch, grid and "
             "block, or set TORCHINDUCTOR_UNIQUE_KERNEL_NAMES=1 in `env`."
@@ -131,13 +154,8 @@ def shortfalls(
 
 def logged(plan: Plan, run: Run, secrets: Sequence[str]) -> Iterator[str]:
     """What `ncu` complained of, although it wrote a report."""
-    found = classify(run.output.log(), secrets)
-    # With `kill`, the program's sudden end is what was asked for.
-    if (
-        found
-        and found.id != "no-kernels"
-        and not (plan.request.kill and found.id == "program-killed")
-    ):
+    found = _cause(plan, run, secrets)
+    if found and found.id != "no-kernels":
         yield f"{found.cause} {found.remedy}"
     warnings = [line for line in run.output.warnings() if not _ROUTINE_WARNING.search(line)]
     if plan.request.clock_control == "none":  # otherwise it means that the lock failed
@@ -146,6 +164,27 @@ def logged(plan: Plan, run: Run, secrets: Sequence[str]) -> Iterator[str]:
         yield f"ncu warned: {code(redact_output(line, secrets), 200)}"
     if len(warnings) > _WARNINGS_SHOWN:
         yield f"Run the command by hand to see {len(warnings) - _WARNINGS_SHOWN} more warnings."
+
+
+def _cause(plan: Plan, run: Run, secrets: Sequence[str]) -> Failure | None:
+    """A program that we ended hasn't failed, however it or its launcher takes that."""
+    found = classify(run.output.log(), secrets)
+    return None if found and found.id in _PROGRAMS_OWN and we_ended(plan, run) else found
+
+
+def _clocks_left_locked(plan: Plan, run: Run) -> Iterator[str]:
+    if run.ncu_was_killed and plan.request.clock_control != "none":
+        yield (
+            "ncu did not stop when asked and was killed, so the clocks may still be locked: "
+            "`ncu --clock-control reset` frees them."
+        )
+
+
+def _follow_children(request: Request) -> list[str]:
+    return [
+        "The program started child processes, which ncu was not following.",
+        corrected_call(replace(request, processes="children")),
+    ]
 
 
 def _silent_failure(plan: Plan, run: Run, unusable: str | None) -> Failure:

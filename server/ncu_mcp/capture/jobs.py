@@ -24,6 +24,7 @@ class Job:
         self.latest = planned  # the plan of the run under way, and at last the result
         self.fraction = 0.0
         self.message = "starting"
+        self.has_captured_all = False  # and only waits for the program to end
         self.started = time.monotonic()
         self._error: Exception | None = None
         threading.Thread(target=self._work, args=(work,), daemon=True).start()

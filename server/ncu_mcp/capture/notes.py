@@ -48,7 +48,15 @@ def plan_notes(asked: Request, request: Request, ncu: Ncu | None, mig: bool) -> 
 
 
 def _processes(request: Request) -> Iterator[str]:
-    if name := launchers.known_launcher(request.command):
+    name = launchers.known_launcher(request.command)
+    if server := launchers.known_server(request.command):
+        yield (
+            f"{code(server)} is a server, so its child processes are profiled too, and `kill` is "
+            "on. Its first launches load and warm up the model, and nothing here sends it "
+            "requests: name a kernel or give `launch_skip`, and send requests while the job runs. "
+            "Replay copies the GPU memory that it reserves, so keep that small."
+        )
+    elif name:
         yield (
             f"{code(name)} is a launcher, so child processes are profiled too "
             "(--target-processes all)."
@@ -79,6 +87,8 @@ def _filters(asked: Request, request: Request) -> Iterator[str]:
     is_escaped = any("\\" in text for text in options.nvtx_expressions(request))
     if is_escaped and request.nvtx_kind != "expression":
         yield '`nvtx_range` is taken as one name; nvtx_kind="expression" passes ncu\'s syntax.'
+    if request.per_shape:
+        yield "The skip and the launch count apply to each grid, block and shared size by itself."
     is_aimed = request.names_kernel or request.nvtx_range or request.profiler_api
     if request.goal != "survey" and not is_aimed and not request.launch_skip:
         yield 'The first launches are often set-up; goal="survey" shows where the time goes.'

@@ -10,6 +10,7 @@ Option = tuple[str, ...]  # a flag, and its value if it takes one
 
 # Collectives wait for their peers, which ncu holds back while it replays one rank's kernel.
 NOT_COLLECTIVES = "^(?!nccl|nvshmem)"
+PER_SHAPE = "per-launch-config"
 _SIGNATURE_TEXT = re.compile(r"[<(: ]")
 _NVTX_SPECIAL = re.compile(r"[@,\[\]/*+]")
 # A report joins repeated expressions with commas; a push/pop one ends in `/` or `]`.
@@ -23,7 +24,10 @@ def capture_options(request: Request) -> list[Option]:
 
 def as_recorded(request: Request) -> dict[str, str]:
     """The options in the form that a report's `CaptureSettings.options` has."""
-    return {flag.removeprefix("--"): "".join(value) for flag, *value in capture_options(request)}
+    recorded: dict[str, list[str]] = {}
+    for flag, *value in capture_options(request):
+        recorded.setdefault(flag.removeprefix("--"), []).extend(value)
+    return {name: ",".join(values) for name, values in recorded.items()}
 
 
 def kernel_filter(request: Request) -> tuple[str | None, NameBase]:
@@ -116,7 +120,9 @@ def _filters(request: Request) -> Iterator[Option]:
         ("--launch-skip", request.launch_skip or None),
         ("--launch-count", request.launch_limit),
     )
-    if request.kill:
+    if request.per_shape:
+        yield "--filter-mode", PER_SHAPE
+    elif request.kill:  # with a count for each shape, it is for us to tell when all have come
         yield "--kill", "yes"
     yield "--target-processes", "all" if request.follows_children else "application-only"
     yield from _given(("--target-processes-filter", request.process_filter))

@@ -12,6 +12,9 @@ _MESSAGES_KEPT = 400
 _MESSAGE = re.compile(rb"==(?i:PROF|ERROR|WARNING)== ?.*\n?")
 _KERNEL_LIST = re.compile(rb"^Available Kernels:\r?\n(?:\d+\. .*\n)*", re.MULTILINE)
 _LISTED_KERNELS = re.compile(rb"(?:\d+\. .*\n)*")
+_PROFILING = b"==PROF== Profiling"
+# The end of a launch's line, which the program's own output can part from its start.
+_PASSES = re.compile(rb"(?:\.{4}\d+%){0,2} - \d+ pass(?:es)?\r?\n")
 _APPLICATION_PASS = re.compile(rb"Application replay pass (\d+)")
 
 
@@ -19,14 +22,24 @@ class Output:
     """Holds a bounded amount however much is printed, and is never written to a file."""
 
     def __init__(self) -> None:
-        self.launches_started = 0
+        self.launches_finished = 0
         self.application_pass = 0
+        self._lines_started = 0
         self._messages: list[bytes] = []
         self._kernel_list = b""
         self._in_kernel_list = False
         self._tail = b""
         self._program_bytes = 0
         self._pending = b""
+
+    @property
+    def launches_started(self) -> int:
+        """A launch's line has no end until its last pass is done."""
+        return self._lines_started + self._pending.count(_PROFILING)
+
+    @property
+    def is_replaying(self) -> bool:
+        return self.launches_started > self.launches_finished
 
     def feed(self, chunk: bytes) -> None:
         """An empty chunk marks the end."""
@@ -36,6 +49,9 @@ class Output:
             cut = len(data)
         lines, self._pending = data[:cut], data[cut:]
         program = _MESSAGE.sub(self._take_message, self._take_kernel_list(lines))
+        if (unfinished := self._lines_started - self.launches_finished) > 0:
+            program, finished = _PASSES.subn(b"", program, unfinished)
+            self.launches_finished += finished
         self._program_bytes += len(program)
         self._tail = (self._tail + program)[-_TAIL_BYTES:]
 
@@ -63,8 +79,9 @@ class Output:
         message = match[0]
         if application_pass := _APPLICATION_PASS.search(message):
             self.application_pass = int(application_pass[1])
-        elif message.startswith(b"==PROF== Profiling"):
-            self.launches_started += 1
+        elif message.startswith(_PROFILING):
+            self._lines_started += message.count(_PROFILING)  # ranks can share a line
+            self.launches_finished += bool(_PASSES.search(message))
         elif not message.startswith(b"==PROF==") and message not in self._messages:
             # Warnings can't crowd out an error.
             room = _MESSAGES_KEPT if message.startswith(b"==ERROR==") else _MESSAGES_KEPT // 2

@@ -89,6 +89,8 @@ def make_plan(asked: Request, setting: Setting, stem: Path) -> Plan:
 def _with_defaults(request: Request, setting: Setting) -> Request:
     if setting.mig:
         request = replace(request, clocks="none")
+    if launchers.known_server(request.command):
+        request = replace(request, kill=True)
     # PyTorch runs the backward pass on another thread, outside a thread's own push/pop ranges.
     wants_scope = request.nvtx_range and launchers.runs_python(request.command)
     if wants_scope and not request.nvtx_scope and _has(setting.ncu, "--nvtx-push-pop-scope"):

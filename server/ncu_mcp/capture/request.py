@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from ncu_mcp.capture import goals
-from ncu_mcp.launchers import known_launcher, rank_launcher
+from ncu_mcp.launchers import known_launcher, known_server, rank_launcher
 
 Processes = Literal["single", "children", "mpi"]
 Measure = Literal["stable", "realistic"]
@@ -36,6 +36,7 @@ class Request:
     launch_count: int | None = None
     launch_skip: int | None = None
     skip_before_match: int | None = None
+    per_shape: bool = False
     nvtx_range: str | None = None
     nvtx_kind: NvtxKind | None = None
     nvtx_exclude: str | None = None
@@ -128,11 +129,23 @@ class Request:
             return True
         # Under a launcher prefix each rank has its own ncu, whose application is the rank itself.
         wraps_ranks = self.processes == "mpi" and not self.launcher
-        return wraps_ranks or self.communicator == "shmem" or bool(known_launcher(self.command))
+        is_known = known_launcher(self.command) or known_server(self.command)
+        return wraps_ranks or self.communicator == "shmem" or bool(is_known)
 
     @property
     def names_kernel(self) -> bool:
         return bool(self.kernel or self.kernel_regex or self.kernel_id)
+
+    @property
+    def names_one_kernel(self) -> bool:
+        """Unlike a pattern, a name leaves `auto` nothing to choose."""
+        return bool(self.kernel_id or (self.kernel and not self.kernel.startswith("regex:")))
+
+    @property
+    def only_by_count(self) -> bool:
+        """Whether an aim has to do without `per_shape` and `skip_before_match`."""
+        is_concurrent = self.mps_clients or self.communicator == "shmem"
+        return bool(is_concurrent or self.replays_ranges or (self.kill and self.reruns_program))
 
     @property
     def is_filtered(self) -> bool:

@@ -98,8 +98,8 @@ def _values(request: Request) -> Iterator[Refusal]:
     if not 0 < request.timeout_s <= _LONGEST_TIMEOUT_S:
         why = "Every capture has a timeout: above 0, and at most a week."
         yield Refusal(_INVALID, why, timeout_s=DEFAULT_TIMEOUT_S)
-    if request.goal == "auto" and request.max_runs < 2:
-        why = "`auto` needs two runs: the survey and the triage."
+    if request.goal == "auto" and request.max_runs < 2 - request.names_one_kernel:
+        why = "`auto` needs one run for a kernel that is named, and otherwise two."
         yield Refusal(_INVALID, why, max_runs=DEFAULT_MAX_RUNS)
     if request.name is not None and not _FILE_STEM.fullmatch(request.name):
         why = "`name` is a plain file name, of letters, digits and `_.+-`; `out_dir` is its folder."
@@ -130,6 +130,12 @@ def _kernel_filter(request: Request) -> Iterator[Refusal]:
     if request.kernel_id and not _KERNEL_ID.fullmatch(request.kernel_id):
         why = "`kernel_id` is context:stream:[regex:]name:nth, and its name can't hold `::`."
         yield Refusal(_INVALID, why, kernel_id="::KERNEL_NAME:1")
+    if request.kernel_id and request.launch_skip:
+        why = "ncu takes no `launch_skip` beside `kernel_id`, whose last part picks the launch."
+        yield Refusal("conflict", why, launch_skip=None)
+    if request.per_shape and request.kill and request.reruns_program:
+        why = "`kill` can't end a program that is run again for each pass with `per_shape`."
+        yield Refusal("conflict", why, per_shape=False)
     if request.name_base and not request.names_kernel:
         yield Refusal("conflict", "`name_base` needs a kernel filter.", name_base=None)
 

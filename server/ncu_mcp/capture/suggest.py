@@ -1,6 +1,5 @@
 """The smallest capture that would tell more about one launch of a report. Pure."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,9 +7,10 @@ from typing import Any
 from pydantic import JsonValue
 
 from ncu_mcp.capture import goals
+from ncu_mcp.capture.aim import aim_at, count, describe_shape
 from ncu_mcp.capture.options import capture_options
 from ncu_mcp.capture.request import Request
-from ncu_mcp.model import UNNAMED_KERNEL, LaunchInfo, Report
+from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.privacy import HIDDEN
 from ncu_mcp.results.base import NextCapture
 
@@ -37,21 +37,36 @@ def suggest_capture(
     if _has_hidden(report.settings.options.get(name, "") for name in _FILTERS):
         report = replace(report, settings=replace(report.settings, options={}))
         reason += " Add your own filters, which hold a host's name or address and aren't shown."
-    arguments = cover(sections, import_source) | _aim(report, launch, launch_skip)
+    arguments = cover(sections, import_source) | _window(report.settings.options)
     arguments |= {"launch_count": launch_count} | _conditions(report, realistic) | dict(extra or {})
     program = report.settings.program
     if _has_hidden(program):  # it wouldn't run as it is shown
         program = ()
         reason += f" Put your own command in place of `{PLACEHOLDER}`."
     request = Request(command=program or (PLACEHOLDER,), **arguments)
+    aim = aim_at(
+        launch,
+        report.launches,
+        report.settings.options,
+        launch_skip=launch_skip,
+        only_by_count=request.only_by_count,
+    )
+    request = replace(request, **aim)
     if request.replays_ranges:
         request = replace(request, kernel=None, kernel_regex=None, import_source=None)
+    if launch.rank is not None:
+        reason += " Keep your `launcher`."
+    return as_next_capture(request, reason, launch)
+
+
+def as_next_capture(request: Request, reason: str, launch: LaunchInfo | None = None) -> NextCapture:
+    """`launch` is the one that `request` is aimed at."""
     options = [option for option in capture_options(request) if option not in _DEFAULTS]
     argv = ["ncu", *(word for option in options for word in option), "-o", "next_%i.ncu-rep"]
     call = {"goal": request.goal} | request.arguments()
     del call["command"]
-    if launch.rank is not None:
-        reason += " Keep your `launcher`."
+    if launch and (request.per_shape or (request.kernel_id and request.launch_limit > 1)):
+        reason += f" It takes a launch of each shape: diagnose that with {describe_shape(launch)}."
     return NextCapture(reason=reason, argv=[*argv, *request.command], arguments=call)
 
 
@@ -69,58 +84,6 @@ def cover(sections: Sequence[str], import_source: bool = False) -> dict[str, Any
     return {"goal": goal, "sections": rest, "import_source": asks_source or None}
 
 
-def _aim(report: Report, launch: LaunchInfo, launch_skip: int | None) -> dict[str, Any]:
-    """The filter and skip that reach `launch` again."""
-    options = report.settings.options
-    window = _window(options)
-    if launch.kernel == UNNAMED_KERNEL:
-        return window | {"kernel": "KERNEL_NAME"}
-    if launch_skip is not None or launch.invocations > 1:
-        # A summary's row stands for many launches: take the one after the warm-up.
-        skip = 1 if launch_skip is None else launch_skip
-        return window | _instance(launch, report.launches) | {"launch_skip": skip or None}
-    return window | position(options, report.launches, launch)
-
-
-def _instance(launch: LaunchInfo, launches: Sequence[LaunchInfo]) -> dict[str, Any]:
-    """A filter that tells this template instance from the others of its name."""
-    others = {info.signature for info in launches if info.kernel == launch.kernel} - {
-        launch.signature
-    }
-    if not others or launch.kernel not in launch.signature:
-        return {"kernel": launch.kernel}
-    own = launch.signature[launch.signature.index(launch.kernel) :]
-    # A lone identifier survives the ways in which tools differ when they demangle.
-    for word in re.findall(r"[A-Za-z_]\w{3,}(?![\w…])", own):
-        if not any(word in other for other in others):
-            return {"kernel_regex": f"{re.escape(launch.kernel)}.*{word}", "name_base": "demangled"}
-    ends = (match.end() for match in re.finditer(r"[,>)]", own))
-    end = next((end for end in ends if not any(own[:end] in other for other in others)), len(own))
-    return {"kernel": own[:end]}
-
-
-def position(
-    options: Mapping[str, str], launches: Sequence[LaunchInfo], launch: LaunchInfo
-) -> dict[str, Any]:
-    """The kernel filter and skip for `launch`, one of the `launches` that `options` gave."""
-    earlier = [info for info in launches[: launch.index] if info.rank == launch.rank]
-    skipped = _count(options.get("launch-skip"))
-    kernel = options.get("kernel-name")
-    base = options.get("kernel-name-base", "function")
-    saw_every_launch_of_name = base == "function" and not skipped and "kernel-id" not in options
-    # Other filter modes count per group, so the report's own positions say nothing.
-    if saw_every_launch_of_name or options.get("filter-mode", "global") != "global":
-        skip = skipped + sum(info.invocations for info in earlier if info.kernel == launch.kernel)
-        return {"kernel": launch.kernel, "name_base": None, "launch_skip": skip or None}
-    # The launches that the report left out are unknown, so only its own filter can count them.
-    return {
-        "kernel": kernel,
-        "kernel_id": options.get("kernel-id"),
-        "name_base": base if base in ("demangled", "mangled") else None,
-        "launch_skip": skipped + len(earlier),
-    }
-
-
 def _window(options: Mapping[str, str]) -> dict[str, Any]:
     """The report's options that decide which part of the program is seen at all."""
     include = options.get("nvtx-include")
@@ -131,7 +94,7 @@ def _window(options: Mapping[str, str]) -> dict[str, Any]:
         "nvtx_exclude": options.get("nvtx-exclude"),
         "nvtx_scope": options.get("nvtx-push-pop-scope") if include else None,
         "profiler_api": options.get("profile-from-start") in _OFF,
-        "skip_before_match": _count(options.get("launch-skip-before-match")) or None,
+        "skip_before_match": count(options.get("launch-skip-before-match")) or None,
         "processes": "children" if options.get("target-processes") == "all" else None,
         "process_filter": options.get("target-processes-filter"),
     }
@@ -151,7 +114,3 @@ def _conditions(report: Report, realistic: bool) -> dict[str, Any]:
     if settings.clock_control in ("none", "boost"):
         kept |= {"clocks": settings.clock_control}
     return kept
-
-
-def _count(text: str | None) -> int:
-    return int(text) if text and text.isdecimal() and len(text) < 16 else 0

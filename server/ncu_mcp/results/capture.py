@@ -34,7 +34,7 @@ class Capture(Result):
     launch_limit: int
     expected_passes: int  # for each launch; an estimate, as is `full_passes`
     full_passes: int
-    program_runs: int  # for `auto`, the most that its budget allows
+    program_runs: int  # for `auto`, those of both its captures
     trade_off: str
     notes: list[str] = []
 
@@ -55,12 +55,13 @@ class Capture(Result):
     missing: list[str] = []
     warnings: list[str] = []
     program_output: str | None = None
+    next_capture: NextCapture | None = None
 
     # `auto` alone.
     steps: list[Step] = []
+    launch: int | None = None  # the one in the report that was diagnosed
     limiter: str | None = None
     hypothesis: str | None = None
-    next_capture: NextCapture | None = None
 
     @property
     def fails_check(self) -> bool:

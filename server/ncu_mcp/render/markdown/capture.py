@@ -85,16 +85,15 @@ def _kernels(result: Capture) -> str | None:
 def _next_step(result: Capture) -> str | None:
     if not result.report_id:
         return None
-    if result.goal == "survey":
-        return "Next: `collect_profile` with the `kernel` that matters, skipping its first launch."
     more = text.next_capture(result.next_capture) if result.next_capture else None
-    return paragraphs(f"Next: `diagnose` with report {code(result.report_id)}.", more)
+    if result.goal in ("survey", "auto") and result.launch is None:
+        return more and f"Next: {more}"
+    launch = f" and `launch={result.launch}`" if result.launch is not None else ""
+    return paragraphs(f"Next: `diagnose` with report {code(result.report_id)}{launch}.", more)
 
 
 def _plan(result: Capture) -> str:
     runs = "once" if result.program_runs == 1 else f"about {result.program_runs} times"
-    if result.goal == "auto":
-        runs = f"at most {result.program_runs} times"
     cost = (
         f"Up to {_count(result.launch_limit, 'launch', 'launches')}, at an estimated "
         f"{_count(result.expected_passes, 'pass', 'passes')} per launch (`--set full`: about "

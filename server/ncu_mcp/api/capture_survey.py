@@ -1,0 +1,73 @@
+"""What follows a survey: the capture of its top kernel, or a longer survey."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ncu_mcp.analysis.kernels import group_kernels, main_kernel
+from ncu_mcp.analysis.start_up import Phase, start_up_phase
+from ncu_mcp.capture.aim import aim_at
+from ncu_mcp.capture.options import as_recorded
+from ncu_mcp.capture.request import Request
+from ncu_mcp.capture.suggest import as_next_capture
+from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.quoting import code
+from ncu_mcp.results.base import NextCapture
+from ncu_mcp.results.capture import Capture
+
+_LONGER = 4  # a survey takes one pass for each launch, so a longer one is still cheap
+
+
+def choose(asked: Request, survey: Request, report: Report) -> tuple[LaunchInfo, Request]:
+    """The top kernel's launch in the report of `survey`, and the request that diagnoses it."""
+    launch = main_kernel(group_kernels(report.launches)).first_steady
+    aim = aim_at(launch, report.launches, as_recorded(survey), only_by_count=asked.only_by_count)
+    return launch, replace(replace(asked, goal="diagnosis", launch_count=1), **aim)
+
+
+def stuck_in(survey: Request, report: Report) -> Phase | None:
+    """The part of start-up in which the survey reached its limit."""
+    launches = [info for info in report.launches if info.rank == report.launches[0].rank]
+    phase = start_up_phase(launches) if len(launches) >= survey.launch_limit else None
+    # With a filter on names, a fill or a copy is what was asked for.
+    return None if phase == "initialisation" and survey.names_kernel else phase
+
+
+def follow_up(surveyed: Capture, asked: Request, survey: Request, report: Report) -> Capture:
+    """Add what the survey can't show, and the capture to make next."""
+    warnings = [*_shortfalls(survey, report), *surveyed.warnings]
+    is_of_kernels = not (survey.replays_ranges or survey.whole_graphs)
+    capture = _next_capture(asked, survey, report) if is_of_kernels else None
+    return surveyed.model_copy(update={"warnings": warnings, "next_capture": capture})
+
+
+def _next_capture(asked: Request, survey: Request, report: Report) -> NextCapture:
+    asked = replace(asked, name=None)
+    if phase := stuck_in(survey, report):
+        # An autotuner that isn't profiled makes far more launches, so no skip can pass it.
+        seen = (survey.launch_skip or 0) + survey.launch_limit * (phase == "initialisation")
+        count = _LONGER * survey.launch_limit
+        longer = replace(survey, name=None, kill=asked.kill, launch_skip=seen or None)
+        capture = as_next_capture(replace(longer, launch_count=count), "To get past start-up.")
+        return capture.model_copy(update={"arguments": capture.arguments | {"goal": asked.goal}})
+    launch, aimed = choose(asked, survey, report)
+    return as_next_capture(aimed, f"To diagnose the top kernel, {code(launch.kernel, 80)}.", launch)
+
+
+def _shortfalls(survey: Request, report: Report) -> Iterator[str]:
+    limit = survey.launch_limit
+    if phase := stuck_in(survey, report):
+        yield (
+            f"The survey never left start-up: at its limit of {limit} launches the program was "
+            f"still in {phase}, so these kernels say little of where its time goes. The surest way "
+            "past it is an NVTX range around the steady work, as `nvtx_range`."
+        )
+    elif report.launch_count >= limit:
+        yield (
+            f"The survey stopped at its limit of {limit} launches, so later kernels "
+            "are unseen. Use `launch_skip` or `nvtx_range` to reach the steady state."
+        )
+    elif main_kernel(group_kernels(report.launches)).is_setup and not survey.names_kernel:
+        yield (
+            "The survey never left start-up: it saw only fills and random numbers before the "
+            'program ended. If child processes do the work, give processes="children".'
+        )
