@@ -11,6 +11,7 @@ from ncu_mcp.readers.native.index import list_launches
 from ncu_mcp.readers.native.wire import Message
 from tests.support import real
 from tests.support.report_files import field, nvtx_state, prefixed, split_blocks
+from tests.support.thin import split_messages, without_rollup
 
 # Field numbers in a block's header, its session, a result and a metric's value.
 _SOURCE_COUNT, _RESULT_COUNT, _SESSION, _STRINGS, _PAYLOAD_SIZE, _PROCESS = 1, 2, 3, 4, 5, 6
@@ -33,7 +34,7 @@ class Source:
         self._names = [*framing.strings, *{_GRAPH}.difference(framing.strings)]
         self._infos = list_launches(Path(path), framing, ())
         self._start, blocks = split_blocks(path)
-        self._blocks = [(header, _messages(payload)) for header, _, payload in blocks]
+        self._blocks = [(header, list(split_messages(payload))) for header, _, payload in blocks]
         self._results = [
             Message(data)
             for header, messages in self._blocks
@@ -112,13 +113,13 @@ def _collected(measured, options, cache_folder):
         if name.startswith(_LISTS):
             asked.update(Message(measured[name]).message(2).text(1).split(","))
     # As in ncu, one roll-up of a counter brings the others.
-    stems = {_without_rollup(name) for name in asked}
+    stems = {without_rollup(name) for name in asked}
     stems |= {stem.removeprefix("breakdown:") for stem in stems}
     return {
         name
         for name in measured
         if name.startswith(_ALWAYS)
-        or _without_rollup(name) in stems
+        or without_rollup(name) in stems
         or any(re.search(pattern, name) for pattern in patterns)
     }
 
@@ -133,22 +134,9 @@ def _section_metrics(options, cache_folder):
     return saved.read_text().split()
 
 
-def _without_rollup(name):
-    return re.sub(r"\.(?:avg|max|min|sum)\b", "", name)
-
-
 def _block(header, messages):
     payload = b"".join(map(prefixed, messages))
     return prefixed(header + field(_PAYLOAD_SIZE, len(payload))) + payload
-
-
-def _messages(payload):
-    messages = []
-    while payload:
-        end = 4 + int.from_bytes(payload[:4], "little")
-        messages.append(payload[4:end])
-        payload = payload[end:]
-    return messages
 
 
 def _without(message, *numbers):
