@@ -72,6 +72,12 @@ def test_after_autotuning_it_reaches_the_winner_whatever_the_counts(
     assert "survey chose" not in str(result.warnings)
 
 
+def test_an_autotuner_that_the_survey_misled_is_corrected(collect, play, diagnosed):
+    play(program([*p.tuning(3), *[kernel("matmul", 400, 1024, 64)] * 9]))
+    result = collect(goal="auto")
+    assert diagnosed(result) == ("matmul", 64, 60) and "disturbs" in str(result.warnings)
+
+
 def test_an_endless_autotuned_program_is_ended_once_no_new_shape_comes(collect, play, diagnosed):
     play(program(p.tuning(2), loop=[p.WINNER]))
     result = collect(goal="auto", kill=True, launch_count=30)

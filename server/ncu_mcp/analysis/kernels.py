@@ -154,9 +154,26 @@ class KernelGroup(_Launches):
         return (main or self.configurations[0]).typical
 
     @property
+    def overlooked(self) -> Configuration | None:
+        """A faster candidate than the one chosen in a single round of autotuning.
+
+        A profiler's pauses swamp the autotuner's own timings, so it can choose by chance.
+        """
+        *tried, (chosen, stay) = self._runs
+        counts = dict(tried)
+        is_one_round = len(counts) == len(tried) > 1 and min(counts.values()) > 1
+        if not (self.is_autotuned and is_one_round):
+            return None
+        fastest = min(self.configurations, key=lambda its: its.median_ns or math.inf)
+        last = self.configuration_of(self.launches[-1]).median_ns or 0
+        has_chosen = chosen in counts or stay > max(counts.values())
+        is_faster = _WARM_UP_EXCESS * (fastest.median_ns or math.inf) < last
+        return fastest if has_chosen and is_faster else None
+
+    @property
     def first_steady(self) -> LaunchInfo:
-        """The launch to capture again: the earliest past a warm-up, or an autotuner's last."""
-        typical = self.typical
+        """The launch to capture again: the earliest past a warm-up, or an autotuner's winner."""
+        typical = (self.overlooked or self).typical
         alike = [i for i in self.configuration_of(typical).launches if i.rank == typical.rank]
         return alike[-1] if self.is_autotuned else alike[min(1, len(alike) - 1)]
 

@@ -33,23 +33,21 @@ def collect_profile(
     session: Session,
     command: Annotated[list[str], Field(description="Program and arguments; no shell, no ncu")],
     goal: Annotated[Goal, Field(description=_GOALS)] = "triage",
-    kernel: Annotated[
-        str | None, Field(description="Exact function name, or template text")
-    ] = None,
-    kernel_regex: Annotated[str | None, Field(description="Matches part of a name")] = None,
+    kernel: Annotated[str | None, Field(description="Exact name, or template text")] = None,
+    kernel_regex: Annotated[str | None, Field(description="Matches any part")] = None,
     name_base: Annotated[kinds.NameBase | None, Field(description="Name form to match")] = None,
     kernel_id: Annotated[str | None, Field(description="context:stream:name:nth")] = None,
     launch_count: Annotated[int | None, Field(description="Launches to profile")] = None,
     launch_skip: Annotated[int | None, Field(description="Matching launches to skip")] = None,
     skip_before_match: Annotated[int | None, Field(description="Any launches to skip")] = None,
     nvtx_range: Annotated[str | None, Field(description="name or domain@name")] = None,
-    nvtx_kind: Annotated[kinds.NvtxKind | None, Field(description="Default: either kind")] = None,
+    nvtx_kind: Annotated[kinds.NvtxKind | None, Field(description="Default: either")] = None,
     nvtx_exclude: Annotated[str | None, Field(description="In ncu's syntax")] = None,
     nvtx_scope: Annotated[kinds.NvtxScope | None, Field(description="Of push/pop ranges")] = None,
     profiler_api: Annotated[bool, Field(description="Wait for cudaProfilerStart")] = False,
     sections: Annotated[list[str] | None, Field(description="Beyond the goal's")] = None,
     metrics: Annotated[list[str] | None, Field(description="Extra metrics")] = None,
-    import_source: Annotated[bool | None, Field(description="Embed source in the report")] = None,
+    import_source: Annotated[bool | None, Field(description="Embed the source")] = None,
     source_folders: Annotated[list[str] | None, Field(description="Where to find it")] = None,
     measure: Annotated[
         kinds.Measure,
@@ -57,7 +55,7 @@ def collect_profile(
     ] = "stable",
     clocks: Annotated[kinds.Clocks | None, Field(description="Lock; default base")] = None,
     replay_mode: Annotated[kinds.ReplayMode | None, Field(description="Default kernel")] = None,
-    whole_graphs: Annotated[bool, Field(description="One result per CUDA graph")] = False,
+    whole_graphs: Annotated[bool, Field(description="One result per graph")] = False,
     pm_sampling_interval: Annotated[
         int | None, Field(description="ns; cycles on Turing, A100")
     ] = None,
@@ -67,26 +65,26 @@ def collect_profile(
     processes: Annotated[kinds.Processes | None, Field(description="Who launches kernels")] = None,
     process_filter: Annotated[str | None, Field(description="E.g. exclude-tree:NAME")] = None,
     launcher: Annotated[
-        list[str] | None, Field(description="Such as [mpirun, -n, 4]; one report per rank")
+        list[str] | None, Field(description="E.g. [mpirun, -n, 4]; a report per rank")
     ] = None,
-    rank_env: Annotated[str | None, Field(description="The launcher's rank variable")] = None,
+    rank_env: Annotated[str | None, Field(description="Its rank variable")] = None,
     communicator: Annotated[
         kinds.Communicator | None, Field(description="To profile NCCL kernels")
     ] = None,
     communicator_host: Annotated[str | None, Field(description="For tcp across nodes")] = None,
-    mps_clients: Annotated[int | None, Field(description="Run as this many MPS clients")] = None,
-    kill: Annotated[bool, Field(description="End the program once captured")] = False,
+    mps_clients: Annotated[int | None, Field(description="How many MPS clients")] = None,
+    kill: Annotated[bool, Field(description="End it once captured")] = False,
     reason: Annotated[str | None, Field(description="Why full is needed")] = None,
-    rerun: Annotated[bool, Field(description="Even if a report already has this")] = False,
+    rerun: Annotated[bool, Field(description="Even if a report has this")] = False,
     cwd: Annotated[str | None, Field(description="Working folder")] = None,
     env: Annotated[dict[str, str] | None, Field(description="Added variables")] = None,
     out_dir: Annotated[str | None, Field(description="Default: ncu_reports in cwd")] = None,
     name: Annotated[str | None, Field(description="Report's file name")] = None,
-    details: Annotated[bool, Field(description="Also export section details")] = False,
+    details: Annotated[bool, Field(description="Also export details")] = False,
     timeout_s: Annotated[float, Field(description="Time budget")] = kinds.DEFAULT_TIMEOUT_S,
     max_runs: Annotated[int, Field(description="Budget of auto")] = kinds.DEFAULT_MAX_RUNS,
     dry_run: Annotated[bool, Field(description="Only show the plan")] = False,
-    per_shape: Annotated[bool, Field(description="Skip and count per grid and block")] = False,
+    per_shape: Annotated[bool, Field(description="Count by grid and block")] = False,
     *,
     watcher: Watcher | None = None,
 ) -> Capture:

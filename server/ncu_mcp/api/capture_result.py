@@ -87,10 +87,8 @@ def finish(
     result = summarise(planned, opened).model_copy(update=outcome)
     if plan.request.goal != "survey":
         return result
-    again = replace(asked, kill=asked.kill or run.ending != "finished")
-    return follow_up(
-        result, again, replace(plan.request, timeout_s=asked.timeout_s), opened.reader.report
-    )
+    again = replace(asked, kill=plan.request.kill or run.ending != "finished")
+    return follow_up(result, again, plan.request, opened.reader.report)
 
 
 def _shortfalls(plan: Plan, reader: Reader) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ncu_mcp.analysis.kernels import group_kernels, main_kernel
 from ncu_mcp.analysis.start_up import Phase, start_up_phase
-from ncu_mcp.capture.aim import aim_at
+from ncu_mcp.capture.aim import aim_at, describe_shape
 from ncu_mcp.capture.options import as_recorded
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.suggest import as_next_capture
@@ -46,15 +46,15 @@ def _next_capture(asked: Request, survey: Request, report: Report) -> NextCaptur
         # An autotuner that isn't profiled makes far more launches, so no skip can pass it.
         seen = (survey.launch_skip or 0) + survey.launch_limit * (phase == "initialisation")
         count = _LONGER * survey.launch_limit
-        longer = replace(survey, name=None, kill=asked.kill, launch_skip=seen or None)
-        capture = as_next_capture(replace(longer, launch_count=count), "To get past start-up.")
+        longer = replace(asked, goal="survey", launch_skip=seen or None, launch_count=count)
+        capture = as_next_capture(longer, "To get past start-up.")
         return capture.model_copy(update={"arguments": capture.arguments | {"goal": asked.goal}})
     launch, aimed = choose(asked, survey, report)
     return as_next_capture(aimed, f"To diagnose the top kernel, {code(launch.kernel, 80)}.", launch)
 
 
 def _shortfalls(survey: Request, report: Report) -> Iterator[str]:
-    limit = survey.launch_limit
+    limit, main = survey.launch_limit, main_kernel(group_kernels(report.launches))
     if phase := stuck_in(survey, report):
         yield (
             f"The survey never left start-up: at its limit of {limit} launches the program was "
@@ -66,8 +66,14 @@ def _shortfalls(survey: Request, report: Report) -> Iterator[str]:
             f"The survey stopped at its limit of {limit} launches, so later kernels "
             "are unseen. Use `launch_skip` or `nvtx_range` to reach the steady state."
         )
-    elif main_kernel(group_kernels(report.launches)).is_setup and not survey.names_kernel:
+    elif main.is_setup and not survey.names_kernel:
         yield (
             "The survey never left start-up: it saw only fills and random numbers before the "
             'program ended. If child processes do the work, give processes="children".'
+        )
+    if faster := main.overlooked:
+        yield (
+            f"The autotuner of {code(main.name, 80)} chose {describe_shape(main.launches[-1])}, "
+            f"but profiling disturbs its timings. The aim is at {describe_shape(faster.typical)}, "
+            "which was faster, and which it would probably choose in a normal run."
         )

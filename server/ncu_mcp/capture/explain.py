@@ -87,16 +87,20 @@ def we_ended(plan: Plan, run: Run) -> bool:
     return run.had_captured_all and (plan.request.kill or run.ending != "finished")
 
 
+def may_lack_shapes(plan: Plan, run: Run) -> bool:
+    return plan.request.per_shape and run.ending in ("timeout", "cancelled")
+
+
 def stopped_after_capture(plan: Plan, run: Run) -> Iterator[str]:
     if run.ending == "finished":
         return
-    if not plan.request.kill:
+    if may_lack_shapes(plan, run):
+        yield "The program was stopped while new shapes could still have come."
+    elif not plan.request.kill:
         yield (
             f"All launches were captured after {run.seconds_to_last_launch:.0f} s. The program "
             "went on, and was stopped; kill=true ends it without the wait."
         )
-    elif plan.request.per_shape and run.ending != "stopped":
-        yield "The program was stopped while new shapes could still have come."
     yield from _clocks_left_locked(plan, run)
 
 
@@ -132,8 +136,8 @@ def shortfalls(
     if autotuned and not request.per_shape:
         yield (
             f"{_listed(autotuned[:3])} ran with several block shapes, as under an autotuner, "
-            "whose first launches are only candidates, and which may choose differently while it "
-            "is profiled. To be sure of the winner, warm up, and then use `nvtx_range`."
+            "whose first launches are only candidates. To be sure of the winner, warm up, and "
+            "then use `nvtx_range`."
         )
     if any(map(has_generic_name, report.launches)):
         yield (

@@ -68,6 +68,8 @@ def as_next_capture(request: Request, reason: str, launch: LaunchInfo | None = N
     argv = ["ncu", *(word for option in options for word in option), "-o", "next_%i.ncu-rep"]
     call = {"goal": request.goal} | request.arguments()
     del call["command"]
+    if request.env:
+        reason += " Keep your `env`."
     if launch and (request.per_shape or (request.kernel_id and request.launch_limit > 1)):
         reason += f" It takes a launch of each shape: diagnose that with {describe_shape(launch)}."
     return NextCapture(reason=reason, argv=[*argv, *request.command], arguments=call)

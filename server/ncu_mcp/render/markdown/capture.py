@@ -87,13 +87,13 @@ def _next_step(result: Capture) -> str | None:
         return None
     more = text.next_capture(result.next_capture) if result.next_capture else None
     if result.goal in ("survey", "auto") and result.launch is None:
-        return more and f"Next: {more}"
+        return more
     launch = f" and `launch={result.launch}`" if result.launch is not None else ""
     return paragraphs(f"Next: `diagnose` with report {code(result.report_id)}{launch}.", more)
 
 
 def _plan(result: Capture) -> str:
-    runs = "once" if result.program_runs == 1 else f"about {result.program_runs} times"
+    runs = {1: "once", 2: "twice"}.get(result.program_runs, f"about {result.program_runs} times")
     cost = (
         f"Up to {_count(result.launch_limit, 'launch', 'launches')}, at an estimated "
         f"{_count(result.expected_passes, 'pass', 'passes')} per launch (`--set full`: about "
