@@ -66,7 +66,8 @@ def run_check(check: Check, bench: Bench, outcome: Outcome) -> None:
     except Exception as error:
         outcome.why = repr(error)
         outcome.replies.append(traceback.format_exc())
-    outcome.seconds = round(time.monotonic() - started, 1)
+    finally:
+        outcome.seconds = round(time.monotonic() - started, 1)
 
 
 def run_checks(

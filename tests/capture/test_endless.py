@@ -84,6 +84,13 @@ def test_and_ctrl_c_at_a_terminal(stand_in, project):
     assert command.returncode == 0
 
 
+def test_a_capture_by_shape_that_was_cut_off_says_so_and_is_not_reused(collect, stand_in):
+    stand_in.play({"program": p.training_loop()})
+    for _ in range(2):
+        result = collect(kernel=p.GEMM["kernel"], per_shape=True, timeout_s=5)
+        assert result.launch_count == 2 and "new shapes" in result.warnings[0]
+
+
 def test_a_cancellation_in_mid_replay_is_not(stand_in, cancel_at):
     stand_in.play({"program": p.training_loop() | {"pass_seconds": 60}})
     result = cancel_at("launch 1 of up to 1", "triage", launch_count=1)

@@ -71,8 +71,8 @@ def missed(wanted: LaunchInfo, got: LaunchInfo) -> str:
     )
     return (
         f"The captured launch is not the one that the survey chose. It chose {first}, but the "
-        f"second run gave {second}, and the diagnosis is of that. The program's launches differ "
-        "from run to run: put an NVTX range around the work, and give `nvtx_range`."
+        f"second run gave {second}, and the diagnosis is of that. If the program's launches "
+        "differ from run to run, put an NVTX range around the work, and give `nvtx_range`."
     )
 
 

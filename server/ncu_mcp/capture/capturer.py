@@ -120,11 +120,9 @@ class Capturer:
             return _cancelled(planned).model_copy(update={"report": kept, "warnings": warnings})
         job.message = f"reading the report ({request.goal})"
         result = self._finish(planned, plan, run)
-        if (
-            inputs
-            and result.status == "done"
-            and (run.exited_cleanly or explain.we_ended(plan, run))
-        ):
+        ended_well = run.exited_cleanly or explain.we_ended(plan, run)
+        is_whole = result.status == "done" and not explain.may_lack_shapes(plan, run)
+        if inputs and ended_well and is_whole:
             reuse.remember(plan, inputs)
         return result
 
