@@ -21,12 +21,12 @@ def is_shape(name, breakdowns):
 
 
 def is_triage(name, breakdowns):
-    stem = _without_rollup(name)
+    stem = without_rollup(name)
     return name.startswith((*_ALWAYS, "profiler__")) or stem in breakdowns | _listed(*TRIAGE)
 
 
 def is_diagnosis(name, breakdowns):
-    of_code = name.startswith(_OF_CODE) or _without_rollup(name) in _listed("SourceCounters")
+    of_code = name.startswith(_OF_CODE) or without_rollup(name) in _listed("SourceCounters")
     return of_code or name in DIAGNOSIS_METRICS or is_triage(name, breakdowns)
 
 
@@ -34,10 +34,10 @@ def is_diagnosis(name, breakdowns):
 def _listed(*names):
     sections = (word for section in names for word in ("--section", section))
     listed = real.run_ncu("--list-metrics", *sections).split()
-    return {_without_rollup(name.removeprefix("breakdown:")) for name in listed}
+    return {without_rollup(name.removeprefix("breakdown:")) for name in listed}
 
 
-def _without_rollup(name):
+def without_rollup(name):
     return re.sub(r"\.(?:avg|max|min|sum)\b", "", name)
 
 
@@ -47,7 +47,7 @@ def cut_down(source, target, keeps):
     start, blocks = split_blocks(source)
     parts = [start]
     for header, whole, payload in blocks:
-        messages = list(_messages(payload))
+        messages = list(split_messages(payload))
         for i in range(header.integer(1), header.integer(1) + header.integer(2)):
             messages[i] = _cut_result(messages[i], names, keeps)
         cut = b"".join(map(prefixed, messages))
@@ -56,7 +56,7 @@ def cut_down(source, target, keeps):
     return str(target)
 
 
-def _messages(payload):
+def split_messages(payload):
     while payload:
         end = 4 + int.from_bytes(payload[:4], "little")
         yield payload[4:end]
@@ -67,7 +67,7 @@ def _cut_result(data, names, keeps):
     result = Message(data)
     metrics = [(names[Message(blob).integer(1)], blob) for blob in result.blobs(_METRICS)]
     totals = (Message(blob) for name, blob in metrics if name.startswith("breakdown:"))
-    parts = {_without_rollup(part) for t in totals for part in t.message(2).text(1).split(",")}
+    parts = {without_rollup(part) for t in totals for part in t.message(2).text(1).split(",")}
     kept = b"".join(field(_METRICS, blob) for name, blob in metrics if keeps(name, parts))
     others = (
         field(number, value)

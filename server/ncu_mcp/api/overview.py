@@ -138,7 +138,9 @@ def _first_capture(report: Report, main: KernelGroup, launch: Launch) -> NextCap
         return capture_after_failure(report, launch)
     if launch.read(m.COMPUTE_TOTAL) or launch.read(m.IDEAL_SECTORS):
         return None
-    return suggest_capture(report, main.typical, [m.SOURCE_COUNTERS], "To diagnose the top kernel.")
+    return suggest_capture(
+        report, main.first_steady, [m.SOURCE_COUNTERS], "To diagnose the top kernel."
+    )
 
 
 def _next_steps(
