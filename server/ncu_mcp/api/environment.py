@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ncu_mcp.capture import machine
 from ncu_mcp.capture.install import INSTALL_REMEDY, Installation, Ncu
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.failures import PERMISSION_REMEDY
+from ncu_mcp.known_errors import PERMISSION_REMEDY
 from ncu_mcp.results.environment import Environment, GpuInfo, Problem
 from ncu_mcp.session import Session
 
