@@ -1,5 +1,7 @@
 import csv
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas
@@ -8,7 +10,9 @@ import pytest
 from ncu_mcp.api.diagnosis import diagnose
 from ncu_mcp.api.export import export_raw
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.export import files
 from ncu_mcp.export.tables import measured
+from ncu_mcp.session import Session
 from tests.support import client, pages, real, report_files
 from tests.support.installs import ROOT
 
@@ -164,3 +168,23 @@ async def test_over_stdio_from_pasted_text(tmp_path):
         again = await client.call_text(connection, "export_raw", report=result["files"]["raw_csv"])
     assert result["files"]["raw_csv"] == str(tmp_path / "ncu_reports" / "pasted.raw.csv")
     assert "pasted-2.raw.csv" in again
+
+
+def test_an_export_that_is_cut_off_leaves_nothing(tmp_path, monkeypatch):
+    """A server that is told to stop closes its session and exits, with the export mid-way."""
+    halfway, exited = threading.Event(), threading.Event()
+
+    def stall(*_):
+        halfway.set()
+        exited.wait(30)
+
+    monkeypatch.setattr(files, "write_table", stall)
+    report = str(ROOT / "examples/reports/sobelFloat.csv")
+    with ThreadPoolExecutor() as pool:
+        with Session() as own:
+            pool.submit(export_raw, own, report, str(tmp_path), tables=["csv"])
+            assert halfway.wait(30)
+            assert [path.name[0] for path in tmp_path.iterdir()] == ["."]
+        left = list(tmp_path.iterdir())
+        exited.set()
+    assert left == list(tmp_path.iterdir()) == []

@@ -5,7 +5,8 @@ import json
 import os
 import signal
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import anyio.to_thread
@@ -13,9 +14,12 @@ from mcp import types
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context, Image
 from mcp.server.mcpserver.resources import TextResource
+from mcp.shared.exceptions import MCPError
+from pydantic import ValidationError
 
 from ncu_mcp import __version__, skill
 from ncu_mcp.errors import NcuMcpError, nearest
+from ncu_mcp.project_folder import project_folder
 from ncu_mcp.quoting import code
 from ncu_mcp.session import Session
 from ncu_mcp.tools import TOOLS, Tool
@@ -23,6 +27,9 @@ from ncu_mcp.watcher import Watcher
 
 # Clients give up on a call after about 60 s; this leaves time to import a report and reply.
 _PATIENCE_S = 40.0
+_ROOTS = "roots"
+_ROOTS_WAIT_S = 5.0
+_STATELESS_PROTOCOL = "2026-07-28"  # from which a server sends no requests of its own
 
 
 class _Server(MCPServer[None]):
@@ -30,6 +37,8 @@ class _Server(MCPServer[None]):
 
     def __init__(self) -> None:
         self.session = Session()
+        self._started_in = self._folder = Path.cwd()
+        self._gives_roots = True
         super().__init__(
             "ncu-mcp",
             version=__version__,
@@ -64,7 +73,11 @@ class _Server(MCPServer[None]):
 
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
-    ) -> types.CallToolResult:
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        roots = await self._roots(context) if context else []
+        if roots is None:
+            return types.InputRequiredResult(input_requests={_ROOTS: types.ListRootsRequest()})
+        self._work_in(project_folder((str(root.uri) for root in roots), self._started_in))
         watcher = _watcher(context)
         try:
             tool = _find(name)
@@ -83,6 +96,30 @@ class _Server(MCPServer[None]):
         if arguments.get("format") == "json":
             return types.CallToolResult(content=content, structured_content=json.loads(text))
         return types.CallToolResult(content=content)
+
+    def _work_in(self, folder: Path) -> None:
+        """Every relative path in a call, and every default folder, then follows the project."""
+        if folder != self._folder:
+            with suppress(OSError):
+                os.chdir(folder)
+                self._folder = folder
+
+    async def _roots(self, context: Context[None, Any]) -> list[types.Root] | None:
+        """None if the client must be asked to call again with them."""
+        capabilities = context.client_capabilities
+        if not (self._gives_roots and capabilities and capabilities.roots is not None):
+            return []
+        if (context.protocol_version or "") >= _STATELESS_PROTOCOL:
+            if context.input_responses is None:
+                return None
+            answer = context.input_responses.get(_ROOTS)
+            return answer.roots if isinstance(answer, types.ListRootsResult) else []
+        with anyio.move_on_after(_ROOTS_WAIT_S), suppress(MCPError, ValidationError):
+            request = types.ListRootsRequest()
+            listed = await context.session.send_request(request, types.ListRootsResult)
+            return list(listed.roots)
+        self._gives_roots = False  # so that later calls don't wait for it too
+        return []
 
 
 def create_server() -> MCPServer[None]:
@@ -121,7 +158,7 @@ def _describe(tool: Tool) -> types.Tool:
         input_schema=tool.schema,
         annotations=types.ToolAnnotations(
             read_only_hint=tool.effect == "reads",
-            destructive_hint=tool.effect in ("runs_program", "controls_job"),
+            destructive_hint=tool.effect == "runs_program",
             open_world_hint=tool.effect == "runs_program",
         ),
     )

@@ -44,6 +44,14 @@ def known_launcher(command: Sequence[str]) -> str | None:
     return rank_launcher(command) or (first if _WRAPPERS.fullmatch(first) else None)
 
 
+def runs_here(launcher: Sequence[str]) -> bool:
+    """False where a scheduler, or a launcher that we don't know, picks the node and the GPUs."""
+    if not launcher:
+        return True
+    name = rank_launcher(launcher)
+    return bool(name and not _OFTEN_ALONE.fullmatch(name))
+
+
 def runs_python(command: Sequence[str]) -> bool:
     return any(_PYTHON.fullmatch(program_name(word)) for word in command)
 

@@ -1,11 +1,12 @@
-import os
-
 import pytest
 
 from ncu_mcp.api.environment import check_environment
+from ncu_mcp.capture import machine
 from ncu_mcp.capture.machine import permission_from
 from ncu_mcp.render.markdown.environment import render_check_environment
 from tests.capture.helpers import values
+from tests.support import real
+from tests.support.gpus import A100, B200, H100, P100, T4, V100, install_gpus
 
 
 def problem_ids(result):
@@ -23,13 +24,79 @@ def test_a_wrong_ncu_setting_is_reported_and_not_passed_over(session, monkeypatc
     assert "NCU_MCP_NCU does not name" in render_check_environment(check_environment(session))
 
 
-def test_gpus_mig_and_wsl(session, collect, real_ncu, project, monkeypatch):
-    smi = project / "nvidia-smi"
-    smi.write_text(
-        "#!/bin/sh\necho '0, NVIDIA A100, 580.65, Enabled'; echo '1, T4, 580.65, [N/A]'\n"
-    )
-    smi.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{project}:{os.environ['PATH']}")
+@pytest.fixture
+def gpus(tmp_path, monkeypatch):
+    monkeypatch.setattr("ncu_mcp.api.environment.counter_permission", lambda: "allowed")
+    monkeypatch.setattr("ncu_mcp.api.environment.counter_holders", list)
+    return lambda *given, **more: install_gpus(tmp_path / "smi", monkeypatch, *given, **more)
+
+
+def blockers(result):
+    return {problem.id for problem in result.problems if problem.blocks_capture}
+
+
+@pytest.mark.parametrize(
+    ("driver", "present", "expected"),
+    [
+        ("580.65", [H100], set()),
+        ("470.82", [V100], {"driver-too-old", "unsupported-gpu"}),
+        ("580.65", [V100], {"unsupported-gpu"}),
+        ("580.65", [P100], {"unsupported-gpu"}),
+        ("550.54", [A100], {"driver-too-old"}),
+        ("580.65", [], {"no-driver"}),
+    ],
+)
+def test_ready_only_when_ncu_the_driver_and_the_gpu_fit(
+    session, real_ncu, gpus, driver, present, expected
+):
+    gpus(driver, *present)
+    result = check_environment(session)
+    assert (blockers(result), result.can_capture) == (expected, not expected)
+    assert ("# Ready to capture" in render_check_environment(result)) == (not expected)
+
+
+def test_a_driver_without_a_gpu(session, real_ncu, gpus, tmp_path, monkeypatch):
+    gpus("580.65")
+    (tmp_path / "version").write_text("NVRM version: NVIDIA UNIX Kernel Module  580.65.06  Sun")
+    monkeypatch.setattr(machine, "_DRIVER_FOLDER", tmp_path)
+    assert blockers(check_environment(session)) == {"no-gpu"}
+
+
+def test_a_compatibility_package_makes_an_older_driver_do(session, real_ncu, gpus):
+    gpus("535.104", A100, cuda="13.0")
+    assert check_environment(session).can_capture
+
+
+@pytest.mark.parametrize(
+    ("visible", "expected"),
+    [("", {"no-visible-gpu"}), ("7,0", {"no-visible-gpu"}), ("1", {"unsupported-gpu"})],
+)
+def test_only_visible_gpus_count(session, real_ncu, gpus, monkeypatch, visible, expected):
+    gpus("580.65", H100, V100)
+    mixed = check_environment(session)
+    assert mixed.can_capture and "# Ready to capture" not in render_check_environment(mixed)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert blockers(check_environment(session)) == expected
+
+
+@pytest.mark.slow
+def test_an_installed_ncu_that_fits_is_preferred(session, collect, gpus, monkeypatch):
+    new, old = (real.nsight(version) / "ncu" for version in ("2026.1", "2023.2"))
+    monkeypatch.delenv("NCU_MCP_NCU", raising=False)
+    monkeypatch.setattr("ncu_mcp.capture.install._candidates", lambda: [new, old])
+    gpus("550.54", V100)
+    assert check_environment(session).ncu == collect(dry_run=True).argv[0] == str(old)
+    monkeypatch.setenv("NCU_MCP_NCU", str(new))
+    named = check_environment(session)
+    assert not named.can_capture and str(old) in render_check_environment(named)
+    monkeypatch.delenv("NCU_MCP_NCU")
+    monkeypatch.setattr("ncu_mcp.capture.install._candidates", lambda: [old, new])
+    gpus("580.65", B200)
+    assert check_environment(session).ncu == str(new)
+
+
+def test_gpus_mig_and_wsl(session, collect, real_ncu, gpus, monkeypatch):
+    gpus("580.65", A100 | {"mig.mode.current": "Enabled"}, T4)
     monkeypatch.setenv("WSL_DISTRO_NAME", "Debian")
     result = check_environment(session)
     assert (result.ncu_version, result.driver) == ("2026.1.0", "580.65")

@@ -165,6 +165,6 @@ def test_ncu_is_found_beyond_path_and_past_its_npm_namesake(project, monkeypatch
     monkeypatch.delenv("NCU_MCP_NCU", raising=False)
     monkeypatch.setenv("PATH", f"{project / 'npm'}:/usr/bin:/bin")
     monkeypatch.setenv("CUDA_HOME", str(project / "cuda"))
-    ncu = Installation().ncu()
+    ncu = next(Installation().allowed())
     assert ncu.version.startswith("20") and "npm" not in ncu.path
     assert "--kernel-name" in ncu.options and "SpeedOfLight" in ncu.sections

@@ -85,7 +85,7 @@ BROKEN = [
     ),
     ("invalid-argument", {"command": ["A=1", "B=2", "./app"]}, {"command": ["./app"]}),
     ("invalid-argument", {"command": ["ncu", "./app"]}, {}),
-    ("invalid-argument", {"command": ["sudo", "./app"]}, {}),
+    ("invalid-argument", {"command": ["ssh", "host", "./app"]}, {}),
     ("invalid-argument", {"command": ["./app", "a\0b"]}, {}),
     ("invalid-argument", {"launcher": ["mpirun -n 2"]}, {"launcher": ["mpirun", "-n", "2"]}),
     ("invalid-argument", {"launcher": ["my_launcher"]}, {"rank_env": "PMI_RANK"}),

@@ -5,6 +5,8 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import anyio
 import pytest
@@ -48,6 +50,43 @@ def test_a_cancellation_of_ranks(own_session, stub):
     assert capture_status(own_session, job.job_id, wait=False).status == "running"
     assert capture_status(own_session, job.job_id, cancel=True).status == "cancelled"
     assert not any(map(is_alive, pids))
+
+
+def launcher_of_remote_tasks(project, name):
+    """It takes signals as srun does. Its tasks would be on another node, so it starts none."""
+    path = project / name
+    path.write_text(
+        f"#!{sys.executable}\n"
+        "import os, signal, sys, time\n"
+        "forwards = os.environ.get('SLURM_DISABLE_STATUS')\n"
+        "signal.signal(signal.SIGINT, lambda *_: forwards and sys.exit(open('asked', 'w')))\n"
+        "open('started', 'w')\n"
+        "time.sleep(60)\n"
+    )
+    path.chmod(0o755)
+    return [str(path)]
+
+
+@pytest.mark.parametrize(("name", "is_asked"), [("srun", True), ("aprun", False)])
+def test_ncu_on_another_node_is_asked_to_stop_or_the_reply_warns(
+    own_session, project, name, is_asked
+):
+    launcher = launcher_of_remote_tasks(project, name)
+    job = collect_profile(own_session, ["./app"], launcher=launcher, watcher=IMPATIENT)
+    until((project / "started").exists)
+    warnings = capture_status(own_session, job.job_id, cancel=True).warnings
+    assert (project / "asked").exists() == is_asked
+    assert any("--clock-control reset" in warning for warning in warnings) != is_asked
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("srun"), reason="needs Slurm")
+def test_ncu_under_the_real_srun_saves_its_report(own_session, stand_in):
+    stand_in.play({"by_rank": [real.report("nvidia:sobelFloat.ncu-rep")] * 2, "seconds": 60})
+    job = collect_profile(own_session, ["./app"], launcher=["srun", "-n", "2"], watcher=IMPATIENT)
+    until(lambda: len(stand_in.calls) == 2)
+    report = capture_status(own_session, job.job_id, cancel=True).report
+    assert len(list(Path(report).iterdir())) == 2
 
 
 @pytest.mark.anyio

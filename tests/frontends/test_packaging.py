@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.client import NCU_MCP, call_text, connect
+from tests.support.client import NCU_MCP, call_json, call_text, connect
 from tests.support.installs import ROOT
 from tests.support.real import require
 
@@ -74,6 +74,8 @@ async def test_the_plugins_command_starts_the_server(clone):
     ]
     async with connect(argv=argv, cwd=clone, env=WITH_SCRIPTS) as client:
         assert "shared-bank-conflicts" in await call_text(client, "diagnose", report=EXAMPLE)
+        plan = await call_json(client, "collect_profile", command=["python", "x.py"], dry_run=True)
+    assert plan["surroundings"]["program"] == str(SCRIPTS / "python")  # and not uvx's own
 
 
 @pytest.mark.anyio

@@ -53,7 +53,7 @@ async def test_the_tool_list_is_small_flat_and_truthful(client):
     assert list(hints) == [tool.name for tool in TOOLS]
     writers = {name for name, hint in hints.items() if not hint.read_only_hint}
     assert writers == {"collect_profile", "capture_status", "export_raw"}
-    assert hints["collect_profile"].destructive_hint and not hints["export_raw"].destructive_hint
+    assert [name for name, hint in hints.items() if hint.destructive_hint] == ["collect_profile"]
 
 
 async def test_markdown_is_text_alone_and_json_is_both(client):

@@ -9,12 +9,12 @@ from mcp import Client, StdioServerParameters
 NCU_MCP = str(Path(sysconfig.get_path("scripts")) / "ncu-mcp")
 
 
-def connect(*, cwd=None, env=None, mode="auto", argv=(NCU_MCP, "serve")):
+def connect(*, cwd=None, env=None, mode="auto", argv=(NCU_MCP, "serve"), **options):
     ours = {name: value for name, value in os.environ.items() if name.startswith("NCU_MCP_")}
     server = StdioServerParameters(
         command=argv[0], args=list(argv[1:]), cwd=cwd, env=ours | (env or {})
     )
-    return Client(server, mode=mode)
+    return Client(server, mode=mode, **options)
 
 
 async def call_text(client, tool, **arguments):

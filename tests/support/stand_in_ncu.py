@@ -40,7 +40,7 @@ class StandIn:
 def _real_answers():
     from tests.support.real import run_ncu
 
-    questions = (("--version",), ("--help",), ("--list-sections", "--csv"))
+    questions = (("--version",), ("--help",), ("--list-chips",), ("--list-sections", "--csv"))
     return {question[0]: run_ncu(*question) for question in questions}
 
 
@@ -71,6 +71,7 @@ def _act(folder):
         sys.exit(9)
 
     signal.signal(signal.SIGTERM, on_signal)
+    signal.signal(signal.SIGINT, on_signal)
     print(scene.get("log", ""), flush=True)
     time.sleep(scene.get("seconds", 0))
     save()

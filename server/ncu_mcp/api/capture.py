@@ -13,6 +13,7 @@ from ncu_mcp.capture.capturer import Capturer
 from ncu_mcp.capture.goals import Goal
 from ncu_mcp.capture.install import INSTALL_REMEDY, Installation
 from ncu_mcp.capture.jobs import Job, Jobs
+from ncu_mcp.capture.permission import sudo_refusal, without_sudo
 from ncu_mcp.capture.plan import validate
 from ncu_mcp.capture.refusals import enforce
 from ncu_mcp.capture.rules import unsplit_command, unsplit_launcher
@@ -97,11 +98,15 @@ def collect_profile(
     watcher = watcher or Watcher()
     until = _deadline(watcher)
     enforce(request, unsplit_launcher)
-    workspace = open_workspace(request, session.service(Installation).ncu())
-    if len(command) == 1 and not workspace.finds(command[0]):
+    given_request, request = request, without_sudo(request)
+    workspace = open_workspace(request, session.service(Installation))
+    if len(request.command) == 1 and not workspace.finds(request.command[0]):
         enforce(request, unsplit_command)
     validate(request, workspace.setting)
     capturer = Capturer(workspace, request, partial(finish, session, workspace, request))
+    if request != given_request:
+        plan = capturer.plan(first_step(request) if goal == "auto" else request)
+        raise sudo_refusal(plan, workspace, request)
     planned = capturer.describe(first_step(request) if goal == "auto" else request)
     if dry_run:
         return capturer.with_reuse_note(planned)

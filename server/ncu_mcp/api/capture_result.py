@@ -48,14 +48,14 @@ def finish(
     if run.ending == "timeout":
         raise explain.timeout(plan, run, asked, secrets)
     if not plan.report.exists():
-        raise explain.failure(plan, run, asked, secrets)
+        raise explain.failure(plan, run, asked, workspace)
     try:
         opened = session.reports.open(str(plan.report))
     except NcuMcpError as error:
-        raise explain.failure(plan, run, asked, secrets, unusable=error.problem) from None
+        raise explain.failure(plan, run, asked, workspace, unusable=error.problem) from None
     collected = check_collected(plan.request, opened.reader.launches())
     if collected.is_empty:
-        raise explain.failure(plan, run, asked, secrets, unusable="It holds no measurement.")
+        raise explain.failure(plan, run, asked, workspace, unusable="It holds no measurement.")
     gaps = [
         *explain.missing(collected.missing),
         *explain.absent_ranks(plan, opened.reader.report),

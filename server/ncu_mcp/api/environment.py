@@ -3,31 +3,42 @@
 import os
 from collections.abc import Iterator
 
-from ncu_mcp.capture import machine
+from ncu_mcp.capture import fit
 from ncu_mcp.capture.install import INSTALL_REMEDY, Installation, Ncu
+from ncu_mcp.capture.machine import (
+    Machine,
+    Permission,
+    counter_holders,
+    counter_permission,
+    is_wsl,
+    probe,
+)
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.known_errors import PERMISSION_REMEDY
+from ncu_mcp.quoting import code
 from ncu_mcp.results.environment import Environment, GpuInfo, Problem
 from ncu_mcp.session import Session
 
-_OLDEST_SUPPORTED = "2023.2"
+_ELSEWHERE = (
+    "In a container, start it with --gpus all. For a remote GPU, run the server there "
+    '(`ssh HOST ncu-mcp serve`); on a login node, capture with launcher=["srun", ...].'
+)
 
 
 def check_environment(session: Session) -> Environment:
     """Show whether captures can work here (ncu, driver, GPUs, counter permission), and the remedy
     if not. Call it before a first capture or after a failed one."""
+    machine, installation = probe(os.environ), session.service(Installation)
     problems: list[Problem] = []
     try:
-        ncu = session.service(Installation).ncu()
-        problems += _ncu_problems(ncu)
+        ncu = fit.choose(installation.allowed(), machine)
+        problems += _ncu_problems(ncu, machine, installation)
     except NcuMcpError as error:
         ncu = None
         problems.append(_blocker("no-ncu", error.problem, error.remedy))
-    gpus = machine.list_gpus()
-    driver = machine.driver_version(gpus)
-    permission = machine.counter_permission()
-    mig, wsl = machine.uses_mig(gpus, os.environ), machine.is_wsl()
-    problems += _machine_problems(driver, permission, mig, wsl)
+    permission, wsl = counter_permission(), is_wsl()
+    problems += _gpu_problems(machine)
+    problems += _counter_problems(permission, machine.mig, wsl)
     can_capture = not any(problem.blocks_capture for problem in problems)
     works = [
         "Analysing, comparing and exporting existing reports, which needs no GPU or ncu.",
@@ -41,44 +52,64 @@ def check_environment(session: Session) -> Environment:
         can_capture=can_capture,
         ncu=ncu.path if ncu else None,
         ncu_version=ncu.version if ncu else None,
-        driver=driver,
-        gpus=[GpuInfo(index=gpu.index, name=gpu.name, mig=gpu.mig) for gpu in gpus],
+        driver=machine.driver,
+        gpus=[
+            GpuInfo(index=gpu.index, name=gpu.name, mig=gpu.mig, visible=gpu in machine.visible)
+            for gpu in machine.gpus
+        ],
         counter_permission=permission,
-        mig=mig,
+        mig=machine.mig,
         wsl=wsl,
         works=works,
         problems=problems,
     )
 
 
-def _ncu_problems(ncu: Ncu | None) -> Iterator[Problem]:
+def _ncu_problems(
+    ncu: Ncu | None, machine: Machine, installation: Installation
+) -> Iterator[Problem]:
     if ncu is None:
         problem = "No ncu was found on PATH or in the usual CUDA and Nsight Compute folders."
         yield _blocker("no-ncu", problem, INSTALL_REMEDY)
-    elif ncu.version < _OLDEST_SUPPORTED:
-        problem = (
-            f"ncu {ncu.version} is older than {_OLDEST_SUPPORTED}, and may refuse our options."
-        )
-        yield _caution("old-ncu", problem, INSTALL_REMEDY)
-    elif "PmSampling" not in ncu.sections:
+        return
+    misfits = list(fit.misfits(ncu, machine))
+    yield from misfits
+    if misfits:
+        fitting = (one for one in installation.found() if not any(fit.misfits(one, machine)))
+        if other := next(fitting, None):
+            problem = f"ncu {other.version} at {code(other.path, 300)} fits this machine."
+            yield _caution("better-ncu", problem, "Point NCU_MCP_NCU at it, or unset that.")
+    elif machine.has_unlisted_gpu or not all(fit.is_checked(ncu, gpu) for gpu in machine.visible):
+        problem = "Whether this ncu supports the GPU can't be checked from here."
+        yield _caution("gpu-not-checked", problem, 'A capture with goal="survey" will tell.')
+    if "PmSampling" not in ncu.sections:
         problem = f'ncu {ncu.version} has no PM sampling, so goal="timeline" is unavailable.'
         yield _caution("no-pm-sampling", problem, "NCU_MCP_NCU can name a newer one.")
 
 
-def _machine_problems(
-    driver: str | None, permission: machine.Permission, mig: bool, wsl: bool
-) -> Iterator[Problem]:
-    if driver is None:
+def _gpu_problems(machine: Machine) -> Iterator[Problem]:
+    if machine.visible or machine.has_unlisted_gpu:
+        return
+    if machine.gpus:
         yield _blocker(
-            "no-driver",
-            "No NVIDIA driver or GPU was found.",
-            "In a container, start it with --gpus all. For a remote GPU, run the server there "
-            '(`ssh HOST ncu-mcp serve`); on a login node, capture with launcher=["srun", ...].',
+            "no-visible-gpu",
+            "CUDA_VISIBLE_DEVICES hides every GPU from the server.",
+            "Unset it, or give it a GPU's number, in the client's settings or in a call's `env`.",
         )
+    elif machine.driver:
+        problem = "An NVIDIA driver is loaded, but no GPU can be reached."
+        remedy = f"See what nvidia-smi says; a driver's update needs a reboot. {_ELSEWHERE}"
+        yield _blocker("no-gpu", problem, remedy)
+    else:
+        yield _blocker("no-driver", "No NVIDIA driver or GPU was found.", _ELSEWHERE)
+
+
+def _counter_problems(permission: Permission, mig: bool, wsl: bool) -> Iterator[Problem]:
     if permission == "admin_only":
         problem = "The driver keeps GPU counters for administrators (ERR_NVGPUCTRPERM)."
-        yield _blocker("counter-permission", problem, PERMISSION_REMEDY)
-    if holders := machine.counter_holders():
+        once = 'For one capture, collect_profile with launcher=["sudo"] prints a command to run.'
+        yield _blocker("counter-permission", problem, f"{PERMISSION_REMEDY} {once}")
+    if holders := counter_holders():
         yield _caution(
             "counters-busy",
             f"These are running and may hold the counters: {', '.join(holders)}.",

@@ -9,6 +9,7 @@ from ncu_mcp.api.arguments import KernelArg, ReportArg
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export import files
 from ncu_mcp.export.bundle import write_bundle
+from ncu_mcp.export.drafts import Drafts
 from ncu_mcp.results.export import ExportResult
 from ncu_mcp.session import Session
 
@@ -62,6 +63,7 @@ def export_raw(
             "`launch`, `baseline_launch` and `source_root` apply only to the HTML page.",
             "Add `html`, or narrow the other files with `kernel`.",
         )
+    drafts = session.service(Drafts)
     return write_bundle(
-        opened, infos, out_dir, details=details, formats=formats, metric=metric, page=page
+        drafts, opened, infos, out_dir, details=details, formats=formats, metric=metric, page=page
     )

@@ -13,6 +13,7 @@ from ncu_mcp.capture.plan import Plan, make_plan, one_report_per_rank
 from ncu_mcp.capture.refusals import Refusal, refused
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.run import Run, run_plan
+from ncu_mcp.capture.surroundings import surroundings, surroundings_notes
 from ncu_mcp.capture.workspace import Workspace
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.quoting import code
@@ -85,8 +86,11 @@ class Capturer:
 
     def run(self, request: Request, job: Job, span: tuple[float, float] = (0, 1)) -> Capture:
         """Run within a turn. `span` is this run's share of the job's progress."""
-        self.workspace.out_dir.mkdir(parents=True, exist_ok=True)
-        plan = self.plan(request)  # only now: the capture before it may have taken the name
+        with self.workspace.reserved_stem(request) as stem:
+            return self._run(request, stem, job, span)
+
+    def _run(self, request: Request, stem: Path, job: Job, span: tuple[float, float]) -> Capture:
+        plan = make_plan(request, self.workspace.setting, stem)
         inputs = reuse.fingerprint(plan, self.workspace)
         job.latest = planned = self._planned(plan).model_copy(update={"status": "running"})
         if job.cancelled.is_set():
@@ -105,12 +109,14 @@ class Capturer:
             return _cancelled(planned).model_copy(update={"report": kept, "warnings": warnings})
         job.message = f"reading the report ({request.goal})"
         result = self._finish(planned, plan, run)
-        if inputs and result.status == "done" and (run.exited_cleanly or request.kill):
+        if result.status == "done" and (run.exited_cleanly or request.kill):
             reuse.remember(plan, inputs)
         return result
 
     def _planned(self, plan: Plan) -> Capture:
         notes, runs = list(plan.notes), plan.program_runs
+        notes += surroundings_notes(plan.request, self.workspace)
+        notes += reuse.earlier_note(plan, self.workspace)
         if self.asked.goal == "auto":
             triage = goals.section_passes(goals.TRIAGE)
             if plan.request.goal == "survey":
@@ -129,6 +135,7 @@ class Capturer:
             program_runs=runs,
             trade_off=plan.trade_off,
             notes=notes,
+            surroundings=surroundings(plan.request, self.workspace),
         )
 
 
@@ -164,5 +171,5 @@ def _cancelled(planned: Capture) -> Capture:
 def _already_captured(earlier: Path | str | None) -> str:
     return (
         f"{code(earlier, 300)} already has these sections for this command and filter, and the "
-        "program, its sources and its environment have not changed since."
+        "program, the project's files and the environment have not changed since."
     )

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Mapping
 
-from ncu_mcp.capture.install import INSTALL_REMEDY, locate, query
+from ncu_mcp.capture.install import INSTALL_REMEDY, list_chips, locate, query
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.quoting import code
 
@@ -26,18 +26,23 @@ def has_metric(chip: str, full_name: str) -> bool:
 
 
 def _query(chip: str, *options: str) -> dict[str, str]:
-    found = locate()
-    if not found:
-        raise NcuMcpError("Listing a chip's metrics needs ncu, and none was found.", INSTALL_REMEDY)
-    ncu = (found[0], "--config-file", "off")
-    chips = re.findall(r"\b[a-z]{2}\d\w+", query(*ncu, "--list-chips"))
-    if chip.lower() not in chips:
-        guess = nearest(chip[:40], chips)
-        raise NcuMcpError(
-            f"ncu {found[1]} knows no chip {code(chip, 40)}.",
-            (f"Did you mean {code(guess, 300)}? " if guess else "")
-            + f"It has: {', '.join(chips)}.",
-        )
+    ncu = (_ncu_for(chip), "--config-file", "off")
     lines = query(*ncu, *options, "--chips", chip.lower(), "--csv").splitlines()
     rows = csv.DictReader(line for line in lines if line.startswith('"'))
     return {row["Metric name"]: row["Metric description"] for row in rows}
+
+
+def _ncu_for(chip: str) -> str:
+    known: dict[str, list[str]] = {}
+    for path, version in locate():
+        known[version] = list_chips(path)
+        if chip.lower() in known[version]:
+            return path
+    if not known:
+        raise NcuMcpError("Listing a chip's metrics needs ncu, and none was found.", INSTALL_REMEDY)
+    chips = sorted({name for names in known.values() for name in names})
+    guess = nearest(chip[:40], chips)
+    raise NcuMcpError(
+        f"ncu {' or '.join(known)} knows no chip {code(chip, 40)}.",
+        (f"Did you mean {code(guess, 300)}? " if guess else "") + f"It has: {', '.join(chips)}.",
+    )

@@ -2,16 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any
 
 from ncu_mcp import launchers
 from ncu_mcp.capture.install import Ncu
 from ncu_mcp.capture.refusals import Refusal
 from ncu_mcp.capture.request import Request
+from ncu_mcp.capture.rules import ELSEWHERE
+from ncu_mcp.quoting import code
 
 _CONFLICT = "conflict"
 _COLLECTIVE = re.compile(r"^(?!.*\(\?!).*(?:nccl|nvshmem)", re.IGNORECASE)  # not as an exclusion
 _MOST_MPS_CLIENTS = 60  # what an MPS server takes
+_TORCHRUN = ("torchrun", "torch.distributed.run")
+_STARTS_SCRIPTS = re.compile(r"(?:torch|deepspeed|accelerate).*")
+_NO_PYTHON = frozenset({"--no-python", "--no_python"})
 
 
 def conflicts(request: Request, ncu: Ncu | None) -> Iterator[Refusal]:
@@ -19,6 +25,7 @@ def conflicts(request: Request, ncu: Ncu | None) -> Iterator[Refusal]:
         yield from _unsupported(request, ncu)
     yield from _ranges_and_graphs(request)
     yield from _idle_options(request)
+    yield from _other_launchers(request)
     yield from _ranks(request)
     yield from _concurrent_processes(request)
 
@@ -95,6 +102,41 @@ def _idle_options(request: Request) -> Iterator[Refusal]:
         if is_tuned and section not in request.all_sections:
             why = f"These sampling settings apply to the section {section}, which is not collected."
             yield Refusal(_CONFLICT, why, sections=[*request.sections, section])
+
+
+def _other_launchers(request: Request) -> Iterator[Refusal]:
+    """`launcher` goes before `ncu`, and some programs can't start that, or start no ranks."""
+    launcher, command = list(request.launcher), list(request.command)
+    if not launcher:
+        return
+    innermost_first = (launchers.rank_launcher(launcher[i:]) for i in range(len(launcher))[::-1])
+    name = next(filter(None, innermost_first), "")
+    takes_script = _STARTS_SCRIPTS.fullmatch(name) and not _NO_PYTHON.intersection(launcher)
+    takes_module = launcher[-1] in ("-m", "--module")
+    if takes_script and name in _TORCHRUN and not request.communicator and not takes_module:
+        why = f"{code(name)} would run ncu as a Python script, unless it is given --no-python."
+        starter = next(word for word in launcher if launchers.runs_python([word]))
+        if launchers.program_name(starter) == "torchrun":
+            starter = str(PurePath(starter).with_name("python"))
+        is_script = command[0].endswith(".py") or command[0] == "-m"
+        python = [starter] * is_script
+        yield Refusal(
+            _CONFLICT, why, launcher=[*launcher, "--no-python"], command=[*python, *command]
+        )
+    elif takes_script:
+        why = f"{code(name)} would run ncu as a Python script, so it belongs in `command`."
+        has_python = launchers.program_name(command[0]).startswith("python")
+        whole = [*launcher, *command[has_python:]]
+        shared = request.communicator and "shmem"
+        yield Refusal(_CONFLICT, why, command=whole, launcher=(), communicator=shared)
+    elif not name and not request.rank_env and _is_wrapper(launcher):
+        why = f"`launcher` is for programs that start ranks, and {code(launcher[0])} starts none."
+        yield Refusal(_CONFLICT, why, command=[*launcher, *command], launcher=())
+
+
+def _is_wrapper(launcher: list[str]) -> bool:
+    first = launchers.program_name(launcher[0])
+    return bool(launchers.known_launcher(launcher)) or first in ELSEWHERE
 
 
 def _ranks(request: Request) -> Iterator[Refusal]:

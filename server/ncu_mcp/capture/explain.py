@@ -7,10 +7,12 @@ from dataclasses import replace
 from ncu_mcp import launchers
 from ncu_mcp.capture import machine
 from ncu_mcp.capture.options import kernel_filter
+from ncu_mcp.capture.permission import sudo_advice
 from ncu_mcp.capture.plan import Plan, one_report_per_rank
 from ncu_mcp.capture.refusals import corrected_call
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.run import Run
+from ncu_mcp.capture.workspace import Workspace
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.failures import Failure, classify, no_kernels
 from ncu_mcp.model import Launch, Report
@@ -25,9 +27,10 @@ _GENERATED_NAME = re.compile(r"triton_?|triton_\w{3}_\d+")
 
 
 def failure(
-    plan: Plan, run: Run, asked: Request, secrets: Sequence[str], unusable: str | None = None
+    plan: Plan, run: Run, asked: Request, workspace: Workspace, unusable: str | None = None
 ) -> NcuMcpError:
     """For a run that left no report, or one that is `unusable` for that reason."""
+    secrets = workspace.secrets
     found = classify(run.output.log(), secrets) or _silent_failure(plan, run, unusable)
     cause = found.cause
     if found.id == "counters-busy" and (holders := machine.counter_holders()):
@@ -35,6 +38,8 @@ def failure(
     if unusable:
         cause += f" {code(plan.report, 300)} was kept, but is of no use: {unusable}"
     parts = [found.remedy, *_about_kernels(asked, found), _program_output(run, secrets)]
+    if found.id == "counter-permission":
+        parts.insert(0, sudo_advice(plan, workspace))
     if found.id == "clock-lock":
         parts.insert(1, corrected_call(replace(asked, clocks="none")))
     return NcuMcpError(f"The capture failed ({found.id}). {cause}", "\n".join(filter(None, parts)))
@@ -74,7 +79,7 @@ def after_stop(plan: Plan, run: Run) -> list[str]:
     ]
     if run.ncu_was_killed and plan.request.clock_control != "none":
         said.append(
-            "ncu did not stop when asked and was killed, so the clocks may still be locked: "
+            "ncu was not seen to stop when asked, so the clocks may still be locked: "
             "`ncu --clock-control reset` frees them."
         )
     return said

@@ -5,8 +5,9 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 
@@ -34,7 +35,7 @@ _USUAL_PLACES = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Ncu:
     """An installed `ncu`. Plans go by the options and sections it has, not by its version."""
 
@@ -44,22 +45,74 @@ class Ncu:
     sections: frozenset[str]
     has_boost_clocks: bool
 
+    @cached_property
+    def chips(self) -> list[str]:
+        return list_chips(self.path)
 
-def locate() -> tuple[str, str] | None:
-    """The path and version of the `ncu` to use."""
-    if named := os.environ.get("NCU_MCP_NCU"):
-        path = shutil.which(Path(os.path.expanduser(named)))
-        if path and (version := _version(path)):
-            return str(Path(path).absolute()), version
-        raise NcuMcpError(
-            "NCU_MCP_NCU does not name a working Nsight Compute ncu.",
-            "Set it to the ncu executable itself, or unset it.",
-        )
+
+class Installation:
+    """The installed copies of `ncu`. It remembers what each can do, as asking takes a second."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str], Ncu] = {}
+
+    def allowed(self) -> Iterator[Ncu]:
+        """The one that NCU_MCP_NCU names, or else every one."""
+        return map(self._inspected, locate())
+
+    def found(self) -> Iterator[Ncu]:
+        return map(self._inspected, _search())
+
+    def close(self) -> None:
+        self._known.clear()
+
+    def _inspected(self, located: tuple[str, str]) -> Ncu:
+        if located not in self._known:
+            self._known[located] = _inspect(*located)
+        return self._known[located]
+
+
+def locate() -> Iterator[tuple[str, str]]:
+    """The path and version of each `ncu` that may be used, in order of preference."""
+    named = os.environ.get("NCU_MCP_NCU")
+    if not named:
+        return _search()
+    path = shutil.which(Path(os.path.expanduser(named)))
+    if path and (version := _version(path)):
+        return iter([(str(Path(path).absolute()), version)])
+    raise NcuMcpError(
+        "NCU_MCP_NCU does not name a working Nsight Compute ncu.",
+        "Set it to the ncu executable itself, or unset it.",
+    )
+
+
+def list_chips(path: str) -> list[str]:
+    return re.findall(r"\b[a-z]{2}\d\w+", query(path, "--config-file", "off", "--list-chips"))
+
+
+def query(*argv: str) -> str:
+    """What a short informational command prints; nothing if it can't run."""
+    try:
+        return subprocess.run(
+            argv,
+            env={**os.environ, **NCU_ENVIRONMENT},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_QUERY_TIMEOUT_S,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def _search() -> Iterator[tuple[str, str]]:
     # The version check also passes over npm-check-updates, whose command has the same name.
-    return next(((str(p), version) for p in _candidates() if (version := _version(str(p)))), None)
+    paths = map(str, dict.fromkeys(_candidates()))
+    return ((path, version) for path in paths if (version := _version(path)))
 
 
-def inspect(path: str, version: str) -> Ncu:
+def _inspect(path: str, version: str) -> Ncu:
     help_text = query(path, "--help")
     rows = csv.reader(query(path, "--config-file", "off", "--list-sections", "--csv").splitlines())
     return Ncu(
@@ -69,38 +122,6 @@ def inspect(path: str, version: str) -> Ncu:
         sections=frozenset(row[0] for row in rows if len(row) > 2) - {"Identifier"},
         has_boost_clocks="force-boost" in help_text,
     )
-
-
-class Installation:
-    """Remembers what each `ncu` can do, since asking takes half a second."""
-
-    def __init__(self) -> None:
-        self._known: dict[tuple[str, str], Ncu] = {}
-
-    def ncu(self) -> Ncu | None:
-        found = locate()
-        if found and found not in self._known:
-            self._known[found] = inspect(*found)
-        return self._known[found] if found else None
-
-    def close(self) -> None:
-        self._known.clear()
-
-
-def query(*argv: str, env: Mapping[str, str] = NCU_ENVIRONMENT) -> str:
-    """What a short informational command prints; nothing if it can't run."""
-    try:
-        return subprocess.run(
-            argv,
-            env={**os.environ, **env},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_QUERY_TIMEOUT_S,
-        ).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
 
 
 def _version(path: str) -> str | None:

@@ -21,7 +21,7 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _KERNEL_ID = re.compile(r"[^:]*:[^:]*:(?:regex:)?[^:]*:[^:]*")
 _PATTERN_SYNTAX = re.compile(r"[*+?|^\\]")
 _PROFILERS = ("ncu", "nsys", "nvprof", "compute-sanitizer")
-_ELSEWHERE = ("sudo", "ssh", "docker", "podman", "kubectl", "sbatch")
+ELSEWHERE = ("ssh", "docker", "podman", "kubectl", "sbatch")
 
 
 def working_rules(request: Request, ncu: Ncu | None) -> Iterator[Refusal]:
@@ -52,7 +52,7 @@ def _command(request: Request) -> Iterator[Refusal]:
     if name in _PROFILERS:
         why = f"`command` is the program alone, without {name}: the ncu command is built for you."
         yield Refusal(_INVALID, why, command=example)
-    if name in _ELSEWHERE:
+    if name in ELSEWHERE:
         why = (
             f"ncu can't follow a program through {name}. Run the server where the program runs, "
             "as in `ssh HOST ncu-mcp serve`."

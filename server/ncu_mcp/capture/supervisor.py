@@ -14,10 +14,11 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from pathlib import PurePath
 
 import psutil
 
-EXIT_NCU_FORCED = 125  # ncu had to be killed, so it may have left the clocks locked
+EXIT_NCU_FORCED = 125  # ncu was not seen to end by itself, so the clocks may still be locked
 
 _PR_SET_CHILD_SUBREAPER = 36
 _POLL_S = 0.05
@@ -44,10 +45,15 @@ def main() -> int:
         if stop.wait(_POLL_S):
             break
     exit_code = 0 if profiler.poll() == 0 else 1
-    return exit_code if _end_tree() else EXIT_NCU_FORCED
+    # Any launcher but srun ends its ranks on other nodes in its own way, which may be SIGKILL.
+    is_launcher = PurePath(order["commands"][-1][0]).name != "ncu" and profiler.poll() is None
+    is_unseen = is_launcher and not any(_is_real_ncu(p) or _is_srun(p) for p in _descendants())
+    return exit_code if _end_tree() and not is_unseen else EXIT_NCU_FORCED
 
 
 def _start(argv: list[str], cwd: str, env: dict[str, str]) -> "subprocess.Popen[bytes]":
+    if any(PurePath(word).name == "srun" for word in argv):
+        env = env | {"SLURM_DISABLE_STATUS": "1"}  # so that srun passes one SIGINT on to its tasks
     # In its own session, so that a program that signals its process group spares this one.
     return subprocess.Popen(
         argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, start_new_session=True
@@ -64,7 +70,9 @@ def _end_tree() -> bool:
     """Ask ncu first, then everything; then kill. Return whether ncu left by itself."""
     known = _descendants()  # listed first: without a subreaper, orphans leave the tree
     profilers = [process for process in known if _is_real_ncu(process)]
-    left_by_itself = _ask_to_end(profilers, _NCU_GRACE_S)
+    # Slurm's tasks are outside this tree, and srun answers SIGTERM by killing them outright.
+    steps = [] if profilers else [process for process in known if _is_srun(process)]
+    left_by_itself = _ask_to_end(profilers or steps, _NCU_GRACE_S, interrupt=bool(steps))
     _ask_to_end(_living({*known, *_descendants()}), _PROGRAM_GRACE_S)
     for _ in range(_KILL_ROUNDS):
         survivors = _living({*known, *_descendants()})
@@ -78,10 +86,12 @@ def _end_tree() -> bool:
     return left_by_itself
 
 
-def _ask_to_end(processes: Sequence[psutil.Process], grace_s: float) -> bool:
+def _ask_to_end(
+    processes: Sequence[psutil.Process], grace_s: float, *, interrupt: bool = False
+) -> bool:
     for process in processes:
         with contextlib.suppress(psutil.Error):
-            process.terminate()
+            process.send_signal(signal.SIGINT if interrupt else signal.SIGTERM)
     deadline = time.monotonic() + grace_s
     while _living(set(processes)) and time.monotonic() < deadline:
         time.sleep(_POLL_S)
@@ -108,6 +118,15 @@ def _is_real_ncu(process: psutil.Process) -> bool:
     except psutil.Error:
         return False
     return names[0] == "ncu" and "ncu" not in names[1:]
+
+
+def _is_srun(process: psutil.Process) -> bool:
+    """Not its helper of the same name, which only cleans up after it."""
+    try:
+        parent = process.parent()
+        return process.name() == "srun" and not (parent and parent.name() == "srun")
+    except psutil.Error:
+        return False
 
 
 if __name__ == "__main__":

@@ -4,23 +4,26 @@ import os
 import platform
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
 from ncu_mcp import launchers
-from ncu_mcp.capture import machine
-from ncu_mcp.capture.install import Ncu
+from ncu_mcp.capture.fit import choose
+from ncu_mcp.capture.install import Installation
+from ncu_mcp.capture.machine import Machine, probe
 from ncu_mcp.capture.plan import REPORT_SUFFIX, Setting
 from ncu_mcp.capture.request import Request
+from ncu_mcp.capture.user_setup import find_program, user_environment
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.privacy import names_a_secret, secrets_in
 from ncu_mcp.quoting import code
 
 RECORD_SUFFIX = ".capture.json"
+DEFAULT_OUT_DIR = "ncu_reports"
 
-_DEFAULT_OUT_DIR = "ncu_reports"
 _RANK_VARIABLES = {
     "srun": "SLURM_PROCID",
     "jsrun": "OMPI_COMM_WORLD_RANK",
@@ -29,6 +32,7 @@ _RANK_VARIABLES = {
     "aprun": "ALPS_APP_PE",
     "flux": "FLUX_TASK_RANK",
     "torchrun": "RANK",
+    "torch.distributed.run": "RANK",
 }
 
 
@@ -37,40 +41,70 @@ class Workspace:
     cwd: Path
     out_dir: Path
     setting: Setting
+    machine: Machine
     env: Mapping[str, str] = field(repr=False)  # all that the program will see
     secrets: tuple[str, ...] = field(repr=False)  # to hide wherever the program's words are shown
 
     def unused_stem(self, request: Request) -> Path:
         """A report name that takes nothing's place."""
-        wanted = request.name.removesuffix(REPORT_SUFFIX) if request.name else _name(request)
-        names = (wanted if n == 1 else f"{wanted}-{n}" for n in count(1))
-        return self.out_dir / next(name for name in names if not self._is_taken(name))
+        return next(
+            stem
+            for stem in self._stems(request)
+            if not _is_used(stem) and not os.path.lexists(_reservation(stem))
+        )
 
-    def _is_taken(self, stem: str) -> bool:
-        endings = ("", REPORT_SUFFIX, RECORD_SUFFIX)
-        return any(os.path.lexists(self.out_dir / f"{stem}{ending}") for ending in endings)
+    @contextmanager
+    def reserved_stem(self, request: Request) -> Iterator[Path]:
+        """An unused name that no other capture gets, on any GPU or node.
+
+        ncu writes its report late and refuses a file that exists, so a hidden one holds the name.
+        """
+        self.out_dir.mkdir(parents=True, exist_ok=True)
+        for stem in self._stems(request):
+            try:
+                _reservation(stem).touch(exist_ok=False)
+            except FileExistsError:
+                continue
+            try:
+                if not _is_used(stem):
+                    yield stem
+                    return
+            finally:
+                _reservation(stem).unlink(missing_ok=True)
 
     def finds(self, program: str) -> bool:
-        return os.path.lexists(self.cwd / program) or self.which(program) is not None
+        return os.path.lexists(self.cwd / program) or self.find(program) is not None
 
-    def which(self, program: str) -> str | None:
-        return shutil.which(program, path=self.env.get("PATH"))
+    def find(self, program: str) -> Path | None:
+        return find_program(program, self.cwd, self.env)
+
+    def _stems(self, request: Request) -> Iterator[Path]:
+        wanted = request.name.removesuffix(REPORT_SUFFIX) if request.name else _name(request)
+        return (self.out_dir / (wanted if n == 1 else f"{wanted}-{n}") for n in count(1))
 
 
-def open_workspace(request: Request, ncu: Ncu | None) -> Workspace:
+def open_workspace(request: Request, installation: Installation) -> Workspace:
     cwd = Path(os.path.expanduser(request.cwd or ".")).resolve()
     if not cwd.is_dir():
         raise NcuMcpError(f"`cwd` {code(cwd, 300)} is not a folder.", "Give one that exists.")
-    out_dir = (cwd / Path(os.path.expanduser(request.out_dir or _DEFAULT_OUT_DIR))).resolve()
+    out_dir = (cwd / Path(os.path.expanduser(request.out_dir or DEFAULT_OUT_DIR))).resolve()
     if out_dir.exists() and not out_dir.is_dir():
         raise NcuMcpError(f"`out_dir` {code(out_dir, 300)} is a file.", "Give a folder.")
-    env = {**os.environ, **request.env}
+    env = {**user_environment(), **request.env}
     inherited = (value for name, value in os.environ.items() if names_a_secret(name))
-    setting = Setting(
-        ncu=ncu, mig=machine.uses_mig(machine.list_gpus(), env), rank_env=_rank_env(request, env)
-    )
+    machine = probe(env)
+    ncu = choose(installation.allowed(), machine)
+    setting = Setting(ncu=ncu, mig=machine.mig, rank_env=_rank_env(request, env))
     secrets = (*request.env.values(), *inherited, *secrets_in(request.command), platform.node())
-    return Workspace(cwd, out_dir, setting, env, secrets)
+    return Workspace(cwd, out_dir, setting, machine, env, secrets)
+
+
+def _is_used(stem: Path) -> bool:
+    return any(os.path.lexists(f"{stem}{end}") for end in ("", REPORT_SUFFIX, RECORD_SUFFIX))
+
+
+def _reservation(stem: Path) -> Path:
+    return stem.with_name(f".{stem.name}.reserved")
 
 
 def _name(request: Request) -> str:
@@ -82,12 +116,14 @@ def _name(request: Request) -> str:
 
 
 def _rank_env(request: Request, env: Mapping[str, str]) -> str | None:
-    launcher = next((word for word in request.launcher if launchers.rank_launcher([word])), "")
-    name = launchers.program_name(launcher)
+    names = {launchers.program_name(word): word for word in request.launcher}
+    # The innermost launcher numbers the ranks, as torchrun does under srun.
+    known = (n for n in reversed(names) if n in _RANK_VARIABLES or launchers.rank_launcher([n]))
+    name = next(known, "")
     if not name.startswith("mpi"):
         return _RANK_VARIABLES.get(name)
     # MPICH, MVAPICH and Intel MPI also call theirs mpirun, and start ranks through Hydra.
-    path = Path(shutil.which(launcher, path=env.get("PATH")) or launcher).resolve()
+    path = Path(shutil.which(names[name], path=env.get("PATH")) or names[name]).resolve()
     beside_hydra = path.with_name("mpiexec.hydra").exists()
     is_open_mpi = path.name in ("orterun", "prterun", "prte") or "openmpi" in path.name
     return "PMI_RANK" if beside_hydra and not is_open_mpi else "OMPI_COMM_WORLD_RANK"

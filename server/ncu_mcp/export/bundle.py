@@ -7,6 +7,7 @@ from pathlib import Path
 from ncu_mcp.analysis.kernels import group_kernels
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export import files, pages
+from ncu_mcp.export.drafts import Drafts
 from ncu_mcp.model import LaunchInfo
 from ncu_mcp.patterns import matching
 from ncu_mcp.quoting import code
@@ -15,6 +16,7 @@ from ncu_mcp.store import OpenReport
 
 
 def write_bundle(
+    drafts: Drafts,
     opened: OpenReport,
     infos: Sequence[LaunchInfo],
     out_dir: str | None,
@@ -35,7 +37,8 @@ def write_bundle(
     launches = reader.launches() if is_all else (reader.launch(info.index) for info in infos)
 
     rows = None
-    with files.new_files(folder, stem, suffixes) as paths, files.spooled(launches) as spool:
+    with drafts.inside(folder) as draft, files.spooled(launches) as spool:
+        paths = {kind: draft / kind for kind in suffixes}
         names = _chosen_metrics(metric, spool) if metric else None
         files.write_raw_csv(paths["raw_csv"], spool, infos)
         summary = pages.summary(reader.report, group_kernels(infos), spool.launch)
@@ -46,6 +49,7 @@ def write_bundle(
             files.write_lines(paths["details"], (x for one in spool for x in pages.details(one)))
         for format in formats:
             rows = files.write_table(paths[f"table_{format}"], format, spool, names)
+        paths = drafts.publish(draft, stem, suffixes)
     return ExportResult(
         report_id=opened.id,
         launch_count=sum(info.invocations for info in infos),

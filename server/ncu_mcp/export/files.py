@@ -1,11 +1,11 @@
-"""Write an export's files: never over another file, and all of them or none."""
+"""Write each kind of file in an export."""
 
 import csv
 import itertools
 import json
 import pickle
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +14,6 @@ from typing import IO, Any
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export import tables
 from ncu_mcp.model import Launch, LaunchInfo, Metric
-from ncu_mcp.quoting import code
 from ncu_mcp.readers.text.values import OPCODES_COLUMN
 
 _PARQUET_GROUP_ROWS = 100_000
@@ -59,21 +58,6 @@ class Spool:
 def spooled(launches: Iterable[Launch]) -> Iterator[Spool]:
     with tempfile.TemporaryFile() as file:
         yield Spool(launches, file)
-
-
-@contextmanager
-def new_files(folder: Path, stem: str, suffixes: Mapping[str, str]) -> Iterator[dict[str, Path]]:
-    """Claim an empty file for each suffix, under the first name for which all are free."""
-    claimed: dict[str, Path] = {}
-    try:
-        for number in itertools.count(1):
-            name = stem if number == 1 else f"{stem}-{number}"
-            if _claim(folder, name, suffixes, claimed):
-                break
-        yield claimed
-    except BaseException:
-        _release(claimed)
-        raise
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
@@ -140,27 +124,3 @@ def _write_parquet(path: Path, rows: TidyRows) -> None:
 
 def _open(path: Path) -> IO[str]:
     return path.open("w", encoding="utf-8", errors="replace", newline="")
-
-
-def _claim(folder: Path, name: str, suffixes: Mapping[str, str], claimed: dict[str, Path]) -> bool:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for kind, suffix in suffixes.items():
-            path = folder / f"{name}{suffix}"
-            try:
-                path.touch(exist_ok=False)
-            except FileExistsError:
-                _release(claimed)
-                return False
-            claimed[kind] = path
-    except OSError as error:
-        raise NcuMcpError(
-            f"The export can't be written to {code(folder, 300)}: {error.strerror}.",
-            "Give an `out_dir` that you can write to.",
-        ) from error
-    return True
-
-
-def _release(claimed: dict[str, Path]) -> None:
-    while claimed:
-        claimed.popitem()[1].unlink(missing_ok=True)

@@ -24,6 +24,14 @@ class Step(Result):
     reused: bool  # an earlier report of the unchanged program; nothing was run
 
 
+class Surroundings(Result):
+    """What a capture will really use."""
+
+    program: str | None  # None if it isn't found here
+    cwd: str
+    gpus: list[str] | None  # None if they can't be listed from here
+
+
 class Capture(Result):
     status: Status
     goal: str
@@ -37,6 +45,7 @@ class Capture(Result):
     program_runs: int  # for `auto`, the most that its budget allows
     trade_off: str
     notes: list[str] = []
+    surroundings: Surroundings
 
     # While it runs.
     job_id: str | None = None

@@ -9,6 +9,7 @@ class GpuInfo(Result):
     index: str
     name: str
     mig: bool
+    visible: bool  # by the server's CUDA_VISIBLE_DEVICES
 
 
 class Problem(Result):

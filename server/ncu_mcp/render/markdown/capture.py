@@ -5,7 +5,7 @@ import shlex
 from ncu_mcp.quoting import block, code, shorten
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, duration, paragraphs, table
-from ncu_mcp.results.capture import Capture
+from ncu_mcp.results.capture import Capture, Surroundings
 
 _LONGEST_COMMAND = 2000
 _HEADINGS = {
@@ -110,8 +110,15 @@ def _plan(result: Capture) -> str:
         'The command is cut short here; format="json" has all of it.'
         if shown != commands
         else None,
-        bullets([cost, result.trade_off, *result.notes]),
+        bullets([_surroundings(result.surroundings), cost, result.trade_off, *result.notes]),
     )
+
+
+def _surroundings(where: Surroundings) -> str:
+    program = code(where.program, 300) if where.program else "not found on this machine"
+    gpus = ", ".join(code(gpu, 60) for gpu in where.gpus or ())
+    gpus = gpus or ("not known from here" if where.gpus is None else "none")
+    return f"Program: {program}. Folder: {code(where.cwd, 300)}. Visible GPUs: {gpus}."
 
 
 def _count(number: int | None, one: str, many: str) -> str:
