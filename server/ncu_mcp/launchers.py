@@ -44,6 +44,12 @@ def known_launcher(command: Sequence[str]) -> str | None:
     return rank_launcher(command) or (first if _WRAPPERS.fullmatch(first) else None)
 
 
+def torchrun_in(launcher: Sequence[str]) -> str | None:
+    """It starts and numbers the ranks, also under srun or mpirun."""
+    names = map(program_name, launcher)
+    return next((name for name in names if name in ("torchrun", "torch.distributed.run")), None)
+
+
 def runs_here(launcher: Sequence[str]) -> bool:
     """False where a scheduler, or a launcher that we don't know, picks the node and the GPUs."""
     if not launcher:

@@ -102,6 +102,12 @@ def test_a_launcher_that_cannot_start_ncu_is_corrected(
     assert ("%q{RANK}" in export) == ("launcher" in call)
 
 
+def test_a_jobs_name_is_not_a_launcher(collect, no_ncu):
+    for name in ("flux", "deepspeed"):
+        argv = collect(launcher=["srun", "-J", name], dry_run=True).argv
+        assert "%q{SLURM_PROCID}" in values(argv, "--export")[0]
+
+
 def test_a_launcher_that_leaves_the_machine_gets_no_advice_on_ranks(collect, no_ncu):
     message = error_of(collect, launcher=["docker", "run", "image"], dry_run=True)
     assert "Run the server where the program runs" in message and "rank_env" not in message

@@ -104,7 +104,7 @@ def collect_profile(
         enforce(request, unsplit_command)
     validate(request, workspace.setting)
     capturer = Capturer(workspace, request, partial(finish, session, workspace, request))
-    if request != given_request:
+    if request is not given_request:
         plan = capturer.plan(first_step(request) if goal == "auto" else request)
         raise sudo_refusal(plan, workspace, request)
     planned = capturer.describe(first_step(request) if goal == "auto" else request)

@@ -15,7 +15,6 @@ from ncu_mcp.quoting import code
 _CONFLICT = "conflict"
 _COLLECTIVE = re.compile(r"^(?!.*\(\?!).*(?:nccl|nvshmem)", re.IGNORECASE)  # not as an exclusion
 _MOST_MPS_CLIENTS = 60  # what an MPS server takes
-_TORCHRUN = ("torchrun", "torch.distributed.run")
 _STARTS_SCRIPTS = re.compile(r"(?:torch|deepspeed|accelerate).*")
 _NO_PYTHON = frozenset({"--no-python", "--no_python"})
 
@@ -109,11 +108,11 @@ def _other_launchers(request: Request) -> Iterator[Refusal]:
     launcher, command = list(request.launcher), list(request.command)
     if not launcher:
         return
-    innermost_first = (launchers.rank_launcher(launcher[i:]) for i in range(len(launcher))[::-1])
-    name = next(filter(None, innermost_first), "")
+    torchrun = launchers.torchrun_in(launcher)
+    name = torchrun or launchers.rank_launcher(launcher) or ""
     takes_script = _STARTS_SCRIPTS.fullmatch(name) and not _NO_PYTHON.intersection(launcher)
     takes_module = launcher[-1] in ("-m", "--module")
-    if takes_script and name in _TORCHRUN and not request.communicator and not takes_module:
+    if takes_script and torchrun and not request.communicator and not takes_module:
         why = f"{code(name)} would run ncu as a Python script, unless it is given --no-python."
         starter = next(word for word in launcher if launchers.runs_python([word]))
         if launchers.program_name(starter) == "torchrun":

@@ -31,8 +31,6 @@ _RANK_VARIABLES = {
     "prterun": "OMPI_COMM_WORLD_RANK",
     "aprun": "ALPS_APP_PE",
     "flux": "FLUX_TASK_RANK",
-    "torchrun": "RANK",
-    "torch.distributed.run": "RANK",
 }
 
 
@@ -116,14 +114,14 @@ def _name(request: Request) -> str:
 
 
 def _rank_env(request: Request, env: Mapping[str, str]) -> str | None:
-    names = {launchers.program_name(word): word for word in request.launcher}
-    # The innermost launcher numbers the ranks, as torchrun does under srun.
-    known = (n for n in reversed(names) if n in _RANK_VARIABLES or launchers.rank_launcher([n]))
-    name = next(known, "")
+    if launchers.torchrun_in(request.launcher):
+        return "RANK"
+    launcher = next((word for word in request.launcher if launchers.rank_launcher([word])), "")
+    name = launchers.program_name(launcher)
     if not name.startswith("mpi"):
         return _RANK_VARIABLES.get(name)
     # MPICH, MVAPICH and Intel MPI also call theirs mpirun, and start ranks through Hydra.
-    path = Path(shutil.which(names[name], path=env.get("PATH")) or names[name]).resolve()
+    path = Path(shutil.which(launcher, path=env.get("PATH")) or launcher).resolve()
     beside_hydra = path.with_name("mpiexec.hydra").exists()
     is_open_mpi = path.name in ("orterun", "prterun", "prte") or "openmpi" in path.name
     return "PMI_RANK" if beside_hydra and not is_open_mpi else "OMPI_COMM_WORLD_RANK"
