@@ -55,6 +55,20 @@ def known_server(command: Sequence[str]) -> str | None:
     return match[1] if match else None
 
 
+def torchrun_in(launcher: Sequence[str]) -> str | None:
+    """It starts and numbers the ranks, also under srun or mpirun."""
+    names = map(program_name, launcher)
+    return next((name for name in names if name in ("torchrun", "torch.distributed.run")), None)
+
+
+def runs_here(launcher: Sequence[str]) -> bool:
+    """False where a scheduler, or a launcher that we don't know, picks the node and the GPUs."""
+    if not launcher:
+        return True
+    name = rank_launcher(launcher)
+    return bool(name and not _OFTEN_ALONE.fullmatch(name))
+
+
 def runs_python(command: Sequence[str]) -> bool:
     return any(_PYTHON.fullmatch(program_name(word)) for word in command)
 

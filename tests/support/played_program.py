@@ -49,6 +49,7 @@ def profile(scene, argv, export, folder):
     script = "sleep 600 & wait" if program.get("child") else "exec sleep 600"
     application = subprocess.Popen(["sh", "-c", script], process_group=0)
     signal.signal(signal.SIGTERM, _stop)
+    signal.signal(signal.SIGINT, _stop)
     captured, seen, was_killed = [], {}, True
     try:
         time.sleep(_CHILD_START_S * program.get("child", False))
@@ -57,6 +58,7 @@ def profile(scene, argv, export, folder):
     except _Stopped:
         print("\n==PROF== Received signal")
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     print(program.get("prints", ""))
     os.killpg(application.pid, signal.SIGKILL)
     application.wait()

@@ -14,6 +14,7 @@ from ncu_mcp.capture.plan import Plan, make_plan, one_report_per_rank
 from ncu_mcp.capture.refusals import Refusal, refused
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.run import Patience, Run, has_captured_all, run_plan
+from ncu_mcp.capture.surroundings import surroundings, surroundings_notes
 from ncu_mcp.capture.workspace import Workspace
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.quoting import code
@@ -96,8 +97,18 @@ class Capturer:
         patience: Patience | None = None,
     ) -> Capture:
         """Run within a turn. `span` is this run's share of the job's progress."""
-        self.workspace.out_dir.mkdir(parents=True, exist_ok=True)
-        plan = self.plan(request)  # only now: the capture before it may have taken the name
+        with self.workspace.reserved_stem(request) as stem:
+            return self._run(request, stem, job, span, patience)
+
+    def _run(
+        self,
+        request: Request,
+        stem: Path,
+        job: Job,
+        span: tuple[float, float],
+        patience: Patience | None,
+    ) -> Capture:
+        plan = make_plan(request, self.workspace.setting, stem)
         inputs = reuse.fingerprint(plan, self.workspace)
         job.latest = planned = self._planned(plan).model_copy(update={"status": "running"})
         if job.cancelled.is_set():
@@ -122,12 +133,14 @@ class Capturer:
         result = self._finish(planned, plan, run)
         ended_well = run.exited_cleanly or explain.we_ended(plan, run)
         is_whole = result.status == "done" and not explain.may_lack_shapes(plan, run)
-        if inputs and ended_well and is_whole:
+        if ended_well and is_whole:
             reuse.remember(plan, inputs)
         return result
 
     def _planned(self, plan: Plan) -> Capture:
         notes, runs = list(plan.notes), plan.program_runs
+        notes += surroundings_notes(plan.request, self.workspace)
+        notes += reuse.earlier_note(plan, self.workspace)
         if self.asked.goal == "auto" and not self.asked.names_one_kernel:
             diagnosis = replace(self.asked, goal="diagnosis")
             passes = diagnosis.expected_passes
@@ -146,6 +159,7 @@ class Capturer:
             program_runs=runs,
             trade_off=plan.trade_off,
             notes=notes,
+            surroundings=surroundings(plan.request, self.workspace),
         )
 
 
@@ -188,5 +202,5 @@ def _cancelled(planned: Capture) -> Capture:
 def _already_captured(earlier: Path | str | None) -> str:
     return (
         f"{code(earlier, 300)} already has these sections for this command and filter, and the "
-        "program, its sources and its environment have not changed since."
+        "program, the project's files and the environment have not changed since."
     )
