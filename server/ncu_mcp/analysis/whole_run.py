@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ncu_mcp.analysis.kernels import Configuration, KernelGroup
-from ncu_mcp.analysis.toolchains.recognise import is_library_kernel
+from ncu_mcp.analysis.toolchains.libraries import is_library_kernel
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.results.overview import (
     ConfigurationSummary,

@@ -7,40 +7,23 @@ from pathlib import PurePosixPath
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.toolchains import callers, cutlass, directives, threads
 from ncu_mcp.analysis.toolchains.base import Toolchain
+from ncu_mcp.analysis.toolchains.libraries import is_library_kernel
 from ncu_mcp.analysis.toolchains.triton import TRITON
-from ncu_mcp.model import UNNAMED_KERNEL, KernelCode, Launch, LaunchInfo
+from ncu_mcp.model import UNNAMED_KERNEL, KernelCode, Launch
 
-_LIBRARY_NAME = re.compile(
-    r"\b(?:at|c10|native|cublas\w*|cudnn\w*|cusparse|cusolver|cutensor\w*|cub|thrust|gemvx)::"
-    r"|^(?:nvjet_|cudnn|nccl|cufft|regular_fft|vector_fft)"
-    r"|^(?:maxwell|volta|turing|ampere|sm\d+)_\w*(?:gemm|xmma|cudnn)"
-    r"|^(?:gemv\w*_kernel|gemmk1_kernel|gemmSN_\w+|splitKreduce_kernel|implicit_convolve_\w+)"
-    r"|^(?:vectorized_|unrolled_|distribution_)elementwise|^CatArrayBatchedCopy"
-    r"|^(?:pytorch_flash::|fmha_cutlass[FB]_)"
-)
-# cuBLAS and cuDNN hold CUTLASS kernels under names that spell out their tiles.
-_BUILT_FROM_CUTLASS = re.compile(r"\bcutlass(?:3x)?_(?:sm)?\d+_\w*(?:gemm|fprop|grad)")
 _COMPILED = re.compile(r"triton_(?:(poi|red|per|tem|for|spl)(?:_fused_*(\w*?))?)?_*(?:\d+[a-z]*)*")
 _NUMBA = re.compile(r"cudapy|B\d+v\d+B\d+cw|\[(?:abi:)?v\d+[\],]")
 _BY_NAME = (
     (re.compile(r"__omp_offloading_"), directives.CLANG_OPENMP),
     (re.compile(r"nvkernel_"), directives.OPENMP),
-    (re.compile(r"\w+_\d+_gpu(?:__red)?\b"), directives.OPENACC),
+    (re.compile(r"\w+_\d+_gpu(?:__red)?$"), directives.OPENACC),
     (re.compile(r"kernel_cutlass_"), cutlass.CUTE_DSL),
-    (re.compile(r"julia_|.*\bCuDeviceArray<"), threads.JULIA),
+    (re.compile(r"julia_\w+_\d{3,}\b|.*\bCuDeviceArray<"), threads.JULIA),
 )
 _CUTLASS_KERNEL = re.compile(r"(?:void )?(?:cutlass::)?(?:Kernel2?|device_kernel)<.*(?:Gemm|Conv)")
 _CUTE_TYPES = re.compile(r"\b(?:cutlass|cute)::|\bTiledMMA<")
 _CUTE_HEADERS = re.compile(r"/(?:cutlass/gemm|cute/atom)/")
 _C_FILES = (".cu", ".cuh", ".cpp", ".hpp", ".h")
-
-
-def is_library_kernel(info: LaunchInfo) -> bool:
-    """Whether the user can change only the call."""
-    # Without its return type, template arguments and parameters.
-    name = re.sub(r"<?unnamed>::|^void |^std::enable_if<.*?>::type ", "", info.signature)
-    name = re.split(r"[<(]", name)[0]
-    return bool(_LIBRARY_NAME.search(name) or _BUILT_FROM_CUTLASS.search(info.signature))
 
 
 def find_toolchain(
