@@ -83,6 +83,12 @@ def test_what_another_stage_costs(shared_kib, words):
     assert words in find_stage(subject.account).cost
 
 
+def test_a_stage_that_keeps_a_second_block_out_is_dropped():
+    values = {m.REGISTERS: 255, m.ACHIEVED_OCCUPANCY: 8}
+    subject = gemm("gemm_async_copies", 64, {}, architecture="sm_86", values=values)
+    assert "one pipeline stage fewer" in assess(subject).detected["low-occupancy"].fix
+
+
 def test_a_stage_that_costs_a_block_is_warned_of_and_not_urged():
     stalls = {"BAR": {"long_scoreboard": 900}}
     subject = gemm("gemm_async_copies", 48, stalls, architecture="sm_86")
@@ -184,3 +190,12 @@ def test_an_integrated_gpus_memory_is_not_remote(integrated, fires):
     values = {m.REMOTE_SECTORS["peer"]: 9e5, m.device("integrated"): integrated}
     finding = assess(profile(values)).detected.get("remote-memory")
     assert bool(finding and "another GPU's memory" in finding.summary) == fires
+
+
+@pytest.mark.parametrize(("copied", "is_listed"), [(0, True), (800e6, False)])
+def test_without_code_narrow_loads_are_not_blamed_for_what_tma_moves(copied, is_listed):
+    loads = {m.l1_traffic(what, "global", "ld"): 4e6 for what in ("sectors", "requests")}
+    subject = profile(
+        loads | {m.TMA_BYTES["load"]: copied, m.stall("long_scoreboard"): 20}, dram=70
+    )
+    assert any(finding.id == "narrow-loads" for finding in assess(subject).findings) == is_listed

@@ -83,7 +83,8 @@ def stencil(points):
     loads = [f"LDG.E R{10 + n}, [R2.64+{4 * n:#x}]" for n in range(points)]
     sums = [f"FADD R4, R4, R{10 + n}" for n in range(points)]
     values = {m.DRAM_READ_BYTES: 16.384e6 * points / 2, m.DRAM_WRITE_BYTES: 16.384e6}
-    text = ["S2R R2, SR_TID.X", *loads, *sums, "STG.E [R2.64], R4", "EXIT"]
+    index = ["S2R R2, SR_TID.X", "S2R R5, SR_CTAID.X", "IMAD R2, R5, 0x100, R2"]
+    text = [*index, *loads, *sums, "STG.E [R2.64], R4", "EXIT"]
     return textbook.counted(text, values=values).account.reuse.reread
 
 

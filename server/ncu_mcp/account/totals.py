@@ -90,6 +90,8 @@ def _implied_opcodes(launch: Launch, loads: Loads, extent: Extent, chip: Chip) -
         in_shared = max(accesses - sum(opcodes[name] for name in _REQUESTS), accesses / 10)
         opcodes |= {"LDS": in_shared * 2 / 3, "STS": in_shared / 3, "BAR": in_shared / 10}
         opcodes["ATOMS"] = launch.value(m.SHARED_ATOMICS) or 0
+    if launch.value(m.TMA_BYTES["load"]) or launch.value(m.TMA_LOADS):
+        opcodes["UTMALDG"] = launch.value(m.TMA_LOADS) or 1
     return opcodes | {"IADD3": max(total - sum(opcodes.values()), 0)}
 
 

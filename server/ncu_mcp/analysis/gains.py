@@ -60,7 +60,11 @@ def _cap(profile: Profile, prediction: Prediction) -> str:
     if reason := prediction.longest_wait:
         is_known = profile.account.has_measured_stalls and reason not in ("selected", "wait")
         waits = REASONS.get(reason) if is_known else None
-        return f"the waits for {waits}" if waits else "the latency of the remaining instructions"
+        return (
+            f"the remaining waits for {waits}"
+            if waits
+            else "the latency of the remaining instructions"
+        )
     load = prediction.busiest and profile.loads.of_path(prediction.busiest)
     if not load:
         return f"a unit at {prediction.busiest_load:.0%} that this file doesn't name"

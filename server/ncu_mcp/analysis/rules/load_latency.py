@@ -87,16 +87,15 @@ def load_latency(inquiry: Inquiry) -> Outcome:
     # A stage that doesn't fit needs smaller tiles, whose cost is unknown.
     change = Change(waits=dict.fromkeys(tiles, _OVERLAPPED_LEFT), warps=stage.blocks_kept or 1)
     note = stage.cost
+    fix = "Add a pipeline stage, and start each copy as soon as its buffer is free."
     if stage.blocks_kept < 1 and stage.is_shallow:
         change = Change(waits=dict.fromkeys(tiles, _SPLIT_LEFT))
-        note += (
-            " The gain is for twice the stages, each half as deep in K, which take no more room."
-        )
+        fix = "Use more stages, and start each copy as soon as its buffer is free."
+        note = f"Make each half as deep in K, so that twice as many take no more room. {note}"
     return replace(
         found,
         summary=f"{waiters} wait for {stage.way} copies{others} for {waited:.0%} of their time",
-        fix="These copies are already asynchronous, but start too late. Add a pipeline stage, and "
-        "start each copy as soon as its buffer is free.",
+        fix=f"These copies are already asynchronous, but start too late. {fix}",
         note=note,
         edit=Edit.STAGES,
         change=change,

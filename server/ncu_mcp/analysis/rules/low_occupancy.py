@@ -6,6 +6,7 @@ from ncu_mcp.account.residency import Block, Sm, binding_limits, read_block, rea
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.occupancy import Step, next_step, resize_step
 from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.stages import find_stage
 from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.results.base import Derived
 
@@ -87,6 +88,9 @@ def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | No
     step: Step | None = resize_step(launch, freedom)
     if not step or step.warps < _WORTH_RESIZING * present or block.shared_bytes:
         step = next_step(launch, freedom)
+    shallower = _one_stage_fewer(inquiry, sm, block)
+    if shallower and shallower.warps >= (step.warps if step else 0):
+        step = shallower
     if not step or present >= _ENOUGH * sm.max_warps:
         return None
     more = min(step.warps, per_sm * block.warps) / present
@@ -112,6 +116,17 @@ def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | No
         kind=None if is_trade else "defect",
         confidence="medium" if is_trade else "high",
     )
+
+
+def _one_stage_fewer(inquiry: Inquiry, sm: Sm, block: Block) -> Step | None:
+    """If that fits another block, and still leaves the two stages that overlap needs."""
+    stage = find_stage(inquiry.profile.account)
+    if not (stage and stage.bytes) or stage.is_shallow or stage.way == "registers":
+        return None
+    smaller = replace(block, shared_bytes=block.shared_bytes - stage.bytes)
+    warps = replace(sm, carveout=None).resident_warps(smaller)
+    text = f"one pipeline stage fewer ({smaller.shared_bytes:,} bytes of shared memory per block)"
+    return Step(smaller, warps, text) if warps > sm.resident_warps(block) else None
 
 
 def _empty_slots(warps: float, sm: Sm) -> Derived:

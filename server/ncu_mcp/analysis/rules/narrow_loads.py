@@ -53,6 +53,9 @@ def narrow_loads(inquiry: Inquiry) -> Outcome:
     is_guess = account.grade == "counters" and not profile.read(requests)
     if not narrow or (is_guess and not _seems_narrow(account)):
         return None
+    by_tma = sum(entry.bulk_bytes for entry in account.entries)
+    if not account.has_code and by_tma > sum(entry.bytes for entry in narrow):
+        return None  # the waits are more likely TMA's, and only the code could tell
     width = sum(entry.bytes for entry in narrow) / sum(entry.threads for entry in narrow)
     left = {entry: max(entry.width / _WIDEST, _LEAST_LEFT) for entry in narrow}
     is_copy = (

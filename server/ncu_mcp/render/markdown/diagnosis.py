@@ -97,6 +97,9 @@ def _evidence(result: Diagnosis, detail: _Detail) -> list[str]:
         busy = [load for load in result.loads if load.percent >= 1] or result.loads[:1]
         rows.append("Unit loads: " + ", ".join(f"{x.unit} {x.percent:.0f}%" for x in busy))
     rows += filter(None, [rates(result.achieved)])
+    is_tensor = any(load.unit == "tensor" and load.percent >= 1 for load in result.loads)
+    if is_tensor and result.achieved.flops_per_s is None:
+        rows.append("FLOP/s was not measured, as this file doesn't show the MMA shapes.")
     if detail.background:
         rows += filter(None, [_occupancy(result.occupancy)])
     return rows
@@ -126,8 +129,8 @@ def _against_peak(rate: float, peak: float | None, unit: str) -> str:
 def _occupancy(occupancy: Occupancy | None) -> str | None:
     if occupancy is None:
         return None
-    achieved = "" if occupancy.achieved_pct is None else f"{occupancy.achieved_pct:.0f}% achieved, "
-    row = f"Occupancy: {achieved}{occupancy.theoretical_pct:.0f}% possible"
+    achieved = "" if occupancy.achieved_pct is None else f"{occupancy.achieved_pct:.3g}% achieved, "
+    row = f"Occupancy: {achieved}{occupancy.theoretical_pct:.3g}% possible"
     if occupancy.limited_by:
         row += f", limited by {' and '.join(occupancy.limited_by)}"
     return row
