@@ -55,6 +55,9 @@ def check(session, text):
         f"DRAM Throughput (`{DRAM}`) is 88%.",
         "It has a block size of 256 threads.",
         "dram__bytes = 535 GB/s",
+        f"{TIME} = 89856 and {DRAM} = 88.35 in this launch",
+        f"{DRAM} = 88%. Run `ncu --metrics sm__not_yet.sum,lts__nor_this.max -c 1 ./app`.",
+        f'{DRAM} = 88%. Capture with {{"metrics": ["sm__not_yet.sum", "lts__nor_this.max"]}}.',
     ],
 )
 def test_accepts(session, text):
@@ -79,6 +82,8 @@ def test_accepts(session, text):
         (f"{DRAM} = 88%. Later, {DRAM} = 20%", "wrong_value"),
         (f"{TIME} = 89.86 ms", "wrong_value"),
         (f"{TIME} = 0 ms", "wrong_value"),
+        ("Duration is 89856 ps", "wrong_value"),
+        (f"With `--metrics {DRAM}`, sm__not_yet.sum = 5", "unknown_metric"),
         (f"{SECTORS} = 3.1K", "wrong_value"),
         (f"{RATE} = 535 MB/s", "wrong_value"),
         (f"{DRAM} = 88%, and dram__bandwidth_used.pct = 88%", "unknown_metric"),
@@ -144,6 +149,8 @@ def test_the_other_end_of_a_change_is_marked_unchecked(session):
         (f"{DRAM} is 88% higher", "is 88% higher"),
         (f"{DRAM} is 88-95%", "is 88-95%"),
         (f"{TIME} is 2x", "is 2x"),
+        ("Duration is 89856 ticks", "89856 ticks"),
+        (f"{DRAM} = 88 TFLOPS", "88 TFLOPS"),
         (f"{SECTORS} = 67% of all sectors", "67% of"),
         (f"See line 55 ({SECTORS})", "55"),
         ("Try a block size of 128.", "128"),
@@ -201,7 +208,12 @@ def test_a_bare_name_is_the_mean_and_a_count_is_exact(session, save, text, is_ri
         (f"| {TIME} | 1.42 ms | 0.5 ms |", ["ok", "wrong_value"]),
         (f"| {TIME} | 2 ms | 998 us |", ["wrong_value", "ok"]),
         (f"{TIME} went from 998 us to 1.42 ms", ["wrong_value", "wrong_value"]),
-        (f"{TIME} was 1.42 ms. {TIME} is now 998 us.", ["ok", "ok"]),
+        ("Duration = 1.42 ms before and Duration = 998 us after", ["ok", "ok"]),
+        ("Duration = 1.42 ms before and Duration = 1.42 ms after", ["ok", "wrong_value"]),
+        ("Duration = 998 us (baseline), Duration = 998 us", ["wrong_value", "ok"]),
+        ("Before, Duration was 1.42 ms, but now Duration is 998 us.", ["ok", "ok"]),
+        ("- **Before**: Duration = 1.42 ms\n- **After**: Duration = 998 us", ["ok", "ok"]),
+        ("Before, Duration was 998 us. After it, Duration was 1.42 ms.", ["wrong_value"] * 2),
     ],
 )
 def test_a_before_and_after_draft_is_checked_against_both_reports(session, text, verdicts):
@@ -213,6 +225,23 @@ def test_a_before_and_after_draft_is_checked_against_both_reports(session, text,
         zip(verdicts, (True, False), strict=True)
     )
     assert not any(claim.unchecked for claim in claims)
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict", "said"),
+    [
+        ("Duration is 6.24 us", "ok", "Right"),
+        ("Duration is 15.07 us", "wrong_value", "The baseline has that value"),
+        ("After the change, Duration was 15.07 us.", "wrong_value", "The baseline has that value"),
+        ("Duration was 15.07 us", "no_value_cited", "**Not checked**: `15.07 us`"),
+        ("Duration was 99 us", "wrong_value", "Wrong"),
+    ],
+)
+def test_a_lone_value_is_the_later_run_s(session, text, verdict, said):
+    path = real.report("reports/rtx5090-transpose-pair.ncu-rep")
+    result = api.check_claims(session, path, text, 1, baseline_launch=0)
+    assert [claim.verdict for claim in result.claims] == [verdict]
+    assert said in render_check_claims(result)
 
 
 def test_the_baseline_can_be_a_launch_of_the_same_report(session):

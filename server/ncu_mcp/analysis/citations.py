@@ -9,7 +9,7 @@ _METRIC = r"""(?:(?:pmsampling|breakdown|group):)?(?:[A-Z][A-Za-z_]*\.){0,2}
       | achieved_occupancy | (?:gld|gst|sm|shared|branch|warp_execution)_efficiency  # nvprof's
     )(?:\.[a-z]\w*)*"""
 _UNIT = r"""(?: %(?:[ ]of\b)? | (?i: percent | (?:[kmgt]i?)?(?:b|bytes?|hz)
-    | (?:[mnu\u00b5\u03bc]|milli|micro|nano)?s(?:ec|econd)?s?
+    | (?:[mnpu\u00b5\u03bc]|milli|micro|nano|pico)?s(?:ec|econd)?s?
     | (?:cycle|sector|wavefront|inst(?:ruction)?|register|warp|thread|block|request)s? )
     (?:/\w+)?(?![\w-]) )"""
 _VALUE = re.compile(
@@ -33,6 +33,16 @@ _LINK = re.compile(
 _THEN = re.compile(r"[ *`]*(?:to\b|-+>|\u2192|\|) *")
 _BEFORE_A_NAME = re.compile(r"[*`]* ?\([*`]*")
 _SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|\n")
+# The metrics that a command asks for are yet to be measured.
+_REQUEST = re.compile(r"""--metrics[ =\\\n]+["']?[\w.:,]+|"metrics": ?\[[^][]*]""")
+# Any other word after a number may be a unit that we don't know.
+_OTHER_WORD = re.compile(
+    r"[ *`]*+(?!(?:and|or|but|so|to|in|on|at|for|with|which|while|before|after|now)\b)[^\W\d]+"
+)
+_WHEN = r"(?i:(?P<before>before|(?:in[ ]the[ ])?baseline)|after)\b"
+_WHEN_FOLLOWS = re.compile(rf"[ *`(]*{_WHEN}")
+# A sentence that opens with one run may go on to the other.
+_WHEN_OPENS = re.compile(rf"\W*{_WHEN}(?!.*\b(?i:before|after|now)\b)")
 _REACH = 80  # characters from a name within which a number may be about it
 
 
@@ -52,9 +62,13 @@ class Mention:
     values: tuple[Cited, ...]  # none, one, or before and after
     is_firm: bool  # "a block size of 128" can also be advice, and "line 55 (name)" a place
     unread: str | None  # words after the name that hold another number
+    other_word: str  # after a value that has no known unit
+    is_before: bool  # the text plainly gives it to the earlier run
+    may_be_before: bool  # "was" can be said of either run
 
 
 def find_mentions(text: str, labels: Iterable[str]) -> Iterator[Mention]:
+    text = _REQUEST.sub("\n", text)
     in_words = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
     names = list(re.finditer(rf"(?<![\w.])(?:{_METRIC}|(?i:{in_words})(?!\w))", text, re.VERBOSE))
     leading = [_value_before(text, name) for name in names]
@@ -73,7 +87,22 @@ def find_mentions(text: str, labels: Iterable[str]) -> Iterator[Mention]:
             any(v["unit"] for v in _VALUE.finditer(rest)) if unit else re.search(r"\d", rest)
         )
         values = tuple(_cited(one, unit) for one in found)
-        yield Mention(name[0], values, not is_loose, rest.rstrip(" *`|(") if is_unread else None)
+        word = _OTHER_WORD.match(text, found[-1].end(), limit) if found and not unit else None
+        when = _WHEN_FOLLOWS.match(text, end) or _WHEN_OPENS.match(_lead_in(text, name))
+        yield Mention(
+            name[0],
+            values,
+            is_firm=not is_loose,
+            unread=rest.rstrip(" *`|(") if is_unread else None,
+            other_word=word[0].strip(" *`") if word else "",
+            is_before=bool(when and when["before"]),
+            may_be_before=bool(not when and link and "was" in link[0]),
+        )
+
+
+def _lead_in(text: str, name: re.Match[str]) -> str:
+    """The sentence up to the name."""
+    return _SENTENCE_END.split(text[max(name.start() - _REACH, 0) : name.start()])[-1]
 
 
 def _value_before(text: str, name: re.Match[str]) -> re.Match[str] | None:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import product
 
 from ncu_mcp.analysis.citations import Cited, Mention, find_mentions
 from ncu_mcp.analysis.metric_names import other_spellings, typos_of
@@ -16,6 +15,7 @@ _SUGGESTIONS = 20
 _SCALES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "thousand": 1e3, "million": 1e6}
 _SCALES |= {"billion": 1e9, "ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40}
 _TIMES = {"": 1e9, "m": 1e6, "milli": 1e6, "u": 1e3, "\u03bc": 1e3, "micro": 1e3, "n": 1, "nano": 1}
+_TIMES |= {"p": 1e-3, "pico": 1e-3}
 _NOT_COUNTS = ("%", "ns", "hz", "byte")
 # A name without its suffix never means one unit's extreme, or the chip's peak.
 _NOT_MEANT = re.compile(r"\.(?:max|min|peak_)")
@@ -30,26 +30,36 @@ def check_text(
         names = by_label.get(mention.name.casefold(), [])
         if mention.name in kernels or (names and not (mention.values or mention.unread)):
             continue
-        is_change = len(mention.values) == len(launches) == 2
-        # Otherwise any one of its values may be that of any launch.
-        tries = (
-            zip(mention.values, launches, strict=True)
-            if is_change
-            else product(mention.values or (None,), reversed(launches))
-        )
-        claims = [
-            _check(mention, cited, _meant(mention.name, names, launch), launch is not launches[-1])
-            for cited, launch in tries
-        ]
-        if not is_change:
-            claims = [min(claims, key=lambda c: (c.verdict != "ok", c.verdict == "unknown_metric"))]
+        claims = _check_mention(mention, names, launches)
         left = [v.text for v in mention.values if all(v.text != claim.cited for claim in claims)]
+        if left and mention.other_word:
+            left[-1] += f" {mention.other_word}"
         notes = {"unchecked": ", ".join(filter(None, (*left, mention.unread))) or None}
         if claims[-1].verdict == "unknown_metric" and place < _SUGGESTIONS:
             metrics = launches[-1].metrics
             renamed = [other for other in other_spellings(mention.name) if other in metrics]
             notes["did_you_mean"] = next(iter(renamed or typos_of(mention.name, metrics)), None)
         yield from (*claims[:-1], claims[-1].model_copy(update=notes))
+
+
+def _check_mention(mention: Mention, names: list[str], launches: Sequence[Launch]) -> list[Claim]:
+    def check(cited: Cited | None, launch: Launch) -> Claim:
+        meant = _meant(mention.name, names, launch)
+        return _check(mention, cited, meant, in_baseline=launch is not launches[-1])
+
+    if len(mention.values) == len(launches) == 2:
+        return list(map(check, mention.values, launches))
+    if not mention.values:  # a name alone may be of either launch
+        named = (check(None, launch) for launch in reversed(launches))
+        return [min(named, key=lambda claim: claim.is_wrong)]
+    # Without a baseline, either end of a change may be this launch's.
+    tries = (check(cited, launches[0 if mention.is_before else -1]) for cited in mention.values)
+    claim = min(tries, key=lambda claim: claim.verdict != "ok")
+    if claim.is_wrong and launches[1:] and check(mention.values[0], launches[0]).verdict == "ok":
+        if mention.may_be_before:
+            return [Claim(metric=mention.name, cited=None, verdict="no_value_cited")]
+        return [claim.model_copy(update={"fits_baseline": True})]
+    return [claim]
 
 
 def _meant(name: str, labelled: list[str], launch: Launch) -> list[Metric]:
@@ -67,6 +77,8 @@ def _check(mention: Mention, cited: Cited | None, meant: list[Metric], in_baseli
     if not meant and ("_" in name or (cited and mention.is_firm)):
         return claim(verdict="unknown_metric")
     if not (cited and meant) or isinstance(meant[0].value, str):
+        return claim(cited=None, verdict="no_value_cited")
+    if mention.other_word and meant[0].unit.partition("/")[0] in _NOT_COUNTS:
         return claim(cited=None, verdict="no_value_cited")
     fitting = [x for x in meant if _scales(cited, x) and (cited.unit or x.unit == meant[0].unit)]
     agreeing = [metric for metric in fitting if _agrees(cited, metric)]

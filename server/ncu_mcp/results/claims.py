@@ -14,6 +14,7 @@ class Claim(Result):
     value: int | float | str | None = None
     unit: str = ""
     in_baseline: bool = False
+    fits_baseline: bool = False  # wrong for the report, though right for the earlier run
     unchecked: str | None = None  # words beside the name that hold a number which wasn't checked
     did_you_mean: str | None = None
 

@@ -29,9 +29,11 @@ def _claim(claim: Claim) -> str:
         code(claim.metric, 160) + " in the baseline" * claim.in_baseline,
         code(claim.cited, 40),
     )
+    hint = " The baseline has that value: if you mean it, write `before` after the value."
+    hint *= claim.fits_baseline
     if claim.verdict == "unknown_metric":
         guess = f" Did you mean {code(claim.did_you_mean, 160)}?" * bool(claim.did_you_mean)
-        return f"**Unknown**: {name} is not in this launch.{guess}"
+        return f"**Unknown**: {name} is not in this launch.{hint or guess}"
     said = (
         f"Right: {name} is {cited}."
         if claim.verdict == "ok"
@@ -42,4 +44,4 @@ def _claim(claim: Claim) -> str:
     if claim.verdict == "wrong_value" and isinstance(claim.value, int | float):
         actual = text.metric_value(claim.metric, claim.value, claim.unit)
         said = f"**Wrong**: {name} is {actual}, not {cited}."
-    return said + f" **Not checked**: {code(claim.unchecked)}." * bool(claim.unchecked)
+    return said + hint + f" **Not checked**: {code(claim.unchecked)}." * bool(claim.unchecked)
