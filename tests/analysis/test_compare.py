@@ -163,7 +163,7 @@ def test_a_regression_in_another_kernel_is_listed_and_fails_the_gate(session, sa
 def test_noise_never_excuses_a_large_slowdown_at_the_gate(session, save):
     paths = save(*timed(100, 1000, 2000)), save(*timed(1500, 3000, 200, 1500))
     result = api.compare_reports(session, *paths, fail_over_pct=5)
-    assert (result.verdict, result.regression) == ("no_change", True)
+    assert (result.verdict, result.regression) == ("not_comparable", True)
     assert render_compare_reports(result).startswith("# Too noisy to tell")
 
 
@@ -246,7 +246,8 @@ def test_a_named_launch_is_compared_with_the_one_that_had_its_input(session, sav
 
 def test_a_named_launch_varies_as_its_repeats_do(session, save):
     paths = save(*timed(950, 1000, 1050, 1000)), save(*timed(1050, 950, 1000, 1001))
-    assert api.compare_reports(session, *paths, 0, 0).verdict == "no_change"
+    assert api.compare_reports(session, *paths, 0, 0).total.is_too_noisy
+    assert api.compare_reports(session, *paths, 1, 1).verdict == "no_change"
 
 
 def test_a_diagnosed_launch_is_not_assessed_again(session, save):

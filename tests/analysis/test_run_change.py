@@ -1,6 +1,7 @@
 """Comparisons of whole runs, and the gate that CI jobs put on them."""
 
 import json
+import random
 import subprocess
 from dataclasses import replace
 
@@ -21,10 +22,15 @@ from tests.support.runs import timed
 A_QUARTER = {m.GLOBAL_SECTORS: 1.5e6, m.IDEAL_SECTORS: 1.5e6} | {
     concept: HEALTHY[concept] / 4 / 0.6 for concept in HEALTHY if concept.section == m.ROOFLINE
 }
+UNCOUNTED = dict.fromkeys(A_QUARTER)
 
 
 def loop(rounds, **microseconds):
     return [one for name, us in microseconds.items() for one in timed(us, kernel=name)] * rounds
+
+
+def steps(names):
+    return [one for name in names for one in timed(1000, kernel=name)]
 
 
 MAIN = timed(1000, 1000, 1000)
@@ -63,6 +69,12 @@ MORE_REGRESSIONS = {
         (timed(1000, kernel="solve") + timed(500, 500, 500, kernel="relax")) * 4,
         0.6,
     ),
+    "more-launches-in-two-rounds": (steps("ab" * 2), steps("abbbb" * 2), 0.4),
+    "more-launches-in-more-rounds": (steps("ab" * 2), steps("abbbb" * 6), 0.4),
+    "one-more-in-a-long-round": (steps("abbbbbbbbb" * 5), steps("abbbbbbbbbb" * 5), 10 / 11),
+    "more-launches-in-one-step": (steps("abc"), steps("abbbbbbbbc"), 0.3),
+    "a-longer-phase": (steps("aabbcc"), steps("aabbbbbbcc"), 0.6),
+    "slower-beside-a-small-removal": (loop(3, a=1000, b=50), loop(3, a=1200), 0.875),
     "new-kernel-in-a-longer-capture": (loop(3, a=1000), loop(9, a=1000, b=500), 1 / 1.5),
     "bad-fusion": (loop(3, scale=300, add=300, relu=300), loop(3, fused=1800), 0.5),
     "largest-input": (timed(800, 400, 200, 100), timed(4000, 400, 200, 100), None),
@@ -77,6 +89,14 @@ HARMLESS = {
         1.25,
     ),
     "fusion-into-a-slower-kernel": (loop(3, gemm=1000, bias=500), loop(3, gemm_bias=1200), 1.25),
+    "fusion-under-the-same-name": (loop(5, gemm=1000, bias=300, relu=350), loop(5, gemm=1100), 1.5),
+    "fewer-launches-in-each-round": (steps("abbbb" * 2), steps("ab" * 2), 2.5),
+    "gain-in-a-longer-capture": (timed(*[1000] * 4), timed(*[500] * 16), 2),
+    "gain-in-a-longer-loop": (loop(4, a=1000, b=500), loop(16, a=1000, b=250), 1.2),
+    "more-repeats-of-each-phase": (steps("aabb"), steps("aaaaaabbbbbb"), 1),
+    "window-that-cuts-a-round": (steps("bb" + "abbbb" * 3), steps("abbbb" * 6 + "ab"), 1),
+    "windows-from-other-places": (steps("cba" * 6 + "c"), steps("acb" * 3 + "a"), 1),
+    "set-up-in-the-first-rounds": (steps("iaiaaa"), steps("aiai" + "a" * 12), 1),
     "removed-kernel": (loop(3, gemm=1000, transpose=500), loop(3, gemm=1000), 1.5),
     "batched": (timed(*[600] * 16, grid=1000), timed(*[1200] * 4, grid=4000), 2),
     "every-grid-halved": (
@@ -128,6 +148,7 @@ def test_other_regressions_fail_the_gate(session, save, case):
     if speedup:
         assert (result.verdict, result.speedup) == ("slower", pytest.approx(speedup, abs=1e-4))
     else:  # one launch could be a hiccup
+        assert result.verdict == "not_comparable"
         assert render_compare_reports(result).startswith("# Too noisy to tell")
 
 
@@ -145,13 +166,36 @@ def test_what_is_no_regression_passes_the_gate(session, save, case):
         (loop(3, fast=100, slow=1000), loop(6, slow=1000)),
         (loop(3, scale=300, add=300, relu=300), loop(12, fused=450)),
         (timed(*[1000] * 4, grid=4000), timed(*[600] * 16, grid=3000)),
+        (timed(*[1000] * 4, values=UNCOUNTED), timed(*[600] * 16, values=UNCOUNTED)),
+        (steps("a" + "b" * 20 + "c"), steps("a") + timed(*[1200] * 5, kernel="b") + steps("c")),
     ],
-    ids=["one-took-over", "fusion", "split"],
+    ids=["one-took-over", "fusion", "split", "split-or-faster", "fewer-but-slower"],
 )
 def test_launch_counts_that_can_be_read_both_ways_give_no_verdict(session, save, before, after):
     result = compare(session, save, before, after)
     assert (result.verdict, result.speedup, result.regression) == ("not_comparable", None, True)
-    assert "either" in result.summary
+    assert render_compare_reports(result).startswith("# Either")
+
+
+def test_shorter_launches_of_unknown_size_get_both_readings(session, save):
+    before = timed(*[1000] * 4, values=UNCOUNTED)
+    result = compare(session, save, before, timed(*[600] * 16, values=UNCOUNTED))
+    assert render_compare_reports(result).startswith("# Either 1.67x faster or 2.4x slower")
+    assert "length changed, the speedup is 1.67x" in result.summary
+    assert "the same job, it is 0.42x" in result.summary
+    harmless = compare(session, save, before, timed(*[500] * 8, values=UNCOUNTED))
+    assert (harmless.readings, harmless.regression) == ([2, 1], False)
+
+
+def test_a_fusion_that_ran_less_often_gets_both_readings(session, save):
+    result = compare(session, save, loop(10, a=1000, b=1000), loop(5, x=1500, y=1500))
+    assert "length changed, the speedup is 0.67x" in result.summary
+
+
+def test_a_removal_does_not_excuse_a_kernel_elsewhere(session, save):
+    before, after = loop(3, a=800, b=900, c=100, d=900), loop(3, b=900, c=300, d=900)
+    result = compare(session, save, before, after)
+    assert [part.kernel for part in result.configurations if part.regression] == ["c"]
 
 
 def test_lists_the_kernels_that_came_and_went(session, save):
@@ -184,13 +228,53 @@ def test_many_kernels_fit_in_a_reply(session, save):
     assert len(render_compare_reports(result).encode()) <= 8000
 
 
-def test_summaries_are_compared_by_their_means(session, tmp_path):
-    def summary(name, *rows):
-        header = "Time (%),Total Time (ns),Instances,Avg (ns),Med (ns),Min (ns),Max (ns),Name"
-        lines = (f"50,{n * ns},{n},{ns},{ns},{ns * 0.98},{ns * 1.02},{k}" for k, n, ns in rows)
-        (tmp_path / name).write_text("\n".join((header, *lines)))
+@pytest.fixture
+def summary(tmp_path):
+    def write(name, *rows):
+        """A row is a kernel, its launches and their mean, then any shortest and longest time."""
+        lines = ["Time (%),Total Time (ns),Instances,Avg (ns),Min (ns),Max (ns),Name"]
+        for kernel, count, mean, *ends in rows:
+            low, high = ends or (mean * 0.98, mean * 1.02)
+            share = 100 * count * mean / sum(row[1] * row[2] for row in rows)
+            lines.append(f"{share:.1f},{count * mean},{count},{mean},{low},{high},{kernel}")
+        (tmp_path / name).write_text("\n".join(lines))
         return str(tmp_path / name)
 
+    return write
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict", "speedup"),
+    [
+        ((100, 100), (100, 500), "slower", 0.3333),
+        ((100, 100, 100), (100, 400, 400), "slower", 0.3333),
+        ((100, 100), (200, 600), "slower", 0.5),
+        ((100, 500), (100, 100), "faster", 3),
+        ((100, 200), (100, 1000), "not_comparable", None),
+        ((1, 100), (1, 500), "no_change", 1),
+        ((30, 100, 200), (30, 500, 1000), "no_change", 1),
+        ((100, 100), (300, 301), "no_change", 1),
+    ],
+)
+def test_the_counts_of_a_summary(session, summary, before, after, verdict, speedup):
+    paths = (
+        summary(name, *((f"k{place}", count, 10**6) for place, count in enumerate(counts)))
+        for name, counts in (("before.csv", before), ("after.csv", after))
+    )
+    result = api.compare_reports(session, *paths, fail_over_pct=5)
+    assert (result.verdict, result.speedup) == (verdict, speedup)
+    assert result.regression == (verdict in ("slower", "not_comparable"))
+
+
+@pytest.mark.parametrize(("slow", "verdict"), [(2, "slower"), (1, "not_comparable")])
+def test_a_few_slow_launches_in_a_summary(session, summary, slow, verdict):
+    before = summary("before.csv", ("a", 10, 10**6))
+    after = summary("after.csv", ("a", 10, 10**6 + slow * 8 * 10**5, 10**6, 9 * 10**6))
+    result = api.compare_reports(session, before, after, fail_over_pct=5)
+    assert (result.verdict, result.regression) == (verdict, True)
+
+
+def test_summaries_are_compared_by_their_means(session, summary):
     before = summary("before.csv", ("gemm", 100, 10**6), ("norm", 100, 10**5))
     after = summary("after.csv", ("gemm", 300, 10**6), ("norm", 300, 12 * 10**5))
     result = api.compare_reports(session, before, after)
@@ -238,6 +322,18 @@ def test_what_a_capture_could_not_see_neither_came_nor_went(before, after, left_
     scope = whole_runs(before, after, None)
     run = compare_runs(scope.pairs, scope.unseen, before, after, {})
     assert (len(run.unseen), run.total.speedup) == (left_out, pytest.approx(speedup))
+
+
+def test_a_longer_capture_of_any_program_is_no_change():
+    chance = random.Random(0)
+    for _ in range(500):
+        set_up, step = (chance.choices(names, k=chance.randint(1, 8)) for names in ("ij", "abcd"))
+        program = set_up + step * 30
+        ends = (len(set_up) + chance.randint(len(step), 30 * len(step)) for _ in range(2))
+        before, after = (captured(program[:end]) for end in ends)
+        scope = whole_runs(before, after, None)
+        run = compare_runs(scope.pairs, scope.unseen, before, after, {})
+        assert (run.verdict, run.fails_gate(5)) == ("no_change", False), (set_up, step)
 
 
 def test_a_kernel_that_was_cut_from_a_paste_is_no_gain(session, tmp_path):

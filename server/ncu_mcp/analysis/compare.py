@@ -102,19 +102,24 @@ def _work(before: Side, after: Side) -> Iterator[str]:
 
 
 def work_ratio(before: Profile, after: Profile) -> float | None:
-    """The later launch's work over the earlier one's, if their counters agree that it differs."""
-    moved = _moved_amounts(before, after)
-    ratios = [new / old for name, (old, new) in moved.items() if name != "threads"]
-    return ratios[0] if ratios else None
+    """The later launch's work over the earlier one's, if their counters tell."""
+    counted = [pair for name, pair in _telling_amounts(before, after).items() if name != "threads"]
+    if not counted:
+        return None
+    return counted[0][1] / counted[0][0] if _moved_amounts(before, after) else 1
 
 
 def _moved_amounts(before: Profile, after: Profile) -> dict[str, tuple[float, float]]:
     """A rewrite can change any one of these measures; another problem size changes them all."""
+    telling = _telling_amounts(before, after)
+    return telling if all(_apart(*pair, _WORK_DIFFERS) for pair in telling.values()) else {}
+
+
+def _telling_amounts(before: Profile, after: Profile) -> dict[str, tuple[float, float]]:
     first, second = _amounts(before), _amounts(after)
     known = {name: (old, new) for name in first if (old := first[name]) and (new := second[name])}
     # Threads say little once the operations or the bytes themselves are counted.
-    telling = {name: pair for name, pair in known.items() if name != "threads"} or known
-    return telling if all(_apart(*pair, _WORK_DIFFERS) for pair in telling.values()) else {}
+    return {name: pair for name, pair in known.items() if name != "threads"} or known
 
 
 def _amounts(profile: Profile) -> dict[str, float | None]:

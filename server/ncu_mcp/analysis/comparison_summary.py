@@ -1,16 +1,19 @@
 """A comparison's sentences: where the time went, what explains it, and what was left out."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from ncu_mcp.analysis import credit
 from ncu_mcp.analysis.compare import Side, different_gpus
+from ncu_mcp.analysis.kernels import KernelGroup
 from ncu_mcp.analysis.noise import ENOUGH_REPEATS, Timing, has_warm_up
 from ncu_mcp.analysis.pairing import Pair
 from ncu_mcp.analysis.run_change import RunChange
 from ncu_mcp.quoting import code
-from ncu_mcp.results.comparison import FindingChange
+from ncu_mcp.results.comparison import CHANGED, FindingChange
 
 _NAMES_LISTED = 3
+_RESULTS = {"no_change": "unchanged", "not_comparable": "too noisy to judge"}
 
 
 def summary(
@@ -22,19 +25,14 @@ def summary(
     if not run.total:
         return "A duration was not measured. Capture both with goal triage."
     if run.is_ambiguous and run.other_reading:
-        return (
-            "The numbers of launches differ, and the files don't say whether the program or only "
-            f"the capture changed: the speedup is either {run.total.speedup:.2f}x or "
-            f"{run.other_reading.speedup:.2f}x. Capture the same work in both, or give "
-            "`before_launch` and `after_launch` to compare one launch."
-        )
+        return _both_readings(run, run.other_reading)
     parts = []
-    if run.verdict == "no_change" and run.total.is_too_noisy():
+    if run.verdict not in CHANGED and run.total.is_too_noisy():
         parts.append("The timings are too noisy to tell: capture more launches, or a larger input.")
     if pair and (timing := run.parts.get(pair)):
         verdict = timing.verdict(run.tests)
         if len(run.parts) > 1:
-            result = "unchanged" if verdict == "no_change" else verdict
+            result = _RESULTS.get(verdict, verdict)
             parts.append(f"The largest part, {_names([pair])}, is {result}.")
         parts.append(credit.explain(changes, verdict))
     else:
@@ -42,6 +40,20 @@ def summary(
     parts += _limit(before if pair else after, after)
     return " ".join(filter(None, parts)) or (
         "Only durations can be compared: the limiters were not measured."
+    )
+
+
+def _both_readings(run: RunChange, other: RunChange) -> str:
+    doubted = [pair for pair, timing in run.parts.items() if timing != other.parts[pair]]
+    as_captured = 1 / _time_ratio(list(run.parts))
+    same_job, other_length = sorted(run.readings, key=lambda r: abs(math.log(r / as_captured)))
+    are_kept = all(pair.has_both for pair in doubted)
+    seen = _counts(doubted) if are_kept else f"another number of launches for {_names(doubted)}"
+    return (
+        f"The later report has {seen}, and the files don't say why. If only the capture's length "
+        f"changed, the speedup is {other_length:.2f}x. If the program needs these launches for "
+        f"the same job, it is {same_job:.2f}x. Capture the same work in both, or give "
+        "`before_launch` and `after_launch` to compare one launch."
     )
 
 
@@ -73,18 +85,37 @@ def assumptions(run: RunChange) -> Iterator[str]:
             f"Counted as removed: {_names(went)}. If the later capture only missed "
             f"{'it' if len(went) == 1 else 'them'}, compare one `kernel`."
         )
+    if run.fused:
+        yield (
+            f"The removed kernels took more time than {_names(run.fused)} added. That may be a "
+            "fusion, so only the total is judged."
+        )
     if warm := [p for p in run.parts if p.has_both and has_warm_up(p.before, p.after)]:
         yield f"A slow first launch is left out as a warm-up: {_names(warm)}."
     recounted = [p for p in run.parts if p.has_both and p.counts[0] != p.counts[1]]
     if in_full := [pair for pair in recounted if pair in run.counted_in_full]:
         yield f"The program launches {_counts(in_full)}, so every launch counts."
-    if per_launch := [pair for pair in recounted if pair not in run.counted_in_full]:
+    if outpaced := [pair for pair in recounted if pair in run.outpaced]:
+        yield (
+            f"The later report has {_counts(outpaced)}, which is out of step with the other "
+            "kernels. The time for each round of them is compared."
+        )
+    if per_launch := [
+        p for p in recounted if p not in run.counted_in_full and p not in run.outpaced
+    ]:
         yield (
             f"The later report has {_counts(per_launch)}. That is put down to the capture's "
-            "length, so the time for each launch is compared."
+            "length, so the time for each launch is compared. If both captures cover the same "
+            f"job, these launches take {_time_ratio(per_launch):.2f}x as long in total."
         )
     if partial := [pair for pair, timing in run.parts.items() if timing.is_partial]:
         yield f"The extra launches of {_names(partial)} are left out, as their inputs may differ."
+
+
+def _time_ratio(pairs: Sequence[Pair]) -> float:
+    before = KernelGroup(tuple(info for pair in pairs for info in pair.before)).total_ns
+    after = KernelGroup(tuple(info for pair in pairs for info in pair.after)).total_ns
+    return (after or 0) / (before or 1)
 
 
 def _counts(pairs: Sequence[Pair]) -> str:

@@ -42,7 +42,8 @@ def explain(changes: Sequence[FindingChange], verdict: Verdict) -> str:
     *others, last = (f"`{change.id}`" for change in improved)
     said = f"The counters for {', '.join(others)}{' and ' * bool(others)}{last} improved"
     if verdict != "faster":
-        return f"{said}, but the kernel is {'slower' if verdict == 'slower' else 'no faster'}."
+        result = {"slower": "slower", "no_change": "no faster"}.get(verdict)
+        return f"{said}, but the kernel is {result}." if result else f"{said}."
     if credited:
         is_enough = sum(change.share_of_gain for change in credited) >= _EXPLAINS
         return f"{said}, which explains {'the' if is_enough else 'a part of the'} gain."

@@ -57,17 +57,21 @@ class Timing:
         return math.expm1(min(max(self.floor, t * self.error) + doubted, 10))
 
     def verdict(self, tests: int = 1) -> Verdict:
-        if max(self.speedup, 1 / self.speedup) - 1 <= self.noise(tests):
-            return "no_change"
-        return "faster" if self.speedup > 1 else "slower"
+        """A large change that the noise could hide is neither found nor ruled out."""
+        change = max(self.speedup, 1 / self.speedup) - 1
+        if change > self.noise(tests):
+            return "faster" if self.speedup > 1 else "slower"
+        return "not_comparable" if change > self._tolerable_noise else "no_change"
 
     def is_too_noisy(self, tests: int = 1) -> bool:
-        return self.noise(tests) > max(TOO_NOISY, math.expm1(self.floor))
+        return self.noise(tests) > self._tolerable_noise
 
     def fails_gate(self, threshold_pct: float, tests: int = 1) -> bool:
-        """Timings that are too noisy to clear a large slowdown must not pass."""
-        excused = min(self.noise(tests), max(TOO_NOISY, math.expm1(self.floor)))
-        return 1 / self.speedup - 1 > max(threshold_pct / 100, excused)
+        return 1 / self.speedup - 1 > threshold_pct / 100 and self.verdict(tests) != "no_change"
+
+    @property
+    def _tolerable_noise(self) -> float:
+        return max(TOO_NOISY, math.expm1(self.floor))
 
     def times(self, before: float, after: float) -> "Timing":
         return replace(self, before_ns=self.before_ns * before, after_ns=self.after_ns * after)
@@ -175,22 +179,34 @@ def _paired(before: Sequence[LaunchInfo], after: Sequence[LaunchInfo]) -> Timing
 
 def _unpaired(before: Sequence[LaunchInfo], after: Sequence[LaunchInfo]) -> Timing:
     """The two sides are taken to be as noisy as each other, so a lone launch has a spread too."""
-    old, new = _spread(before), _spread(after)
+    (old, old_lone), (new, new_lone) = _spread(before, after), _spread(after, before)
     freedom = old.freedom + new.freedom
     variance = sum(side.deviation**2 * side.freedom for side in (old, new)) / max(freedom, 1)
     error = math.sqrt(variance * (1 / launch_count(before) + 1 / launch_count(after)))
-    lone = _excess(after, new.furthest) - _excess(before, old.furthest)
-    return Timing(_mean(before), _mean(after), 0, error, freedom, lone)
+    return Timing(_mean(before), _mean(after), 0, error, freedom, new_lone - old_lone)
 
 
-def _spread(launches: Sequence[LaunchInfo]) -> _Scatter:
-    count = launch_count(launches)
+def _spread(launches: Sequence[LaunchInfo], others: Sequence[LaunchInfo]) -> tuple[_Scatter, float]:
+    """The scatter of one side, and what its furthest launch adds to its mean."""
+    count, mean = launch_count(launches), _mean(launches)
     if count == len(launches):
-        return _scatter(_logs(launches))
+        scatter = _scatter(_logs(launches))
+        return scatter, _excess(launches, scatter.furthest)
+    ends, (low, high) = _extremes(launches), _extremes(others)
+    far = [end for end in ends if not low / _ALIKE <= end <= high * _ALIKE]
+    others_agree = launch_count(others) >= ENOUGH_REPEATS and high <= _ALIKE * low
+    # If it leaves the other side's narrow range at one end only, some of its launches changed.
+    if others_agree and len(far) == 1 and ends[1] > _ALIKE * ends[0]:
+        rest = max((mean * count - far[0]) / (count - 1), ends[0], 1)
+        return _Scatter(0, 0, None), math.log(mean / rest)
     # A summary keeps only the extremes, which lie about 2 sqrt(ln n) standard deviations apart.
+    deviation = (ends[1] - ends[0]) / mean / (2 * math.sqrt(math.log(count)))
+    return _Scatter(deviation, count - 1 if deviation else 0, None), 0
+
+
+def _extremes(launches: Sequence[LaunchInfo]) -> tuple[float, float]:
     ends = [end for i in launches for end in i.duration_range_ns or (i.duration_ns or 0,)]
-    deviation = (max(ends) - min(ends)) / _mean(launches) / (2 * math.sqrt(math.log(count)))
-    return _Scatter(deviation, count - 1 if deviation else 0, None)
+    return min(ends), max(ends)
 
 
 def _scatter(values: Sequence[float]) -> _Scatter:

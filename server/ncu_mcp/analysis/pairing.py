@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import cached_property
 from typing import TypeVar
 
 from ncu_mcp.analysis.kernels import KernelGroup, group_kernels
@@ -25,7 +26,7 @@ K = TypeVar("K", bound=Hashable)
 Launches = Sequence[LaunchInfo]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Pair:
     """Launches that do the same job in two runs, in order. One side is empty if it came or went."""
 
@@ -37,6 +38,11 @@ class Pair:
         return bool(self.before and self.after)
 
     @property
+    def is_summary(self) -> bool:
+        """Whether its launches were folded into rows, which are in no order of time."""
+        return self.counts != (len(self.before), len(self.after))
+
+    @cached_property
     def counts(self) -> tuple[int, int]:
         return launch_count(self.before), launch_count(self.after)
 

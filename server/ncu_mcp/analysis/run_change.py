@@ -5,30 +5,40 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ncu_mcp.analysis import noise
-from ncu_mcp.analysis.capture_length import find_lengths, is_cut_shorter
+from ncu_mcp.analysis.capture_length import find_lengths, have_other_limits
 from ncu_mcp.analysis.kernels import KernelGroup
 from ncu_mcp.analysis.noise import Timing
 from ncu_mcp.analysis.pairing import Launches, Pair
 from ncu_mcp.model import LaunchInfo, Report
-from ncu_mcp.results.comparison import ConfigurationChange, OtherKernel, Total, Verdict
+from ncu_mcp.results.comparison import CHANGED, ConfigurationChange, OtherKernel, Total, Verdict
 
 
 @dataclass(frozen=True)
 class RunChange:
     parts: dict[Pair, Timing]  # the later times are for as much of the job as the earlier ones
-    other_reading: Timing | None = None  # the total, if the launch counts mean something else
+    # The same parts, if the launch counts mean something else.
+    other_reading: "RunChange | None" = None
     untimed: Sequence[Pair] = ()
     unseen: Sequence[Pair] = ()  # outside the other capture's filter or limit
     counted_in_full: frozenset[Pair] = frozenset()  # the captures saw as much of their job
+    outpaced: frozenset[Pair] = frozenset()  # their counts changed, and so did the capture's length
 
     @cached_property
     def total(self) -> Timing | None:
-        return _total(list(self.parts.values()))
+        timings = list(self.parts.values())
+        has_both = any(t.before_ns for t in timings) and any(t.after_ns for t in timings)
+        return noise.total(timings) if has_both else None
 
-    @property
+    @cached_property
     def is_ambiguous(self) -> bool:
         other = self.other_reading
-        return bool(self.total and other and other.verdict() != self.total.verdict())
+        return bool(self.total and other and other.verdict != self.total.verdict())
+
+    @property
+    def readings(self) -> list[float]:
+        """The speedups between which the files can't decide."""
+        runs = (self, self.other_reading) if self.is_ambiguous else ()
+        return [run.total.speedup for run in runs if run and run.total]
 
     @property
     def verdict(self) -> Verdict:
@@ -51,7 +61,7 @@ class RunChange:
             before_ns=self.total.before_ns / launches,
             after_ns=self.total.after_ns / launches,
             is_per_launch=is_per_launch,
-            is_too_noisy=self.verdict == "no_change" and self.total.is_too_noisy(),
+            is_too_noisy=self.verdict not in CHANGED and self.total.is_too_noisy(),
         )
 
     def gain_of(self, pair: Pair) -> float | None:
@@ -66,14 +76,15 @@ class RunChange:
             for pair in self.parts
             if pair.has_both and pair.before[0].signature != main.signature
         ]
-        changed = (row for row in rows if row.status != "no_change")
+        changed = (row for row in rows if row.status in CHANGED)
         fields = set(OtherKernel.model_fields)
         others = (OtherKernel(**row.model_dump(include=fields)) for row in changed)
         return sorted(others, key=lambda other: other.speedup)
 
     def fails_gate(self, threshold_pct: float) -> bool:
-        """A comparison that can't be made must not pass."""
-        if not self.total or self.is_ambiguous:
+        """What may be a regression must not pass."""
+        other = self.other_reading if self.is_ambiguous else None
+        if not self.total or (other and other.fails_gate(threshold_pct)):
             return True
         return (
             self.total.fails_gate(threshold_pct)
@@ -94,15 +105,23 @@ class RunChange:
         )
 
     @cached_property
-    def _some_went(self) -> bool:
-        return any(not pair.after for pair in self.parts)
+    def fused(self) -> list[Pair]:
+        """The slower kernels that may have taken over the work of those that went."""
+        went = [pair for pair in self.parts if not pair.after]
+        gone = {info.index: info.kernel for pair in went for info in pair.before}
+        saved = sum(t.before_ns - t.after_ns for p, t in self.parts.items() if not p.has_both)
+        slower = [
+            pair
+            for pair, timing in self.parts.items()
+            if went and pair.has_both and timing.fails_gate(0, self.tests)
+            if _could_absorb(pair, gone)
+        ]
+        added = sum(self.parts[pair].after_ns - self.parts[pair].before_ns for pair in slower)
+        return slower if added <= saved else []
 
     def _fails(self, pair: Pair, threshold_pct: float) -> bool:
-        if not pair.has_both:
-            return False
-        # A kernel that was rewritten while others went may have taken over their work.
-        may_be_fused = self._some_went and pair.before[0].signature != pair.after[0].signature
-        return not may_be_fused and self.parts[pair].fails_gate(threshold_pct, self.tests)
+        fails = pair.has_both and self.parts[pair].fails_gate(threshold_pct, self.tests)
+        return fails and pair not in self.fused
 
     def _row(self, pair: Pair, threshold_pct: float | None) -> ConfigurationChange:
         timing, before, after = self.parts[pair], _typical(pair.before), _typical(pair.after)
@@ -131,9 +150,8 @@ def compare_runs(
     after: Report,
     work_ratios: Mapping[Pair, float],
 ) -> RunChange:
-    limits_differ = is_cut_shorter(before, after) or is_cut_shorter(after, before)
-    lengths = find_lengths(pairs, work_ratios, limits_differ=limits_differ)
-    parts, others = {}, []
+    lengths = find_lengths(pairs, work_ratios, limits_differ=have_other_limits(before, after))
+    parts, others = {}, {}
     for pair in pairs:
         (old, new), length = pair.counts, lengths.get(pair)
         likely, possible = (new / length.likely, new / length.possible) if length else (0, 0)
@@ -145,10 +163,15 @@ def compare_runs(
         )
         if timing:
             parts[pair] = timing.times(old, likely)
-            others.append(timing.times(old, possible))
+            others[pair] = timing.times(old, possible)
     untimed = [pair for pair in pairs if pair not in parts]
     in_full = frozenset(pair for pair, length in lengths.items() if length.likely == 1)
-    return RunChange(parts, _total(others), untimed, unseen, in_full)
+    outpaced = frozenset(
+        pair
+        for pair, length in lengths.items()
+        if pair.has_both and length.likely not in (1, pair.counts[1] / pair.counts[0])
+    )
+    return RunChange(parts, RunChange(others), untimed, unseen, in_full, outpaced)
 
 
 def of_one_pair(pair: Pair, timing: Timing | None) -> RunChange:
@@ -160,9 +183,13 @@ def has_free_clocks(*reports: Report) -> bool:
     return any(report.settings.clock_control == "none" for report in reports)
 
 
-def _total(timings: Sequence[Timing]) -> Timing | None:
-    has_both = any(t.before_ns for t in timings) and any(t.after_ns for t in timings)
-    return noise.total(timings) if has_both else None
+def _could_absorb(pair: Pair, gone: Mapping[int, str]) -> bool:
+    """Whether it was rewritten, or ran next to another kernel's launch that is `gone`."""
+    first = pair.before[0]
+    if pair.is_summary or first.signature != pair.after[0].signature:
+        return True
+    beside = (gone.get(info.index + step) for info in pair.before for step in (-1, 1))
+    return any(kernel not in (None, first.kernel) for kernel in beside)
 
 
 def _is_timed(launches: Launches) -> bool:

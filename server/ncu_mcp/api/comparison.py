@@ -58,7 +58,7 @@ def compare_reports(
 
     same_gpu = not compare.different_gpus(old, new)
     run = chosen.measure(old, new) if same_gpu else RunChange({})
-    total = run.total if run.verdict != "not_comparable" else None
+    total = None if run.is_ambiguous else run.total
     pair = chosen.pair if same_gpu else None
     changes = credit.finding_changes(old, new, run.gain_of(pair)) if pair else []
     configurations = run.configurations(fail_over_pct) if total else []
@@ -68,6 +68,7 @@ def compare_reports(
         verdict=run.verdict,
         speedup=round(total.speedup, 4) if total else None,
         total=run.shown_total if total else None,
+        readings=[round(speedup, 4) for speedup in run.readings],
         summary=comparison_summary.summary(run, pair, old, new, changes),
         noise=round(total.noise(), 4) if total else None,
         noise_basis=comparison_summary.noise_basis(total) if total else None,

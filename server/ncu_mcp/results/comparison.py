@@ -6,6 +6,7 @@ from ncu_mcp.results.base import Result
 from ncu_mcp.results.diagnosis import Limiter, UnitLoad
 
 Verdict = Literal["faster", "slower", "no_change", "not_comparable"]
+CHANGED = ("faster", "slower")
 FindingStatus = Literal["fixed", "reduced", "remains", "new", "no_longer_applies", "not_measured"]
 
 
@@ -33,7 +34,7 @@ class Total(Result):
     before_ns: float
     after_ns: float
     is_per_launch: bool
-    is_too_noisy: bool  # to tell, so `no_change` says little
+    is_too_noisy: bool  # to tell whether the time changed
 
 
 class ConfigurationChange(Result):
@@ -99,6 +100,7 @@ class Comparison(Result):
     verdict: Verdict  # for the whole run, or for the kernel or launches that were named
     speedup: float | None
     total: Total | None
+    readings: list[float]  # the two speedups, if the launch counts can be read in two ways
     summary: str
     noise: float | None  # the relative change below which the verdict is no_change
     noise_basis: str | None

@@ -4,6 +4,7 @@ from ncu_mcp.quoting import code
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, duration, paragraphs, quantity, table
 from ncu_mcp.results.comparison import (
+    CHANGED,
     Comparison,
     ConfigurationChange,
     FindingChange,
@@ -16,15 +17,17 @@ _LONGEST_VALUE, _LEAD_IN = 80, 20
 
 
 def headline(result: Comparison) -> str:
+    if result.readings:
+        return f"Either {' or '.join(map(_change, result.readings))}: the launch counts differ"
     if result.speedup is None or result.total is None:
         return "Not comparable"
     times = f"{duration(result.total.before_ns)} to {duration(result.total.after_ns)}"
     times += "" if result.total.is_per_launch else " in total"
-    if result.verdict != "no_change":
+    if result.verdict in CHANGED:
         return f"{_change(result.speedup)}: {times}"
     if result.total.is_too_noisy:
         return f"Too noisy to tell ({result.speedup:.3f}x): {times}"
-    moved = any(part.status != "no_change" for part in result.configurations)
+    moved = any(part.status in (*CHANGED, "new", "gone") for part in result.configurations)
     start = "Parts changed, but the total is within noise" if moved else "No change"
     return f"{start} ({result.speedup:.3f}x): {times}"
 
@@ -47,7 +50,7 @@ def _render(result: Comparison, name_width: int) -> str:
     gpus = " and ".join(code(run.gpu or "unnamed", 60) for run in (result.before, result.after))
     return paragraphs(
         f"# {headline(result)}",
-        "**This fails the regression check.**" * result.regression,
+        _failure(result) * result.regression,
         _parts(result, name_width),
         result.summary,
         f"GPUs: {gpus}." * (result.before.gpu != result.after.gpu),
@@ -59,7 +62,14 @@ def _render(result: Comparison, name_width: int) -> str:
     )
 
 
+def _failure(result: Comparison) -> str:
+    is_open = result.verdict == "not_comparable"
+    return f"**This fails the regression check{', as a slowdown is not ruled out' * is_open}.**"
+
+
 def _change(speedup: float) -> str:
+    if round(speedup, 2) == 1:
+        return "unchanged"
     return f"{text.factor(max(speedup, 1 / speedup))} {'faster' if speedup > 1 else 'slower'}"
 
 
@@ -69,8 +79,8 @@ def listed_parts(result: Comparison) -> list[ConfigurationChange]:
 
 def outcome(part: ConfigurationChange) -> str:
     said = part.status.replace("_", " ")
-    if part.speedup and (part.status != "no_change" or part.regression):
-        said = _change(part.speedup) + ", within noise" * (part.status == "no_change")
+    if part.speedup and part.status != "no_change":
+        said = _change(part.speedup) + ", but too noisy to tell" * (part.status not in CHANGED)
     return said + "; fails the check" * part.regression
 
 
