@@ -19,9 +19,12 @@ from tests.support.installs import ROOT
 
 PACKAGE = ROOT / "server" / "ncu_mcp"
 MODEL = [
-    *(f"account/{name}.py" for name in ("chip", "estimate", "extent", "latency", "loads")),
+    *(f"account/{name}.py" for name in ("chip", "estimate", "extent", "idle", "latency", "loads")),
     *(f"account/{name}.py" for name in ("regions", "reuse", "stalls", "totals", "trees")),
-    *(f"analysis/{name}.py" for name in ("balance", "confidence", "gains", "limiter")),
+    *(
+        f"analysis/{name}.py"
+        for name in ("arithmetic", "balance", "confidence", "gains", "limiter")
+    ),
     *(f"analysis/{name}.py" for name in ("profile", "ranking", "what_if")),
     "analysis/rules/*.py",
 ]
@@ -31,9 +34,18 @@ TESTS = [
     "tests/analysis/test_limiter.py",
     "tests/analysis/test_rules.py",
     "tests/analysis/test_tensor_kernels.py",
+    "tests/analysis/test_rates.py",
     "tests/account",
 ]
-PYTEST = [sys.executable, "-m", "pytest", "-xq", "-k", "not real_reports and not intensity", *TESTS]
+PYTEST = [
+    sys.executable,
+    "-m",
+    "pytest",
+    "-xq",
+    "-k",
+    "not real_reports and not intensity and not ncus",
+    *TESTS,
+]
 
 
 def constants():
