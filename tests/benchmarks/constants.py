@@ -43,7 +43,7 @@ PYTEST = [
     "pytest",
     "-xq",
     "-k",
-    "not real_reports and not intensity and not ncus",
+    "not real_reports and not intensity and not ncus and not 2mnk",
     *TESTS,
 ]
 
