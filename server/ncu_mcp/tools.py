@@ -157,6 +157,13 @@ def _map_to_source() -> _Parts:
     return _pair(map_to_source, render_map_to_source)
 
 
+def _inspect_kernel() -> _Parts:
+    from ncu_mcp.api.inspection import inspect_kernel
+    from ncu_mcp.render.markdown.inspection import render_inspect_kernel
+
+    return _pair(inspect_kernel, render_inspect_kernel)
+
+
 def _compare_reports() -> _Parts:
     from ncu_mcp.api.comparison import compare_reports
     from ncu_mcp.render.markdown.comparison import render_compare_reports
@@ -210,6 +217,7 @@ TOOLS = (
     Tool("import_report", _import_report),
     Tool("diagnose", _diagnose),
     Tool("map_to_source", _map_to_source),
+    Tool("inspect_kernel", _inspect_kernel),
     Tool("compare_reports", _compare_reports),
     Tool("query_metrics", _query_metrics),
     Tool("check_claims", _check_claims),

@@ -44,7 +44,7 @@ async def test_new_and_old_protocols_work(mode):
 async def test_the_tool_list_is_small_flat_and_truthful(client):
     tools = (await client.list_tools()).tools
     listed = json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])
-    assert len(listed.encode()) <= 14_000
+    assert len(listed.encode()) <= 15_000
     assert not any(keyword in listed for keyword in ("anyOf", "oneOf", "allOf", "$ref"))
     assert all(
         "type" in field for tool in tools for field in tool.input_schema["properties"].values()

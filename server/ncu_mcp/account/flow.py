@@ -1,5 +1,6 @@
 """A kernel's control flow: what can run before what, its loops and its subroutines."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from ncu_mcp.model import KernelCode
 
 # A result further away than this has long since arrived. The limit keeps the whole search linear.
 _LONGEST_WALK = 2000
+_LAST_NUMBER = re.compile(r"0x[0-9a-f]+(?=\s*$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,20 @@ class Flow:
         self.operations: list[Operation] = [parse_sass(i.sass) for i in self.instructions]
         counted = EXECUTED.name_in(code.collected)
         self.runs = runs or [EXECUTED.of(i) if counted else 1 for i in self.instructions]
+
+    def offset(self, position: int) -> int:
+        return self.instructions[position].pc - self.instructions[0].pc
+
+    def relative_sass(self, position: int) -> str | None:
+        """With a branch's target as an offset, like the addresses that replies show."""
+        start, end = self.instructions[0].pc, self.instructions[-1].pc
+
+        def relative(number: re.Match[str]) -> str:
+            address = int(number[0], 16)
+            return hex(address - start) if start <= address <= end else number[0]
+
+        text = self.instructions[position].sass
+        return text and _LAST_NUMBER.sub(relative, text)
 
     def before(self, start: int, stops: Callable[[int], bool]) -> Iterator[int]:
         """Walk back along every executed path, nearest first, up to and including each stop."""

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ncu_mcp.api.diagnosis import diagnose
     from ncu_mcp.api.environment import check_environment
     from ncu_mcp.api.export import export_raw
+    from ncu_mcp.api.inspection import inspect_kernel
     from ncu_mcp.api.overview import import_report
     from ncu_mcp.api.query import query_metrics
     from ncu_mcp.api.source import map_to_source
@@ -30,6 +31,7 @@ __all__ = [
     "diagnose",
     "export_raw",
     "import_report",
+    "inspect_kernel",
     "map_to_source",
     "query_metrics",
 ]
@@ -43,13 +45,14 @@ _MODULE_OF = {
     "diagnose": "diagnosis",
     "export_raw": "export",
     "import_report": "overview",
+    "inspect_kernel": "inspection",
     "map_to_source": "source",
     "query_metrics": "query",
 }
 
 
 def __getattr__(name: str) -> object:
-    """Import an operation on first use, so that one command doesn't pay for all ten."""
+    """Import an operation on first use, so that one command doesn't pay for them all."""
     if name not in _MODULE_OF:
         raise AttributeError(name)
     return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -11,6 +11,7 @@ from ncu_mcp.results.base import Caveat, Evidence, NextCapture
 
 REPLY_BUDGET = 8000  # bytes; editors move a longer reply to a file
 
+_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
 _LONGEST_COMMAND = 1500
 # `ncu` labels some of these sector counts "byte", and wavefront counts "sectors".
 _MISLABELLED = ("memory_l", "derived__memory_l")
@@ -61,6 +62,11 @@ def number(value: float) -> str:
     if value == int(value) or abs(value) >= 1000:
         return f"{value:,.0f}"
     return f"{value:.4g}"
+
+
+def with_prefix(value: float, unit: str) -> str:
+    size, prefix = next((pair for pair in _PREFIXES if value >= pair[0]), _PREFIXES[-1])
+    return f"{number(float(f'{value / size:.3g}'))} {prefix}{unit}"
 
 
 def duration(nanoseconds: float | None) -> str:

@@ -49,12 +49,10 @@ def share(amount: float, total: float) -> float:
 
 def sass_line(ranking: Ranking, position: int, amount: float) -> SassLine:
     flow = ranking.profile.flow
-    start, instruction = flow.instructions[0].pc, flow.instructions[position]
-    text, target = instruction.sass, flow.operations[position].target
-    if text and target and target >= start:
-        text = text.replace(hex(target), hex(target - start))
     return SassLine(
-        offset=hex(instruction.pc - start), text=text, share=share(amount, ranking.total)
+        offset=hex(flow.offset(position)),
+        text=flow.relative_sass(position),
+        share=share(amount, ranking.total),
     )
 
 

@@ -19,7 +19,6 @@ from ncu_mcp.results.diagnosis import (
 
 _BUDGET = 4000
 _MOST_RULED_OUT = 3  # they come in the order in which an engineer would suspect them
-_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,11 +118,8 @@ def rates(achieved: Achieved) -> str | None:
 
 
 def _against_peak(rate: float, peak: float | None, unit: str) -> str:
-    def scaled(value: float) -> str:
-        size, prefix = next((pair for pair in _PREFIXES if value >= pair[0]), _PREFIXES[-1])
-        return f"{text.number(float(f'{value / size:.3g}'))} {prefix}{unit}"
-
-    return f"{scaled(rate)}, {rate / peak:.0%} of {scaled(peak)}" if peak else scaled(rate)
+    shown = text.with_prefix(rate, unit)
+    return f"{shown}, {rate / peak:.0%} of {text.with_prefix(peak, unit)}" if peak else shown
 
 
 def _occupancy(occupancy: Occupancy | None) -> str | None:

@@ -1,0 +1,1 @@
+"""The evidence that `inspect_kernel` shows: measurements only, and no estimates."""

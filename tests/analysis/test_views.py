@@ -1,0 +1,118 @@
+"""`inspect_kernel` shows what `ncu`'s own pages show."""
+
+import csv
+import io
+import re
+
+import pytest
+
+from ncu_mcp import api
+from ncu_mcp.analysis.views.code import fold_cold, list_code, list_loops, select_part
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.render.markdown.inspection import render_inspect_kernel
+from ncu_mcp.render.text import REPLY_BUDGET
+from tests.support import real, textbook
+from tests.support.installs import ROOT
+
+SAMPLES = [
+    "addConstDouble3",
+    "addConstDouble",
+    "transposeCoalesced",
+    "transposeNoBankConflicts",
+    "sobelDouble",
+    "sobelFloat",
+]
+CSV = str(ROOT / "examples/reports/transposeCoalesced.csv")
+
+
+def page(path, *options):
+    printed = real.run_ncu("--import", path, "--csv", "--print-units", "base", *options)
+    return list(csv.reader(io.StringIO(printed)))
+
+
+def amount(text):
+    return float(text.replace(",", ""))
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_the_code_is_ncus_source_page(session, name):
+    path = real.report(f"nvidia:{name}.ncu-rep")
+    lines = page(path, "--page", "source", "--print-source", "sass")
+    header = next(line for line in lines if line[0] == "Address")
+    rows = [dict(zip(header, line, strict=False)) for line in lines if line[0].startswith("0x")]
+    start = int(rows[0]["Address"], 16)
+    theirs = {int(row["Address"], 16) - start: row for row in rows}
+    result = api.inspect_kernel(session, path, limit=20_000)
+    ran = [address for address, row in theirs.items() if amount(row["Instructions Executed"])]
+    assert [row.address for row in result.instructions] == ran
+    for row in result.instructions:
+        its = theirs[row.address]
+        assert row.executed == amount(its["Instructions Executed"])
+        assert row.samples == amount(its["# Samples"])
+        lanes = amount(its["Predicated-On Thread Instructions Executed"]) / row.executed
+        assert row.lanes == pytest.approx(lanes, abs=0.051)
+        assert row.sass.split()[0] == its["Source"].split()[0]
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_the_mix_and_the_memory_are_ncus_raw_page(session, name):
+    path = real.report(f"nvidia:{name}.ncu-rep")
+    names, _, values = page(path, "--page", "raw", "--print-metric-instances", "details")[:3]
+    raw = dict(zip(names, values, strict=True))
+    pairs = re.findall(r"(\w+): (\d+)", raw["sass__inst_executed_per_opcode"])
+    mix = api.inspect_kernel(session, path, view="instructions")
+    assert mix.opcodes == {opcode: int(runs) for opcode, runs in pairs if int(runs)}
+    assert sum(mix.roles.values()) == sum(mix.opcodes.values())
+    memory = api.inspect_kernel(session, path, view="memory")
+    dram, l2, l1, _ = memory.levels
+    assert dram.bytes == amount(raw["dram__bytes_read.sum"]) + amount(raw["dram__bytes_write.sum"])
+    assert dram.bytes_per_s == pytest.approx(amount(raw["dram__bytes.sum.per_second"]), 1e-3)
+    assert l2.bytes == 32 * amount(raw["lts__t_sectors.sum"])
+    assert l1.hit_rate == pytest.approx(amount(raw["l1tex__t_sector_hit_rate.pct"]), abs=0.01)
+    hits = sum(row.sectors * row.hit_rate for row in memory.traffic if row.sectors)
+    assert hits * 32 / l1.bytes == pytest.approx(l1.hit_rate, abs=0.1)
+
+
+def test_a_transpose_moves_each_byte_in_and_out_of_shared_memory(session):
+    path = real.report("nvidia:transposeCoalesced.ncu-rep")
+    assert api.inspect_kernel(session, path, view="memory").levels[3].bytes == 2 * 4 * 8192**2
+
+
+@pytest.mark.parametrize("limit", [1, 10, 40])
+def test_folding_loses_nothing(limit):
+    rows = list_code(textbook.counted("gemm_async_copies", trips=64).account)
+    listed, folded = fold_cold(rows, 60)
+    listed, folded = fold_cold(listed, limit, folded)
+    assert len(listed) == limit
+    assert len(listed) + sum(fold.count for fold in folded) == len(rows)
+    assert sum(one.executed for one in (*listed, *folded)) == sum(row.executed for row in rows)
+    assert any(row.region == "loop" for row in listed)
+
+
+def test_a_part_is_a_region_or_a_range():
+    account = textbook.counted("gemm_async_copies", trips=64).account
+    rows = list_code(account)
+    loop = select_part(rows, " Loop")
+    assert (loop[0].address, loop[-1].address) in [(x.start, x.end) for x in list_loops(account)]
+    for spelling in ("0x10-0x30", "0X30 - 0x10", "16..48"):
+        assert [row.address for row in select_part(rows, spelling)] == [16, 32, 48]
+    with pytest.raises(NcuMcpError, match="prologue, loop, epilogue"):
+        select_part(rows, "middle")
+
+
+def test_a_dry_runs_counts_are_not_shown_as_measured():
+    rows = list_code(textbook.triaged("scale_words").account)
+    assert rows and {(row.executed, row.lanes, row.samples) for row in rows} == {(None,) * 3}
+
+
+def test_a_file_without_code_says_what_to_capture(session):
+    result = api.inspect_kernel(session, CSV)
+    assert not result.instructions and "no SASS" in result.next_capture.reason
+    assert api.inspect_kernel(session, CSV, view="memory").next_capture is None
+
+
+@pytest.mark.parametrize("view", ["code", "instructions", "memory"])
+def test_every_reply_fits(session, view):
+    for path in (real.report("nvidia:sobelDouble.ncu-rep"), CSV):
+        reply = render_inspect_kernel(api.inspect_kernel(session, path, view=view))
+        assert len(reply.encode()) <= REPLY_BUDGET
