@@ -12,7 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ncu_mcp.model import Dim3, LaunchInfo, NvtxRange
-from ncu_mcp.privacy import redact
+from ncu_mcp.privacy import redact_name
 from ncu_mcp.readers.grids import BLOCK_COUNT, grid_in_blocks
 from ncu_mcp.readers.native.framing import Framing, next_message
 from ncu_mcp.readers.native.wire import Message, encode_varint
@@ -103,9 +103,9 @@ class _Lister:
             for entry in domain.messages(_RANGES):
                 text = entry.text(_PUSH_POP_NAME if is_stack else _START_END_NAME)
                 yield NvtxRange(
-                    sys.intern(redact(text, self._hosts)),
+                    sys.intern(redact_name(text, self._hosts)),
                     "push_pop" if is_stack else "start_end",
-                    "" if name == _DEFAULT_DOMAIN else redact(name, self._hosts),
+                    "" if name == _DEFAULT_DOMAIN else redact_name(name, self._hosts),
                 )
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import Dim3, Launch, LaunchInfo, Metric, Report
-from ncu_mcp.privacy import redact
+from ncu_mcp.privacy import redact, redact_name
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.grids import BLOCK_COUNT, grid_in_blocks
 from ncu_mcp.readers.labels import EITHER_BASIS, LABELS
@@ -117,7 +117,7 @@ def _info(sheet: Sheet, index: int, convention: Convention, hosts: set[str]) -> 
         duration_ns=duration,
         invocations=sheet.invocations,
         duration_range_ns=duration_range,
-        nvtx=tuple(replace(r, name=redact(r.name, hosts)) for r in sheet.nvtx),
+        nvtx=tuple(replace(r, name=redact_name(r.name, hosts), domain=redact_name(r.domain, hosts)) for r in sheet.nvtx),
         rank=sheet.rank,
     )
 
