@@ -2,7 +2,14 @@ import shlex
 
 import pytest
 
-from ncu_mcp.privacy import names_a_secret, redact, redact_command, redact_name, redact_output, secrets_in
+from ncu_mcp.privacy import (
+    names_a_secret,
+    redact,
+    redact_command,
+    redact_name,
+    redact_output,
+    secrets_in,
+)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +94,17 @@ def test_places_in_code_are_not_addresses(text):
     assert redact_output(text) == text
 
 
-@pytest.mark.parametrize("command", ["env A=1 N=4096 ./app", "mpirun -x N=4096 a", "a --key 4096", "a --api-keys 4096", 'a {"password":4096}', "a --max-password=4096"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "env A=1 N=4096 ./app",
+        "mpirun -x N=4096 a",
+        "a --key 4096",
+        "a --api-keys 4096",
+        'a {"password":4096}',
+        "a --max-password=4096",
+    ],
+)
 def test_a_number_is_hidden_if_it_is_a_variable_or_a_secret(command):
     assert "4096" not in " ".join(redact_command(command.split()))
 
@@ -104,7 +121,21 @@ def test_output_loses_its_named_secrets_and_keeps_its_figures():
     assert shown == '--passwd <hidden> {"api_key": <hidden>} time per token: 12.5 ms'
 
 
-@pytest.mark.parametrize("name", ["step:1000", "model.layer3:2048", "key=4", "train_step", "ac::add", "a::b", "dead::beef", "blk 0.1.2.3", "1:2:3:4:5:6:7:8", "tile 512.1.1.1"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "step:1000",
+        "model.layer3:2048",
+        "key=4",
+        "train_step",
+        "ac::add",
+        "a::b",
+        "dead::beef",
+        "blk 0.1.2.3",
+        "1:2:3:4:5:6:7:8",
+        "tile 512.1.1.1",
+    ],
+)
 def test_what_only_looks_like_an_address_is_left_alone(name):
     assert redact(name, hosts=["train"]) == redact_name(name, hosts=["train"]) == name
 

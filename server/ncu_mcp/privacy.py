@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 
 HIDDEN = "<hidden>"
 
@@ -74,6 +75,7 @@ _LONGEST_TESTED = 200
 _Test = Callable[[str, str, str], bool]  # of a name, what joins it to its value, and the value
 
 
+@lru_cache(maxsize=1024)
 def names_a_secret(name: str) -> bool:
     """For an option or a variable. In doubt it does, since hiding a value costs little."""
     words = _words(name)

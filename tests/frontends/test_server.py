@@ -82,7 +82,7 @@ async def test_a_chart_comes_as_an_image(client):
         ("diagnose", {"report": EXAMPLE, "source_root": "~nobody-here"}, "not a folder"),
         ("collect_profile", {"command": ["./app"], "cwd": "~nobody-here"}, "not a folder"),
         ("diagnose", {"report": EXAMPLE, "kernel": "<img src=x>"}, "`<img src=x>`"),
-        ("diagnose", {"report": "Memory Throughput % 88\nDuration us 3"}, "Section:"),
+        ("diagnose", {"report": "Memory Throughput\nDuration"}, "Section:"),
         ("collect_profile", {"command": "./app --fast"}, "valid list"),
     ],
 )

@@ -19,12 +19,22 @@ PREFIXES = [
     *("run{rank}.log:{line}:", "#{rank} {line}.25 "),
 ]
 PLAIN_PREFIXES = ["> ", ">> ", "# ", "// ", "-- ", " * ", "+", "    ", "\t", "{line:6}\t"]
+PLAIN_PREFIXES += [
+    "{line:6}→",
+    "{level}:root:",
+    "[{level:8}] ",
+    "12:00:01 | {level:8} | ",
+    "{level[0]}0102 03:04:05.{line:06} 41 run.py:7] ",
+]
 OUTPUT = ["step 12: loss 0.25", "42", "Duration: 3 ms", "Threads 8", "done", "-" * 20, '1,2,"3']
 
 
 def prefixed(text, prefix, rank=0):
     lines = enumerate(text.splitlines(keepends=True), 1)
-    return "".join(prefix.format(rank=rank, line=number) + line for number, line in lines)
+    return "".join(
+        prefix.format(rank=rank, line=number, level="INFO" if number % 7 != 1 else "WARNING") + line
+        for number, line in lines
+    )
 
 
 def _cut(text, rng, in_lines=False):

@@ -1,7 +1,7 @@
 """`ncu`'s terminal output. A launch is read as printed, up to a visible cut, or is left out."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
@@ -14,6 +14,7 @@ from ncu_mcp.readers.text.console_launch import PrintedLaunch
 from ncu_mcp.readers.text.console_page import Stretch, has_a_closed_table, stretches
 from ncu_mcp.readers.text.console_rows import starts_with_label
 from ncu_mcp.readers.text.console_table import Broken
+from ncu_mcp.readers.text.figures import figures_agree
 from ncu_mcp.readers.text.reader import TextReader
 from ncu_mcp.readers.text.sheet import FROM_ADVICE, Sheet
 from ncu_mcp.readers.text.signatures import function_name
@@ -26,6 +27,7 @@ _NCUS_OWN_ROW = re.compile(
     r"|(?i:Throughput|Occupancy|Hit Rate|Busy|SOL \w+|Memory|SM)\W.{0,120}%"
 )
 _ANOTHER_RESULT = re.compile(r"Total Time|==(?i:ERROR)==")
+_PROFILED = re.compile(r"==PROF== Profiling .*100% - [0-9]+ pass")
 _FORMATS = ("raw-text", "details-text", "summary-text")  # each has all that the one before has
 _LOSSES_NAMED = 3
 
@@ -52,6 +54,7 @@ class _Found:
 def read_console(lines: Sequence[str]) -> TextReader | None:
     found = _without_preface(list(_launches(lines)))
     _compare_layouts(found)
+    _compare_figures(found)
     kept = _own_launches([one for one in found if one.sheet.names and not one.fault])
     if all(one.is_bare for one in found) and any(map(_ANOTHER_RESULT.search, lines)):
         return None
@@ -67,6 +70,11 @@ def read_console(lines: Sequence[str]) -> TextReader | None:
     format = max((one.format for one in kept), key=_FORMATS.index)
     reader = read_sheets([one.sheet for one in kept], format)
     losses = list(dict.fromkeys(_losses(found, kept)))
+    if not losses and format != "summary-text" and (profiled := _profiled(lines)) > len(kept):
+        losses = [
+            f"ncu profiled {profiled} launches, but this text has the results of {len(kept)}. If "
+            "its middle was cut out, the launch at the cut may hold another's values."
+        ]
     more = " More was lost further on." if len(losses) > _LOSSES_NAMED else ""
     return reader.with_losses(" ".join(losses[:_LOSSES_NAMED]) + more) if losses else reader
 
@@ -122,7 +130,9 @@ def _without_preface(found: list[_Found]) -> list[_Found]:
     """Before the first heading is the program's output, or the end of a launch (as from `tail`)."""
     start = next((i for i, one in enumerate(found) if one.stretch.heading), 0)
     preface = [
-        replace(one, fault=None, sheet=Sheet(signature=UNNAMED_KERNEL)) if one.fault else one
+        replace(one, fault=None, sheet=Sheet(signature=UNNAMED_KERNEL))
+        if one.fault and not one.stretch.run
+        else one
         for one in found[:start]
         if one.stretch.run == found[start].stretch.run or not one.is_bare
     ]
@@ -145,6 +155,26 @@ def _compare_layouts(found: Sequence[_Found]) -> None:
             one.is_cut_short = True
             if has != [True, False] and not one.stretch.ends_at_gap:
                 one.fault = "rows that the other launches have are missing from its middle"
+
+
+def _compare_figures(found: Sequence[_Found]) -> None:
+    """People also type examples, so a figure is faulted only where others show ncu's exactness."""
+    whole = [one for one in found if not one.fault and one.format != "summary-text"]
+    verdicts = [figures_agree(one.sheet) for one in whole]
+    tally = Counter(verdict for own in verdicts for verdict in own.items())
+    for one, own in zip(whole, verdicts, strict=True):
+        repeats_a_figure = len(set(one.sheet.names)) < len(one.sheet.names)
+        is_exact = repeats_a_figure or any(own.values())
+        for fault, holds in own.items():
+            if not holds and (is_exact or tally[fault, True] >= tally[fault, False]):
+                one.fault = fault
+
+
+def _profiled(lines: Sequence[str]) -> int:
+    """How many launches ncu announced. If it wrote a report, it needn't have printed them."""
+    own = [line for line in lines if "==PROF== " in line]
+    wrote_a_report = any("==PROF== Report: " in line for line in own)
+    return 0 if wrote_a_report else sum(bool(_PROFILED.search(line)) for line in own)
 
 
 def _layout(sheet: Sheet) -> list[str]:

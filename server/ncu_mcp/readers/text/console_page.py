@@ -23,6 +23,10 @@ _BODY_START = re.compile(r"\s*+(?:Section: |Metric Name\s|NVTX |\w+ Call Stack|-
 _OPENS_A_TABLE = re.compile(r"Section: |Metric Name\s|, Context ")
 _NO_NAME = re.compile(r"\s*+(?:[,(*&0-9]|x\(|(?:Context|Stream|Device|CC) )(?!anonymous)")
 _ENDS_WITH_CAPABILITY = re.compile(r", CC [0-9]+\.[0-9]\s*$")
+# Not the dots of C++ (`Ts...>`), nor those that end a name that someone shortened.
+_DOTS_IN_TEXT = re.compile(r"\S\s*+(?:\.{3}|…)(?![.)>,])\s*+\S")
+_DOTS_IN_NAME = re.compile(r"(?:\.{3}|…)\w")
+_PART_OF_A_HEADING = re.compile(r"[0-9]\)x\([0-9]|, Context [0-9]|, [0-9]{4}-\w{3}-[0-9]{2} ")
 _NVTX_STATE = "== NVTX State =="
 _MOST_HEADING_LINES = 200
 _MOST_STATE_LINES = 500
@@ -48,6 +52,8 @@ def stretches(lines: Sequence[str]) -> Iterator[Stretch]:
         if not words or (words.startswith("==") and words != _NVTX_STATE):
             continue
         process, heading = _PROCESS.fullmatch(words), _heading(words)
+        if own.run and line.startswith("  ") and _is_spliced(words, heading, first_section):
+            words, heading = GAP, None
         # Tables that were picked for pasting often come without their headings.
         starts_again = words == first_section and not own.run and "Roofline" not in words
         is_divider = words in (GAP, _NVTX_STATE) or _DEVICE.fullmatch(words)
@@ -73,6 +79,13 @@ def stretches(lines: Sequence[str]) -> Iterator[Stretch]:
         first_section = words if starts_again else None
     own.ends_in_line = bool(lines[-1].strip())
     yield own
+
+
+def _is_spliced(words: str, heading: Sheet | None, first_section: str | None) -> bool:
+    """Whether a cut joined two lines into this one. Call stacks and ranges can hold any text."""
+    if heading:
+        return bool(_DOTS_IN_NAME.search(heading.signature))
+    return bool(first_section and (_DOTS_IN_TEXT.search(words) or _PART_OF_A_HEADING.search(words)))
 
 
 def has_a_closed_table(lines: Sequence[str]) -> bool:

@@ -43,4 +43,4 @@ def _transpose(rows: list[Row]) -> list[Sheet]:
         if len(row.cells) < width or any(row.cells[width:]):
             raise csv_rows.cut_short(row.number)
     columns = (Row(kept[0].number, [row.cells[column] for row in kept]) for column in launches)
-    return Table([row.cells[0] for row in kept]).sheets(columns)
+    return [sheet for _, sheet in Table([row.cells[0] for row in kept]).launches(columns)]

@@ -10,6 +10,7 @@ from ncu_mcp.model import UNNAMED_KERNEL, NcuAdvice, NvtxRange
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.limits import check_launch_count
 from ncu_mcp.readers.text import csv_rows
+from ncu_mcp.readers.text.csv_losses import missing_ids, trim_incomplete
 from ncu_mcp.readers.text.csv_rows import Row, unguard
 from ncu_mcp.readers.text.numbers import COMMA, POINT, looks_numeric, unreadable
 from ncu_mcp.readers.text.reader import TextReader
@@ -21,6 +22,7 @@ from ncu_mcp.readers.text.sheet import (
     unmapped_name,
 )
 from ncu_mcp.readers.text.units import is_unit
+from ncu_mcp.readers.text.unwrap import GAP
 from ncu_mcp.readers.text.values import DURATION, read_sheets
 
 _RANGE_FIELDS = "PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg"
@@ -40,23 +42,31 @@ _NAME_AND_UNIT = re.compile(r"(.*) \[([^\[\]]*)\]")
 _NEEDS_SCALE = re.compile(r"time_|bytes|per_second|shared_mem|_size_bytes")
 _QUOTED = re.compile(r'"(.*?)"(?=\s|$)')
 _ATTRIBUTES = re.compile(r":(?:none|U?INT(?:32|64)|DOUBLE|FLOAT|JSON\w*):[^:]*:(?:none|RGB):", re.I)
+_LOSSES_NAMED = 2
 
 
 def read_csv(lines: Sequence[str]) -> TextReader | None:
     """Each header starts a run, since runs get appended to one file."""
     headers = [(i, *found) for i, line in enumerate(lines) if (found := _header(line, i + 1))]
     sheets: list[Sheet] = []
+    losses: list[str] = []
     format = None
     for number, (position, delimiter, cells) in enumerate(headers, 1):
         end = headers[number][0] if number < len(headers) else len(lines)
         table = Table(cells)
         format = format or table.format
         rows = csv_rows.rows(lines, range(position + 1, end), delimiter, table.start(delimiter))
-        sheets += table.sheets(rows)
+        found = table.launches(rows)
+        losses += missing_ids([number for number, _ in found])
+        if table.format == "details-csv" and GAP not in lines[position:end]:
+            losses += trim_incomplete(found)
+        sheets += [sheet for _, sheet in found]
         check_launch_count(len(sheets))
     if not (format and any(sheet.names for sheet in sheets)):
         return None
-    return read_sheets(sheets, format).noting_gaps(lines[headers[0][0] :])
+    reader = read_sheets(sheets, format)
+    reader = reader.with_losses(" ".join(losses[:_LOSSES_NAMED])) if losses else reader
+    return reader.noting_gaps(lines[headers[0][0] :])
 
 
 def _header(line: str, number: int) -> tuple[str, list[str]] | None:
@@ -107,24 +117,30 @@ class Table:
         """What the first line of a row looks like, unlike the program's own output."""
         edge = re.escape(delimiter)
         if _key(self._header[0]) in ("id", "process id"):
-            return re.compile(rf' *"?[0-9][0-9., \u202f]{{0,14}}"? *{edge}|(?:"")?{edge}')
+            return re.compile(rf' *"?[0-9][0-9., \u202f]{{0,14}}"? *{edge}| *(?:"")?{edge}')
         return re.compile(rf"(?!==)(?:[^{edge}]*{edge}){{2}}")
 
-    def sheets(self, rows: Iterator[Row]) -> list[Sheet]:
+    def launches(self, rows: Iterator[Row]) -> list[tuple[int, Sheet]]:
+        """Each with its ID."""
         rows = (self._checked(row) for row in rows if len(row.cells) > 2 and any(row.cells))
         found = list(self._wide(rows) if self.format == "raw-csv" else self._long(rows))
         # A spreadsheet may have sorted the rows, and `launch` means the ID.
         if len({number for number, _ in found}) == len(found):
             found.sort(key=itemgetter(0))
-        return [sheet for _, sheet in found]
+        return found
 
     def _checked(self, row: Row) -> Row:
-        """Only prose and names of the user's choosing can hold a line break."""
-        columns = (self._header[i] for i in row.wrapped if i < self._width)
-        is_wrapped = any(_key(c) != "rule description" and _RANGE_FIELDS not in c for c in columns)
+        is_wrapped = not all(self._holds_lines(i) for i in row.wrapped if i < self._width)
         if (is_wrapped or any(row.cells[self._width :])) and self._names_a_kernel(row):
             raise csv_rows.cut_short(row.number)
         return row
+
+    def _holds_lines(self, position: int) -> bool:
+        """Prose and ranges can. So can any name in a table that ncu didn't print to a terminal."""
+        column = self._header[position]
+        if _key(column) == "kernel name":
+            return "process id" not in self._at
+        return _key(column) == "rule description" or _RANGE_FIELDS in column
 
     def _wide(self, rows: Iterator[Row]) -> Iterator[tuple[int, Sheet]]:
         identity = set(self._identity)
@@ -226,6 +242,7 @@ class Table:
             mangled=mangled or None,
             gpu=self._cell(row, "device name") or None,
             host=self._cell(row, "host name"),
+            process=self._cell(row, "process id"),
             grid=dimensions(self._cell(row, "grid size")),
             block=dimensions(self._cell(row, "block size")),
             capability=capability(self._cell(row, "cc")),

@@ -23,7 +23,14 @@ _MOST_KINDS = 32
 # Other output can break in, so it is enough that a few of the next lines have the prefix too.
 _LINES_AHEAD, _LINES_SHARING = 40, 3
 _NUMBER = r"[0-9]++(?:[:.,/T-][0-9]++)*+"
-_PART = re.compile(rf"( *+{_NUMBER})|( {{2,}})|.")
+# One writer logs at several levels: `INFO`, `[W]`, or `I0102` with the date.
+_LEVEL = (
+    r" *+(?<![A-Za-z])(?:(?i:trace|debug|info|notice|warn(?:ing)?|error|critical|fatal)(?![A-Za-z])"
+    r"|[DIWEF](?=[0-9]{4} |]))"
+)
+_PART = re.compile(rf"( *+{_NUMBER})|({_LEVEL} *+)|( {{2,}})|.")
+# `grep -n` ends a match's number with a colon, and those of the lines around it with a dash.
+_GREPS_LINE_NUMBER = re.compile(r"(?:^|[A-Za-z0-9][:-])[0-9]+[:-]$")
 _CLOCK = re.compile(r":|\.[0-9]{3,}$")
 
 
@@ -72,14 +79,26 @@ def _find(lines: Sequence[str], start: re.Pattern[str]) -> list[str]:
 
 
 def _pattern(prefix: str) -> str:
-    """Numbers and their padding vary. Of the space after a prefix, one is taken to be its own."""
-    if not prefix.strip():
+    """Numbers, log levels and their padding vary."""
+    marks = prefix.rstrip()
+    if not marks:
         return re.escape(prefix)
-    parts = (
-        rf"( *+{_NUMBER})" if part[1] else " +" if part[2] else re.escape(part[0])
-        for part in _PART.finditer(prefix.rstrip())
-    )
-    return "".join(parts) + (r"(?:\s|$)" if prefix[-1].isspace() else "")
+    pattern = "".join(map(_part_pattern, _PART.finditer(marks)))
+    # ncu indents by twos, so an odd space is the prefix's own.
+    space = prefix[len(marks) :]
+    if space and (marks[-1].isalnum() or not marks.strip("- ")):  # else it could start a row
+        return pattern + r"(?:\s|$)"
+    return pattern + (r"\s?" if len(space) % 2 else "")
+
+
+def _part_pattern(part: re.Match[str]) -> str:
+    if part[1]:
+        return rf"( *+{_NUMBER})"
+    if part[2]:
+        return _LEVEL + (" *+" if part.end() < part.endpos else "")
+    if part[0] in ":-" and _GREPS_LINE_NUMBER.search(part.string):
+        return "[:-]"
+    return " +" if part[3] else re.escape(part[0])
 
 
 def _goes_on(kind: str, lines: Sequence[str], position: int) -> bool:

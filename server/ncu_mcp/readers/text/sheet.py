@@ -45,6 +45,7 @@ class Sheet:
     mangled: str | None = None
     gpu: str | None = None
     host: str = ""
+    process: str = ""
     grid: Dim3 | None = None
     block: Dim3 | None = None
     capability: tuple[int, int] | None = None

@@ -117,7 +117,10 @@ def _info(sheet: Sheet, index: int, convention: Convention, hosts: set[str]) -> 
         duration_ns=duration,
         invocations=sheet.invocations,
         duration_range_ns=duration_range,
-        nvtx=tuple(replace(r, name=redact_name(r.name, hosts), domain=redact_name(r.domain, hosts)) for r in sheet.nvtx),
+        nvtx=tuple(
+            replace(r, name=redact_name(r.name, hosts), domain=redact_name(r.domain, hosts))
+            for r in sheet.nvtx
+        ),
         rank=sheet.rank,
     )
 
