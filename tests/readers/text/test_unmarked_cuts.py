@@ -83,6 +83,10 @@ def test_a_cut_from_the_process_line_into_a_table():
     assert durations(reader) == [6560] and "left out" in reader.report.losses
 
 
+def test_dots_in_the_programs_output_are_no_cut():
+    assert read_text(page(launch(), "  Saving... done\nBye... now\n")).report.losses is None
+
+
 def test_dots_that_join_two_headings():
     cut = launch("16644", "7.30").replace("scale(float", "first(fl...oat")
     reader = read_text(page(launch(), cut, launch().replace("int)", "Ts...)")))

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import chain, pairwise, takewhile
 
 from ncu_mcp.model import UNNAMED_KERNEL
 from ncu_mcp.readers.text.console_rows import rule_spans
@@ -47,12 +47,14 @@ class Stretch:
 def stretches(lines: Sequence[str]) -> Iterator[Stretch]:
     own, first_section = Stretch(), None
     is_indented = any(line.startswith("  ") for line in lines)
-    for line in _with_whole_headings(lines):
+    for line, below in pairwise(chain(_with_whole_headings(lines), [""])):
         words = " ".join(line.split())
         if not words or (words.startswith("==") and words != _NVTX_STATE):
             continue
         process, heading = _PROCESS.fullmatch(words), _heading(words)
-        if own.run and line.startswith("  ") and _is_spliced(words, heading, first_section):
+        # A program's own output is seldom indented as deeply as ncu's tables and advice.
+        is_in_page = line.startswith("    ") or (line.startswith("  ") and below.startswith("    "))
+        if own.run and is_in_page and _is_spliced(words, heading, first_section):
             words, heading = GAP, None
         # Tables that were picked for pasting often come without their headings.
         starts_again = words == first_section and not own.run and "Roofline" not in words

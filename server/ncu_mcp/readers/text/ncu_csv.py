@@ -56,11 +56,11 @@ def read_csv(lines: Sequence[str]) -> TextReader | None:
         table = Table(cells)
         format = format or table.format
         rows = csv_rows.rows(lines, range(position + 1, end), delimiter, table.start(delimiter))
-        found = table.launches(rows)
-        losses += missing_ids([number for number, _ in found])
+        launches = table.launches(rows)
+        losses += missing_ids([number for number, _ in launches])
         if table.format == "details-csv" and GAP not in lines[position:end]:
-            losses += trim_incomplete(found)
-        sheets += [sheet for _, sheet in found]
+            losses += trim_incomplete(launches)
+        sheets += [sheet for _, sheet in launches]
         check_launch_count(len(sheets))
     if not (format and any(sheet.names for sheet in sheets)):
         return None
