@@ -23,10 +23,13 @@ def main() -> None:
     parser.add_argument("--import", dest="report", required=True, help="a report or an export")
     parser.add_argument("-o", "--output", type=Path, help="a new file; default: print")
     parser.add_argument("--kernel", help="default: the kernel with the most time")
+    parser.add_argument("--launch", help="the one to diagnose; default: a typical one")
     given = parser.parse_args()
     selection = [*(["--kernel", given.kernel] if given.kernel else []), "--", given.report]
+    launch = ["--launch", given.launch] if given.launch else []
     try:
-        analysis = b"\n".join(ncu_mcp(tool, *selection) for tool in ("diagnose", "import_report"))
+        diagnosis = ncu_mcp("diagnose", *launch, *selection)
+        analysis = b"\n".join([diagnosis, ncu_mcp("import_report", *selection)])
         if given.output is None:
             sys.stdout.buffer.write(analysis)
             return

@@ -17,7 +17,7 @@ import yaml
 from ncu_mcp import __version__, api, skill
 from ncu_mcp.capture.goals import TRIAGE
 from ncu_mcp.errors import NcuMcpError
-from tests.support import real
+from tests.support import programs, real
 from tests.support.client import NCU_MCP, call_text, connect
 from tests.support.installs import ROOT
 from tests.support.stand_in_ncu import StandIn
@@ -163,6 +163,14 @@ def test_auto_profile_leaves_the_report_its_exports_and_its_analysis(installed, 
         f"matmul_mem.{end}" for end in ("ncu-rep", "raw.csv", "summary.md", "analysis.md")
     } <= left
     assert "shared-bank-conflicts" in (installed / "ncu_reports/matmul_mem.analysis.md").read_text()
+
+
+def test_auto_profile_analyses_an_autotuners_winner(installed, tmp_path):
+    ncu = StandIn(tmp_path / "ncu")
+    ncu.play({"program": programs.autotuned_matmul()})
+    command = "examples/auto_profile.sh --mode auto -- python3 matmul.py"
+    done = shell(command, installed, NCU_MCP_NCU=str(ncu.path), TMPDIR=str(tmp_path))
+    assert done.stdout.startswith("# `matmul`, launch 2: 60 us"), done.stderr
 
 
 def snippets():
