@@ -18,10 +18,8 @@ def shown_command(message):
     ("call", "left"),
     [
         ({"launcher": ["sudo"]}, []),
-        ({"launcher": ["sudo -E"]}, None),
         ({"launcher": ["/usr/bin/sudo", "-E", "-u", "root"]}, []),
         ({"command": ["sudo", "-E", "./app"], "goal": "auto"}, []),
-        ({"command": ["sudo ./app"]}, None),
         ({"launcher": ["sudo", "mpirun", "-n", "2"]}, ["mpirun", "-n", "2"]),
         ({"launcher": ["srun", "sudo"]}, ["srun"]),
     ],
@@ -29,13 +27,26 @@ def shown_command(message):
 )
 def test_sudo_in_a_call_is_refused_and_nothing_runs(collect, stand_in, call, left):
     message = error_of(collect, **call)
-    if left is None:  # its words must be split first
-        message = error_of(collect, **corrected_call(message))
     assert "never runs sudo" in message and "rank_env" not in message
     assert "/etc/modprobe.d/" in message and ("```sh" in message) == (not left)
     corrected = corrected_call(message)
-    assert (corrected["command"], corrected.get("launcher", [])) == (["./app"], left or [])
+    assert (corrected["command"], corrected.get("launcher", [])) == (["./app"], left)
     assert stand_in.calls == []
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"launcher": ["sudo -E"]},
+        {"command": ["sudo ./app"], "goal": "diagnosis"},
+        {"command": ["sudo A=1 python train.py"], "launcher": ["srun -n 2"], "launch_skip": -1},
+    ],
+    ids=str,
+)
+def test_sudo_among_other_mistakes_is_corrected_with_them(collect, no_ncu, call):
+    message = error_of(collect, dry_run=True, **call)
+    assert "never runs sudo" in message
+    assert "sudo" not in collect(**corrected_call(message)).argv
 
 
 def test_a_denied_capture_shows_its_own_command(collect, stand_in, project):

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.capture.helpers import corrected_call, error_of
+from tests.capture.helpers import corrected_call, error_of, until
 from tests.support import real
+from tests.support.client import NCU_MCP
 
 CALL = {"command": ["./app", "--input=data/in.bin"], "goal": "memory", "kernel": "k"}
 
@@ -159,4 +160,14 @@ def test_captures_on_two_gpus_get_two_names(collect, stand_in, project):
         results = list(pool.map(lambda gpu: collect(env={"CUDA_VISIBLE_DEVICES": gpu}), "01"))
     names = sorted(Path(result.report).name for result in results)
     assert names == ["app-triage-2.ncu-rep", "app-triage.ncu-rep"]
+    assert not list((project / "ncu_reports").glob(".*"))
+
+
+def test_a_killed_capture_keeps_no_name(collect, stand_in, project):
+    stand_in.play({"seconds": 60}, {"report": real.report("nvidia:addConstDouble.ncu-rep")})
+    with subprocess.Popen([NCU_MCP, "collect_profile", "--name", "mine", "./app"]) as command:
+        until(lambda: stand_in.calls)
+        command.kill()
+    assert list((project / "ncu_reports").glob(".*"))
+    assert Path(collect(name="mine").report).name == "mine.ncu-rep"
     assert not list((project / "ncu_reports").glob(".*"))

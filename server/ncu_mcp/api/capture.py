@@ -14,9 +14,8 @@ from ncu_mcp.capture.goals import Goal
 from ncu_mcp.capture.install import INSTALL_REMEDY, Installation
 from ncu_mcp.capture.jobs import Job, Jobs
 from ncu_mcp.capture.permission import sudo_refusal, without_sudo
-from ncu_mcp.capture.plan import validate
 from ncu_mcp.capture.refusals import enforce
-from ncu_mcp.capture.rules import unsplit_command, unsplit_launcher
+from ncu_mcp.capture.validation import refusals
 from ncu_mcp.capture.workspace import open_workspace
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.results.capture import Capture
@@ -96,12 +95,10 @@ def collect_profile(
     request = kinds.Request(**{k: v for k, v in given.items() if k not in ("session", "watcher")})
     watcher = watcher or Watcher()
     until = _deadline(watcher)
-    enforce(request, unsplit_launcher)
     given_request, request = request, without_sudo(request)
     workspace = open_workspace(request, session.service(Installation))
-    if len(request.command) == 1 and not workspace.finds(request.command[0]):
-        enforce(request, unsplit_command)
-    validate(request, workspace.setting)
+    if any(refusals(workspace, request)):
+        enforce(given_request, partial(refusals, workspace))
     capturer = Capturer(workspace, request, partial(finish, session, workspace, request))
     if request is not given_request:
         plan = capturer.plan(first_step(request) if goal == "auto" else request)

@@ -15,6 +15,8 @@ from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.known_errors import PERMISSION_REMEDY
 from ncu_mcp.quoting import block, code
 
+NEVER_SUDO = "ncu-mcp never runs sudo."
+
 _RAISES_PRIVILEGES = ("sudo", "doas", "pkexec", "run0")
 _TAKES_A_VALUE = re.compile(r"-[A-Za-z]*[ugCDpRTU]|--(?:user|group|chdir)")
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
@@ -39,9 +41,7 @@ def sudo_refusal(plan: Plan, workspace: Workspace, unprivileged: Request) -> Ncu
         PERMISSION_REMEDY,
         f"Where counters are allowed, leave sudo out. {corrected_call(unprivileged)}",
     )
-    return NcuMcpError(
-        "Refused (invalid-argument): ncu-mcp never runs sudo.", "\n".join(filter(None, parts))
-    )
+    return NcuMcpError(f"Refused (invalid-argument): {NEVER_SUDO}", "\n".join(filter(None, parts)))
 
 
 def sudo_advice(plan: Plan, workspace: Workspace) -> str | None:

@@ -5,13 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ncu_mcp import launchers
-from ncu_mcp.capture.conflicts import conflicts
 from ncu_mcp.capture.install import Ncu
 from ncu_mcp.capture.notes import plan_notes, trade_off
 from ncu_mcp.capture.options import Option, capture_options
-from ncu_mcp.capture.refusals import Refusal, enforce
 from ncu_mcp.capture.request import Request
-from ncu_mcp.capture.rules import working_rules
 
 REPORT_SUFFIX = ".ncu-rep"
 
@@ -44,17 +41,6 @@ class Plan:
     program_runs: int
     trade_off: str
     notes: tuple[str, ...]
-
-
-def validate(request: Request, setting: Setting) -> None:
-    def refusals(candidate: Request) -> Iterator[Refusal]:
-        yield from working_rules(candidate, setting.ncu)
-        yield from conflicts(candidate, setting.ncu)
-        if one_report_per_rank(candidate) and not (candidate.rank_env or setting.rank_env):
-            why = "Name the variable in which this launcher gives each rank its number."
-            yield Refusal("invalid-argument", why, rank_env="PMI_RANK")
-
-    enforce(request, refusals)
 
 
 def one_report_per_rank(request: Request) -> bool:

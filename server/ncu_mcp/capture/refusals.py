@@ -9,7 +9,7 @@ from ncu_mcp.capture.request import Request
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.quoting import block
 
-_MOST_CORRECTIONS = 8
+_MOST_CORRECTIONS = 30  # only so that corrections that undo each other come to an end
 _LONGEST_CALL = 3000
 
 

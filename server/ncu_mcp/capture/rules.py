@@ -1,7 +1,6 @@
 """The working rules of a capture, and the mistakes in a call that `ncu` would not catch. Pure."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
 from ncu_mcp import launchers
@@ -13,7 +12,7 @@ from ncu_mcp.capture.request import DEFAULT_MAX_RUNS, DEFAULT_TIMEOUT_S, Request
 from ncu_mcp.errors import nearest
 from ncu_mcp.quoting import code
 
-_INVALID = "invalid-argument"
+INVALID = "invalid-argument"
 _REASON = "WHY THE FOCUSED GOALS FELL SHORT"
 _MOST_REPLAYS = 10_000  # launches times passes: hours, for all but the smallest kernels
 _LONGEST_TIMEOUT_S = 7 * 24 * 3600
@@ -38,45 +37,25 @@ def working_rules(request: Request, ncu: Ncu | None) -> Iterator[Refusal]:
 def _command(request: Request) -> Iterator[Refusal]:
     example = ["PROGRAM", "ARGUMENT"]
     if not request.command or not request.command[0].strip():
-        yield Refusal(_INVALID, "`command` needs a program.", command=example)
+        yield Refusal(INVALID, "`command` needs a program.", command=example)
     first, *rest = request.command
     if any("\0" in word for word in (*request.command, *request.launcher)):
-        yield Refusal(_INVALID, "A command can't hold a NUL.", command=example, launcher=())
+        yield Refusal(INVALID, "A command can't hold a NUL.", command=example, launcher=())
     if _ASSIGNMENT.match(first):
         program = next((i for i, w in enumerate(rest) if not _ASSIGNMENT.match(w)), len(rest))
         moved = dict(word.split("=", 1) for word in (first, *rest[:program]))
         why = f"No shell is involved: move {', '.join(map(code, moved))} to `env`, with the values."
-        yield Refusal(
-            _INVALID, why, command=rest[program:] or example, env={**request.env, **moved}
-        )
+        yield Refusal(INVALID, why, command=rest[program:] or example, env={**request.env, **moved})
     name = launchers.program_name(first)
     if name in _PROFILERS:
         why = f"`command` is the program alone, without {name}: the ncu command is built for you."
-        yield Refusal(_INVALID, why, command=example)
+        yield Refusal(INVALID, why, command=example)
     if name in ELSEWHERE:
         why = (
             f"ncu can't follow a program through {name}. Run the server where the program runs, "
             "as in `ssh HOST ncu-mcp serve`."
         )
-        yield Refusal(_INVALID, why, command=example)
-
-
-def unsplit_launcher(request: Request) -> Iterator[Refusal]:
-    """Checked first, since the launcher's program decides how ranks are numbered."""
-    if len(request.launcher) == 1 and " -" in request.launcher[0]:
-        why = "`launcher` is a list with one word in each item."
-        yield Refusal(_INVALID, why, launcher=request.launcher[0].split())
-
-
-def unsplit_command(request: Request) -> Iterator[Refusal]:
-    """For a command of one word that names no file."""
-    try:
-        words = shlex.split(request.command[0])
-    except ValueError:
-        words = request.command[0].split()
-    if len(words) > 1:
-        why = "`command` is a list with one word in each item, and no shell splits it."
-        yield Refusal(_INVALID, why, command=words)
+        yield Refusal(INVALID, why, command=example)
 
 
 def _values(request: Request) -> Iterator[Refusal]:
@@ -86,33 +65,33 @@ def _values(request: Request) -> Iterator[Refusal]:
     lowest = {"launch_skip": 0, "skip_before_match": 0, "pm_sampling_buffer": 0}
     for name, least in (lowest | {"warp_sampling_passes": 1, "mps_clients": 1}).items():
         if (value := getattr(request, name)) is not None and value < least:
-            yield Refusal(_INVALID, f"`{name}` is at least {least}.", **{name: least})
+            yield Refusal(INVALID, f"`{name}` is at least {least}.", **{name: least})
     if request.pm_sampling_interval and request.pm_sampling_interval < 1000:
         why = (
             "`pm_sampling_interval` is at least 1000 ns, and on Turing and A100 at least 20000 "
             "cycles. ncu would accept less and fail later."
         )
-        yield Refusal(_INVALID, why, pm_sampling_interval=20000)
+        yield Refusal(INVALID, why, pm_sampling_interval=20000)
     if not 0 <= (request.warp_sampling_interval or 0) <= 31:
         why = "`warp_sampling_interval` is 0 to 31, for one sample in 2^(5+N) cycles."
-        yield Refusal(_INVALID, why, warp_sampling_interval=0)
+        yield Refusal(INVALID, why, warp_sampling_interval=0)
     if not 0 < request.timeout_s <= _LONGEST_TIMEOUT_S:
         why = "Every capture has a timeout: above 0, and at most a week."
-        yield Refusal(_INVALID, why, timeout_s=DEFAULT_TIMEOUT_S)
+        yield Refusal(INVALID, why, timeout_s=DEFAULT_TIMEOUT_S)
     if request.goal == "auto" and request.max_runs < 2 - request.names_one_kernel:
         why = "`auto` needs one run for a kernel that is named, and otherwise two."
-        yield Refusal(_INVALID, why, max_runs=DEFAULT_MAX_RUNS)
+        yield Refusal(INVALID, why, max_runs=DEFAULT_MAX_RUNS)
     if request.name is not None and not _FILE_STEM.fullmatch(request.name):
         why = "`name` is a plain file name, of letters, digits and `_.+-`; `out_dir` is its folder."
         stem = re.sub(r"[^\w+-]", "_", launchers.program_name(request.name))[:100].lstrip("+-")
-        yield Refusal(_INVALID, why, name=stem or None)
+        yield Refusal(INVALID, why, name=stem or None)
     if any(not name or "=" in name or "\0" in name + text for name, text in request.env.items()):
-        yield Refusal(_INVALID, "`env` maps names to values; a name has no `=`.", env={})
+        yield Refusal(INVALID, "`env` maps names to values; a name has no `=`.", env={})
     if request.rank_env is not None and not request.rank_env.isidentifier():
-        yield Refusal(_INVALID, "`rank_env` is a variable's name.", rank_env="PMI_RANK")
+        yield Refusal(INVALID, "`rank_env` is a variable's name.", rank_env="PMI_RANK")
     if any("," in folder for folder in request.source_folders):
         folders = ",".join(request.source_folders).split(",")
-        yield Refusal(_INVALID, "ncu splits `source_folders` at commas.", source_folders=folders)
+        yield Refusal(INVALID, "ncu splits `source_folders` at commas.", source_folders=folders)
 
 
 def _kernel_filter(request: Request) -> Iterator[Refusal]:
@@ -122,15 +101,15 @@ def _kernel_filter(request: Request) -> Iterator[Refusal]:
     is_regex = kernel.startswith("regex:")
     if not is_regex and not re.search("[<(]", kernel) and _PATTERN_SYNTAX.search(kernel):
         why = "`kernel` is an exact name; a pattern goes in `kernel_regex`."
-        yield Refusal(_INVALID, why, kernel=None, kernel_regex=_from_glob(kernel))
+        yield Refusal(INVALID, why, kernel=None, kernel_regex=_from_glob(kernel))
     pattern = kernel.removeprefix("regex:") if is_regex else request.kernel_regex
     if pattern and not _compiles(pattern):
         repaired = _from_glob(pattern) if _compiles(_from_glob(pattern)) else re.escape(pattern)
         why = f"{code(pattern)} is not a regular expression. It may match any part of a name."
-        yield Refusal(_INVALID, why, kernel=None, kernel_regex=repaired)
+        yield Refusal(INVALID, why, kernel=None, kernel_regex=repaired)
     if request.kernel_id and not _KERNEL_ID.fullmatch(request.kernel_id):
         why = "`kernel_id` is context:stream:[regex:]name:nth, and its name can't hold `::`."
-        yield Refusal(_INVALID, why, kernel_id="::KERNEL_NAME:1")
+        yield Refusal(INVALID, why, kernel_id="::KERNEL_NAME:1")
     if request.kernel_id and request.launch_skip:
         why = "ncu takes no `launch_skip` beside `kernel_id`, whose last part picks the launch."
         yield Refusal("conflict", why, launch_skip=None)

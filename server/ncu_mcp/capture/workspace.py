@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+from filelock import SoftFileLock, Timeout
+
 from ncu_mcp import launchers
 from ncu_mcp.capture.fit import choose
 from ncu_mcp.capture.install import Installation
@@ -24,6 +26,7 @@ from ncu_mcp.quoting import code
 RECORD_SUFFIX = ".capture.json"
 DEFAULT_OUT_DIR = "ncu_reports"
 
+_TAKE_OVER_S = 0.1  # the first try only removes a dead owner's file
 _RANK_VARIABLES = {
     "srun": "SLURM_PROCID",
     "jsrun": "OMPI_COMM_WORLD_RANK",
@@ -56,19 +59,20 @@ class Workspace:
         """An unused name that no other capture gets, on any GPU or node.
 
         ncu writes its report late and refuses a file that exists, so a hidden one holds the name.
+        It names its owner, so one that a killed process left on this host is taken over.
         """
         self.out_dir.mkdir(parents=True, exist_ok=True)
         for stem in self._stems(request):
-            try:
-                _reservation(stem).touch(exist_ok=False)
-            except FileExistsError:
+            if _is_used(stem):
                 continue
             try:
-                if not _is_used(stem):
+                reservation = SoftFileLock(_reservation(stem)).acquire(timeout=_TAKE_OVER_S)
+            except Timeout:
+                continue
+            with reservation:
+                if not _is_used(stem):  # by a capture that ended meanwhile
                     yield stem
                     return
-            finally:
-                _reservation(stem).unlink(missing_ok=True)
 
     def finds(self, program: str) -> bool:
         return os.path.lexists(self.cwd / program) or self.find(program) is not None
@@ -92,7 +96,7 @@ def open_workspace(request: Request, installation: Installation) -> Workspace:
     inherited = (value for name, value in os.environ.items() if names_a_secret(name))
     machine = probe(env)
     ncu = choose(installation.allowed(), machine)
-    setting = Setting(ncu=ncu, mig=machine.mig, rank_env=_rank_env(request, env))
+    setting = Setting(ncu=ncu, mig=machine.mig, rank_env=rank_variable(request, env))
     secrets = (*request.env.values(), *inherited, *secrets_in(request.command), platform.node())
     return Workspace(cwd, out_dir, setting, machine, env, secrets)
 
@@ -113,7 +117,7 @@ def _name(request: Request) -> str:
     return f"{stem}-{request.goal}"
 
 
-def _rank_env(request: Request, env: Mapping[str, str]) -> str | None:
+def rank_variable(request: Request, env: Mapping[str, str]) -> str | None:
     if launchers.torchrun_in(request.launcher):
         return "RANK"
     launcher = next((word for word in request.launcher if launchers.rank_launcher([word])), "")
