@@ -22,6 +22,8 @@ _SERVERS = re.compile(
 )
 _PYTHON = re.compile(r"i?python[\d.]*t?|pytest|torchrun|deepspeed|accelerate|.+\.py")
 _RANK_COUNT = re.compile(r"(?:^| )(?:--?np|--?n|--ntasks)[ =]?(\d+)(?: |$)")
+_TORCHRUN_COUNT = re.compile(r"--(nproc[-_]per[-_]node|nnodes)[ =](\S+)")
+_NUMBER = re.compile(r"\d{1,9}")
 _SEVERAL_PLACES = re.compile(r"(?:^| )(?:-N|--nodes|--(?:ntasks|tasks)-per-node)[ =]?(?:[2-9]|1\d)")
 # These are also the usual way to start a program of one process.
 _OFTEN_ALONE = re.compile(r"srun|jsrun|aprun|flux|accelerate(?:\..*)?")
@@ -51,8 +53,15 @@ def known_launcher(command: Sequence[str]) -> str | None:
 
 def known_server(command: Sequence[str]) -> str | None:
     """The name of a program that runs until it is stopped, mostly with its kernels in a child."""
-    match = _SERVERS.search(" ".join(map(program_name, " ".join(command).split())))
-    return match[1] if match else None
+    words = " ".join(command).split()  # also those of `sh -c "..."`
+    names = " ".join(map(program_name, words))
+    if not (match := _SERVERS.search(names)):
+        return None
+    # Among another program's arguments, a server's name is only a word.
+    before = words[: names.count(" ", 0, match.start(1))]
+    starts_it = not before or known_launcher(before) or runs_python(before[:1])
+    has_script = any(word.endswith(".py") or word.startswith("./") for word in before[1:])
+    return match[1] if starts_it and not has_script and "-m" not in before[:-1] else None
 
 
 def torchrun_in(launcher: Sequence[str]) -> str | None:
@@ -74,8 +83,14 @@ def runs_python(command: Sequence[str]) -> bool:
 
 
 def rank_count(launcher: Sequence[str]) -> int | None:
-    match = _RANK_COUNT.search(" ".join(launcher[1:]))
-    return int(match[1]) if match else None
+    text = " ".join(launcher[1:])
+    if not torchrun_in(launcher):
+        match = _RANK_COUNT.search(text)
+        return int(match[1]) if match else None
+    # These can also be `gpu`, or a range of nodes.
+    given = {name.replace("_", "-"): value for name, value in _TORCHRUN_COUNT.findall(text)}
+    factors = given.get("nproc-per-node", ""), given.get("nnodes", "1")
+    return int(factors[0]) * int(factors[1]) if all(map(_NUMBER.fullmatch, factors)) else None
 
 
 def starts_several_ranks(command: Sequence[str]) -> bool:

@@ -5,7 +5,7 @@ import pytest
 from ncu_mcp.api.diagnosis import diagnose
 from ncu_mcp.api.overview import import_report
 from ncu_mcp.render.markdown.capture import render_collect_profile
-from tests.capture.helpers import error_of, values
+from tests.capture.helpers import corrected_call, error_of, values
 from tests.support import programs as p
 from tests.support import real
 from tests.support.programs import kernel, program
@@ -78,6 +78,37 @@ def test_an_autotuner_that_the_survey_misled_is_corrected(collect, play, diagnos
     assert diagnosed(result) == ("matmul", 64, 60) and "disturbs" in str(result.warnings)
 
 
+SLOW_TILE = kernel("matmul", 400, 1024, 64)
+
+
+def timed(*candidates):
+    return [launch for its in candidates for launch in [its, *[p.FILL, its] * 6]]
+
+
+@pytest.mark.parametrize("loser", [SLOW_TILE, kernel("matmul", 400, 1024, 256)])
+def test_two_candidates_are_noticed_by_their_timing_loops(collect, play, diagnosed, loser):
+    tuned = program([*timed(loser, p.WINNER), *[p.WINNER] * 3])
+    play(tuned, program([*timed(loser) * 9, *tuned["launches"]]))
+    result = collect(goal="auto")
+    assert (diagnosed(result), result.warnings) == (("matmul", 64, 60), [])
+
+
+@pytest.mark.parametrize(
+    ("launches", "is_doubtful"),
+    [
+        ([*timed(p.WINNER, SLOW_TILE), *[SLOW_TILE] * 3], True),  # a misled autotuner
+        ([SLOW_TILE] * 7 + [p.WINNER] * 10, True),  # a filter hides the fills
+        (timed(kernel("matmul", 400, 1024, 256), p.WINNER), False),  # a benchmark of two sizes
+        ([p.FILL, SLOW_TILE, p.FILL, p.WINNER] * 9, False),
+    ],
+)
+def test_a_faster_shape_that_may_be_the_winner_is_named(collect, play, launches, is_doubtful):
+    play(program(launches))
+    survey = collect(goal="survey")
+    assert ("the faster grid (64, 1, 1)" in str(survey.warnings)) == is_doubtful
+    assert "grid (64, 1, 1)" not in survey.next_capture.reason
+
+
 def test_an_endless_autotuned_program_is_ended_once_no_new_shape_comes(collect, play, diagnosed):
     play(program(p.tuning(2), loop=[p.WINNER]))
     result = collect(goal="auto", kill=True, launch_count=30)
@@ -96,6 +127,9 @@ def test_template_instances_are_told_apart(collect, play, diagnosed):
     add, multiply = p.elementwise("AddFunctor", 20), p.elementwise("MulFunctor", 300)
     play(program([add, multiply] * 3), program([add] * 9 + [multiply] * 3))
     assert diagnosed(collect(goal="auto"))[2] == 300
+    play(program([add, multiply] * 3))
+    named = render_collect_profile(collect(goal="auto", kernel=add["kernel"]))
+    assert all(text in named for text in ("AddFunctor", "MulFunctor", "several shapes or template"))
 
 
 def test_a_survey_that_skips_still_aims_by_name(collect, play, diagnosed):
@@ -140,6 +174,43 @@ def test_the_next_capture_after_a_kernel_id_has_no_skip(collect, session, play, 
     triage = collect(kernel_id=":::2", launch_count=2)
     again = collect(**diagnose(session, triage.report).next_capture.arguments)
     assert (diagnosed(again), values(again.argv, "--launch-skip")) == (("k", 1024, 50), [])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"kernel": "MatMul"},
+        {"kernel_regex": "MatM"},
+        {"kernel_id": "::matmull:2"},
+        {"kernel": "matmul", "launch_skip": 3},
+        {"kernel_regex": "^mat", "launch_skip": 3},
+    ],
+    ids=str,
+)
+def test_a_missed_filter_gets_a_call_that_reaches_the_kernel(collect, play, call):
+    play(program([p.FILL, *[p.WINNER] * 3]))
+    assert collect(**corrected_call(error_of(collect, **call))).kernels[0].name == "matmul"
+
+
+def test_a_missed_range_is_not_blamed_on_the_name(collect, play):
+    play(program([p.WINNER | {"nvtx": "step"}]))
+    message = error_of(collect, kernel_regex="mat", nvtx_range="Step")
+    assert "NVTX filter" in message and "Corrected call" not in message
+
+
+@pytest.mark.parametrize(
+    ("call", "is_doubtful"),
+    [({"goal": "auto"}, True), ({"launch_skip": 1}, True), ({"nvtx_range": "step"}, False)],
+)
+def test_a_triton_kernels_first_launches_may_be_a_candidate(collect, play, call, is_doubtful):
+    play(program([{"of": 1, "nvtx": "step"}] * 3, "reports/gh200-triton-silu.ncu-rep"))
+    result = collect(["python", "run.py"], kernel="silu_kernel_non_strided", **call)
+    assert ("first candidate's" in str(result.warnings)) == is_doubtful
+
+
+def test_auto_takes_the_samples_that_it_is_given_settings_for(collect, no_ncu):
+    plan = collect(goal="auto", kernel="k", pm_sampling_interval=20000, dry_run=True)
+    assert "PmSampling" in values(plan.argv, "--section")
 
 
 def test_a_late_timeout_names_the_survey_that_it_keeps(collect, stand_in):

@@ -2,11 +2,15 @@
 
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from ncu_mcp.api.capture import capture_status, collect_profile
 from ncu_mcp.capture.output import Output
+from ncu_mcp.capture.plan import Setting, make_plan
+from ncu_mcp.capture.request import Request
+from ncu_mcp.capture.run import has_captured_all
 from ncu_mcp.watcher import Watcher
 from tests.capture.helpers import corrected_call, error_of, until, values
 from tests.support import programs as p
@@ -91,6 +95,27 @@ def test_a_capture_by_shape_that_was_cut_off_says_so_and_is_not_reused(collect, 
         assert result.launch_count == 2 and "new shapes" in result.warnings[0]
 
 
+CONNECTED = "==PROF== Connected to process 7 (python)\n"
+
+
+@pytest.mark.parametrize(
+    ("launcher", "ranks"),
+    [
+        ("srun --gpus=1", 2),
+        ("torchrun --nproc_per_node=3 --no-python", 3),
+        ("torchrun --nproc-per-node gpu --no-python", 2),
+        ("srun -n 2 torchrun --nnodes 2 --nproc-per-node 4 --no-python", 8),
+    ],
+)
+def test_all_is_captured_once_every_rank_has_its_launches(launcher, ranks):
+    request = Request(command=["./app"], launcher=launcher.split(), launch_count=1)
+    plan, output = make_plan(request, Setting(ncu=None, rank_env="RANK"), Path("r")), Output()
+    output.feed((CONNECTED * 2 + DONE * (ranks - 1)).encode())
+    assert not has_captured_all(plan, output)
+    output.feed(DONE.encode())
+    assert has_captured_all(plan, output)
+
+
 def test_a_cancellation_in_mid_replay_is_not(stand_in, cancel_at):
     stand_in.play({"program": p.training_loop() | {"pass_seconds": 60}})
     result = cancel_at("launch 1 of up to 1", "triage", launch_count=1)
@@ -99,7 +124,9 @@ def test_a_cancellation_in_mid_replay_is_not(stand_in, cancel_at):
 
 def test_nor_is_a_timeout_before_the_last_launch(collect, stand_in):
     stand_in.play({"program": program([p.GEMM] * 3, loop=[])})
-    assert "3 of up to 5 launches" in error_of(collect, goal="survey", launch_count=5, timeout_s=4)
+    message = error_of(collect, goal="survey", launch_count=5, timeout_s=4)
+    assert "3 of up to 5 launches" in message and "lower `launch_count`" in message
+    assert "replay_mode" not in message
 
 
 def test_a_report_that_lost_launches_to_the_stop_is_incomplete(collect, stand_in):
@@ -108,11 +135,21 @@ def test_a_report_that_lost_launches_to_the_stop_is_incomplete(collect, stand_in
     assert result.status == "incomplete" and "saved only 1 of the 2" in result.warnings[0]
 
 
-def test_auto_without_kill_ends_the_survey_at_half_time(collect, stand_in):
+@pytest.mark.parametrize(
+    ("call", "kills"),
+    [({}, [[], ["yes"]]), ({"kernel": p.GEMM["kernel"], "launch_skip": 2}, [[]])],
+)
+def test_auto_stops_a_program_that_goes_on(collect, stand_in, monkeypatch, call, kills):
+    monkeypatch.setattr("ncu_mcp.capture.capturer._AUTO_GRACE_S", 1)
     stand_in.play({"program": p.training_loop()})
-    result = collect(goal="auto", launch_count=20, timeout_s=20)
+    result = collect(goal="auto", launch_count=20, timeout_s=7 * 24 * 3600, **call)
     assert (result.status, result.kernels[0].total_ns) == ("done", p.GEMM["ns"])
-    assert [values(argv, "--kill") for argv in stand_in.calls] == [[], ["yes"]]
+    assert [values(argv, "--kill") for argv in stand_in.calls] == kills
+
+
+def test_a_short_timeout_leaves_auto_time_for_its_second_run(collect, stand_in):
+    stand_in.play({"program": p.training_loop()})
+    assert len(collect(goal="auto", launch_count=20, timeout_s=16).steps) == 2
 
 
 @pytest.mark.parametrize("code", [1, 9, 15, 143])
@@ -137,6 +174,18 @@ def test_a_known_server_is_followed_into_its_children_and_ended(collect, no_ncu,
     plan = collect(command.split(), dry_run=True)
     assert values(plan.argv, "--target-processes") + values(plan.argv, "--kill") == ["all", "yes"]
     assert "is a server" in str(plan.notes)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "./client tritonserver",
+        "python bench.py --backend tritonserver",
+        "uv run python -m bench --target llama-server",
+    ],
+)
+def test_a_servers_name_among_arguments_gets_no_program_killed(collect, no_ncu, command):
+    assert "--kill" not in collect(command.split(), dry_run=True).argv
 
 
 def test_a_servers_benchmark_is_left_to_end(collect, no_ncu):

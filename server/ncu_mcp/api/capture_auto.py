@@ -21,9 +21,9 @@ from ncu_mcp.session import Session
 # The first may be a warm-up, and a skip would miss a kernel that runs only once.
 _LAUNCHES_OF_NAMED_KERNEL = 2
 _SHORTEST_QUIET_S = 5.0  # two runs of one program differ by seconds in how fast they start
-_MAY_BE_A_CANDIDATE = (
-    "These are the first launches of a Triton kernel. If it is autotuned, they are only the first "
-    "candidate's: give its name as `kernel_regex`, and a survey will find the winner."
+_ONE_OF_SEVERAL = (
+    "This name covers several shapes or template instances, and only its first launches were "
+    "captured. Give it as `kernel_regex`, and a survey will find the one with the most time."
 )
 
 
@@ -31,7 +31,7 @@ def first_step(asked: Request) -> Request:
     if asked.names_one_kernel:
         is_placed = asked.launch_skip or asked.kernel_id or asked.launch_count == 1
         count = 1 if is_placed else _LAUNCHES_OF_NAMED_KERNEL
-        return _step(replace(asked, launch_count=count), "diagnosis")
+        return _step(replace(asked.as_diagnosis(), launch_count=count), "diagnosis")
     # The survey takes the caller's filters and none of their extras.
     return replace(
         _step(asked, "survey"),
@@ -75,8 +75,7 @@ class _Series:
         return result.model_copy(update={"steps": self._steps, "seconds": seconds})
 
     def _survey_and_diagnose(self, survey: Request) -> Capture:
-        # A program that needs more than half the time can't run to its end twice anyway.
-        surveyed = self._take(survey, (0, 0.5), Patience(total_s=self._asked.timeout_s / 2))
+        surveyed = self._take(survey, (0, 0.5))
         if not surveyed.report_id:
             return surveyed
         report, run = self._report(surveyed), self._capturer.last_run
@@ -105,8 +104,8 @@ class _Series:
         warnings = list(result.warnings)
         if wanted and not found:
             warnings.insert(0, aim.missed(wanted, launches[diagnosis.launch]))
-        if not wanted and diagnosis.toolchain == "triton" and not self._is_past_start():
-            warnings.append(_MAY_BE_A_CANDIDATE)
+        if not wanted and aim.differ(launches):
+            warnings.append(_ONE_OF_SEVERAL)
         diagnosed = {
             "launch": diagnosis.launch,
             "limiter": diagnosis.limiter,
@@ -145,11 +144,6 @@ class _Series:
             )
             self._steps.append(step)
         return result
-
-    def _is_past_start(self) -> bool:
-        asked = self._asked
-        window = asked.nvtx_range or asked.profiler_api or asked.skip_before_match
-        return bool(window or asked.launch_skip or asked.kernel_id)
 
     def _report(self, result: Capture) -> Report:
         return self._session.reports.open(str(result.report_id)).reader.report

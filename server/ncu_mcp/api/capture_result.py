@@ -1,18 +1,22 @@
 """What a finished run left: import its report, check it and export it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ncu_mcp.analysis.kernels import group_kernels
 from ncu_mcp.api.capture_survey import follow_up
 from ncu_mcp.api.export import export_raw
+from ncu_mcp.api.profiles import load_profile
 from ncu_mcp.capture import explain
 from ncu_mcp.capture.plan import Plan
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.run import Run
+from ncu_mcp.capture.timing_loops import LEAST_REPEATS
 from ncu_mcp.capture.verify import check_collected
 from ncu_mcp.capture.workspace import Workspace
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.launchers import runs_python
 from ncu_mcp.quoting import code, shorten
 from ncu_mcp.readers.base import Reader
 from ncu_mcp.results.capture import Capture, CapturedKernel
@@ -21,14 +25,24 @@ from ncu_mcp.store import OpenReport
 
 _KERNELS_LISTED = 10
 _OUTPUT_BYTES = 600
+_MAY_BE_A_CANDIDATE = (
+    "These are a Triton kernel's first launches. If it is autotuned, they are only the first "
+    'candidate\'s: goal="auto" with its name as `kernel_regex` finds the winner.'
+)
 
 
 def summarise(planned: Capture, opened: OpenReport) -> Capture:
     report = opened.reader.report
     groups = group_kernels(report.launches)
+    instances = Counter(name for name, _ in {(group.name, group.signature) for group in groups})
     kernels = [
-        CapturedKernel(name=shorten(g.name, 120), launches=g.launch_count, total_ns=g.total_ns)
-        for g in groups[:_KERNELS_LISTED]
+        CapturedKernel(
+            name=shorten(group.name, 120),
+            signature=shorten(group.signature, 160) if instances[group.name] > 1 else None,
+            launches=group.launch_count,
+            total_ns=group.total_ns,
+        )
+        for group in groups[:_KERNELS_LISTED]
     ]
     found = {
         "status": "done",
@@ -67,6 +81,7 @@ def finish(
         *gaps,
         *explain.stopped_after_capture(plan, run),
         *_shortfalls(plan, opened.reader),
+        *[_MAY_BE_A_CANDIDATE] * _is_start_of_triton_kernel(session, opened, asked),
         *explain.logged(plan, run, secrets),
     ]
     files: dict[str, str] = {}
@@ -89,6 +104,16 @@ def finish(
         return result
     again = replace(asked, kill=plan.request.kill or run.ending != "finished")
     return follow_up(result, again, plan.request, opened.reader.report)
+
+
+def _is_start_of_triton_kernel(session: Session, opened: OpenReport, asked: Request) -> bool:
+    is_surveyed = asked.goal == "survey" or (asked.goal == "auto" and not asked.names_one_kernel)
+    window = asked.nvtx_range or asked.profiler_api or asked.skip_before_match
+    is_placed = window or asked.kernel_id or asked.per_shape
+    reach = (asked.launch_skip or 0) + opened.reader.report.launch_count
+    if is_surveyed or is_placed or reach > LEAST_REPEATS or not runs_python(asked.command):
+        return False
+    return load_profile(session, opened, 0).toolchain.name == "triton"
 
 
 def _shortfalls(plan: Plan, reader: Reader) -> Iterator[str]:

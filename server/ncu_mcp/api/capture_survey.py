@@ -1,27 +1,30 @@
 """What follows a survey: the capture of its top kernel, or a longer survey."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ncu_mcp.analysis.kernels import group_kernels, main_kernel
+from ncu_mcp.analysis.kernels import Configuration, KernelGroup, group_kernels, main_kernel
 from ncu_mcp.analysis.start_up import Phase, start_up_phase
 from ncu_mcp.capture.aim import aim_at, describe_shape
 from ncu_mcp.capture.options import as_recorded
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.suggest import as_next_capture
+from ncu_mcp.capture.timing_loops import chosen_candidate
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.quoting import code
 from ncu_mcp.results.base import NextCapture
 from ncu_mcp.results.capture import Capture
 
 _LONGER = 4  # a survey takes one pass for each launch, so a longer one is still cheap
+_CLEARLY_FASTER = 1.15  # locked clocks repeat to a few percent
 
 
 def choose(asked: Request, survey: Request, report: Report) -> tuple[LaunchInfo, Request]:
     """The top kernel's launch in the report of `survey`, and the request that diagnoses it."""
-    launch = main_kernel(group_kernels(report.launches)).first_steady
+    launch = _target(main_kernel(group_kernels(report.launches)), report)
     aim = aim_at(launch, report.launches, as_recorded(survey), only_by_count=asked.only_by_count)
-    return launch, replace(replace(asked, goal="diagnosis", launch_count=1), **aim)
+    return launch, replace(replace(asked.as_diagnosis(), launch_count=1), **aim)
 
 
 def stuck_in(survey: Request, report: Report) -> Phase | None:
@@ -38,6 +41,11 @@ def follow_up(surveyed: Capture, asked: Request, survey: Request, report: Report
     is_of_kernels = not (survey.replays_ranges or survey.whole_graphs)
     capture = _next_capture(asked, survey, report) if is_of_kernels else None
     return surveyed.model_copy(update={"warnings": warnings, "next_capture": capture})
+
+
+def _target(main: KernelGroup, report: Report) -> LaunchInfo:
+    chosen = None if main.is_autotuned else chosen_candidate(main, report.launches)
+    return chosen.launches[-1] if chosen else main.first_steady
 
 
 def _next_capture(asked: Request, survey: Request, report: Report) -> NextCapture:
@@ -77,3 +85,23 @@ def _shortfalls(survey: Request, report: Report) -> Iterator[str]:
             f"but profiling disturbs its timings. The aim is at {describe_shape(faster.typical)}, "
             "which was faster, and which it would probably choose in a normal run."
         )
+    elif not main.is_autotuned and (rival := _possible_winner(main, report)):
+        yield (
+            f"{code(main.name, 80)} ran in one shape after another, and the aim is at "
+            f"{describe_shape(_target(main, report))}. If these were an autotuner's candidates, "
+            f"its usual choice is the faster {describe_shape(rival.typical)}. To be sure, warm up, "
+            "and then use `nvtx_range`."
+        )
+
+
+def _possible_winner(main: KernelGroup, report: Report) -> Configuration | None:
+    """A faster shape than the one aimed at, where the launches can't tell tuning from phases."""
+    aimed = main.configuration_of(_target(main, report))
+    fastest = min(main.configurations, key=lambda its: its.median_ns or math.inf)
+    if (fastest.median_ns or math.inf) * _CLEARLY_FASTER > (aimed.median_ns or 0):
+        return None
+    follows = aimed.launches[-1].index < fastest.launches[0].index
+    is_repeated = min(aimed.launch_count, fastest.launch_count) > 1
+    was_chosen = chosen_candidate(main, report.launches)
+    may_be_tuned = was_chosen or (follows and is_repeated and aimed.block != fastest.block)
+    return fastest if may_be_tuned else None

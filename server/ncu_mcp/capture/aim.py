@@ -7,6 +7,7 @@ from typing import Any
 from ncu_mcp.analysis.kernels import group_of, has_generic_name
 from ncu_mcp.capture.options import PER_SHAPE, kernel_filter
 from ncu_mcp.capture.request import Request
+from ncu_mcp.capture.timing_loops import timed_launches
 from ncu_mcp.model import UNNAMED_KERNEL, LaunchInfo
 from ncu_mcp.quoting import code
 
@@ -61,6 +62,10 @@ def find_again(wanted: LaunchInfo, launches: Sequence[LaunchInfo]) -> LaunchInfo
     )
 
 
+def differ(launches: Sequence[LaunchInfo]) -> bool:
+    return len({_identity(info) for info in launches if info.rank == launches[0].rank}) > 1
+
+
 def describe_shape(launch: LaunchInfo) -> str:
     return f"grid {launch.grid} and block {launch.block}"
 
@@ -96,7 +101,8 @@ def _count_is_unsteady(
         return True
     if has_generic_name(launch):  # torch.compile tunes these too, among others of the same name
         return len({_identity(info) for info in launches if info.kernel == launch.kernel}) > 1
-    return group_of(launches, launch).is_autotuned
+    group = group_of(launches, launch)
+    return group.is_autotuned or bool(timed_launches(group, launches))
 
 
 def _by_shape(

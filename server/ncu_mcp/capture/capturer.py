@@ -1,5 +1,6 @@
 """One capture from start to end: its plan, its turn on the GPU and its run."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,7 +25,12 @@ _AUTO_NOTE = (
     "After this survey, `auto` runs the program again to diagnose the kernel with the most time "
     "(about {passes} passes), all within {seconds:g} s."
 )
-_ENDLESS_NOTE = "If the program doesn't end by itself, kill=true saves waiting for it."
+# Time for a short program to end by itself, and to print its checks.
+_AUTO_GRACE_S = 20.0
+_ENDLESS_NOTE = (
+    f"If the program is still running {_AUTO_GRACE_S:g} s after its last captured launch, `auto` "
+    "stops it. kill=true saves that wait; the other goals let it run on."
+)
 # Long enough for an autotuner to compile its next candidate.
 _QUIET_S = 30.0
 
@@ -120,8 +126,7 @@ class Capturer:
             job.message = f"{doing} ({request.goal})"
             job.has_captured_all = has_captured_all(plan, output)
 
-        ends_it = plan.request.kill and plan.request.per_shape
-        patience = patience or (Patience(quiet_s=_QUIET_S) if ends_it else Patience())
+        patience = patience or self._patience(plan.request)
         cwd, env = self.workspace.cwd, self.workspace.env
         with _report_folder(plan):
             self.last_run = run = run_plan(plan, cwd, env, job.cancelled, on_output, patience)
@@ -137,16 +142,27 @@ class Capturer:
             reuse.remember(plan, inputs)
         return result
 
+    def _patience(self, request: Request) -> Patience:
+        is_auto = self.asked.goal == "auto"
+        # However short `timeout_s` is, half of it stays for the run after the survey.
+        share = 0.5 if is_auto and request.goal == "survey" else math.inf
+        if request.per_shape:
+            quiet_s = _QUIET_S if request.kill else math.inf
+        else:
+            quiet_s = _AUTO_GRACE_S if is_auto and not request.kill else math.inf
+        return Patience(total_s=share * self.asked.timeout_s, quiet_s=quiet_s)
+
     def _planned(self, plan: Plan) -> Capture:
         notes, runs = list(plan.notes), plan.program_runs
         notes += surroundings_notes(plan.request, self.workspace)
         notes += reuse.earlier_note(plan, self.workspace)
+        if self.asked.goal == "auto" and not plan.request.kill and not plan.request.per_shape:
+            notes.insert(0, _ENDLESS_NOTE)
         if self.asked.goal == "auto" and not self.asked.names_one_kernel:
-            diagnosis = replace(self.asked, goal="diagnosis")
+            diagnosis = self.asked.as_diagnosis()
             passes = diagnosis.expected_passes
             if plan.request.goal == "survey":
-                first = [_AUTO_NOTE.format(passes=passes, seconds=self.asked.timeout_s)]
-                notes = first + [_ENDLESS_NOTE] * (not plan.request.kill) + notes
+                notes.insert(0, _AUTO_NOTE.format(passes=passes, seconds=self.asked.timeout_s))
             runs = 1 + (passes if diagnosis.reruns_program else 1)
         return Capture(
             status="planned",

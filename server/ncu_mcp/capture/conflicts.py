@@ -157,8 +157,12 @@ def _ranks(request: Request) -> Iterator[Refusal]:
         why = "The tcp communicator joins one ncu per rank (`launcher`); within one ncu, use shmem."
         yield Refusal(_CONFLICT, why, communicator="shmem")
     if request.communicator == "tcp" and not launchers.rank_count(request.launcher):
-        why = "The tcp communicator needs the number of ranks: give the launcher its `-n`."
-        yield Refusal(_CONFLICT, why, launcher=[*request.launcher, "-n", "2"])
+        is_torchrun = launchers.torchrun_in(request.launcher)
+        count = ["--nnodes", "1", "--nproc-per-node", "2"] if is_torchrun else ["-n", "2"]
+        why = (
+            f"The tcp communicator needs the launcher's number of ranks, as in `{' '.join(count)}`."
+        )
+        yield Refusal(_CONFLICT, why, launcher=[*request.launcher, *count])
     named = request.kernel or request.kernel_regex or request.kernel_id or ""
     if request.has_ranks and _COLLECTIVE.search(named) and not request.communicator:
         why = "A collective waits for its peers, so replaying it on one rank hangs."

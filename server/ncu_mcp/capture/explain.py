@@ -7,14 +7,14 @@ from dataclasses import replace
 from ncu_mcp import launchers
 from ncu_mcp.analysis.kernels import has_generic_name
 from ncu_mcp.capture import machine
-from ncu_mcp.capture.options import kernel_filter
+from ncu_mcp.capture.missed import follow_children, why_missed
 from ncu_mcp.capture.permission import sudo_advice
 from ncu_mcp.capture.plan import Plan, one_report_per_rank
 from ncu_mcp.capture.refusals import corrected_call
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.run import Run
 from ncu_mcp.capture.workspace import Workspace
-from ncu_mcp.errors import NcuMcpError, nearest
+from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.failures import Failure, classify, no_kernels
 from ncu_mcp.model import Launch, Report
 from ncu_mcp.privacy import redact_output
@@ -38,10 +38,7 @@ def failure(
         cause += f" Running now: {', '.join(holders)}."
     if unusable:
         cause += f" {code(plan.report, 300)} was kept, but is of no use: {unusable}"
-    advice = list(_about_kernels(asked, found))
-    if found.id == "no-kernels" and run.had_children and not found.available_kernels:
-        advice = _follow_children(asked)
-    parts = [found.remedy, *advice, _program_output(run, secrets)]
+    parts = [*_remedy(found, asked, run.had_children), _program_output(run, secrets)]
     if found.id == "counter-permission":
         parts.insert(0, sudo_advice(plan, workspace))
     if found.id == "clock-lock":
@@ -55,7 +52,7 @@ def timeout(plan: Plan, run: Run, asked: Request, secrets: Sequence[str]) -> Ncu
         f"The capture timed out after {asked.timeout_s:g} s, with {started} of up to "
         f"{request.launch_limit} launches begun. The program and its children were stopped."
     )
-    remedies = ["Raise `timeout_s`, or ask for fewer launches or sections."]
+    remedies, calls = ["Raise `timeout_s`, or ask for fewer launches or sections."], []
     if not request.kill:
         remedies.append(
             "For a long program such as a training job, kill=true ends it once its launches are "
@@ -63,6 +60,15 @@ def timeout(plan: Plan, run: Run, asked: Request, secrets: Sequence[str]) -> Ncu
         )
     if not started:
         remedies.append("If it should have got there by now, check the filter and the skip.")
+        calls = follow_children(replace(asked, kill=True)) * run.had_children
+    elif not run.output.is_replaying:
+        idle_s = run.seconds - run.seconds_to_last_launch
+        remedies.append(
+            f"No matching launch came in the last {idle_s:.0f} s. If the program was waiting, as a "
+            "server does for requests, give it work or lower `launch_count`."
+        )
+        if plan.report.exists():
+            remedies.append("`import_report` reads what was kept.")
     elif request.has_ranks and not request.communicator:
         remedies.append("A kernel that waits for other ranks hangs without `communicator`.")
     elif request.replay == "kernel":
@@ -70,8 +76,7 @@ def timeout(plan: Plan, run: Run, asked: Request, secrets: Sequence[str]) -> Ncu
     found = classify(run.output.log(), secrets)
     if found and not found.id.startswith(("program-", "no-kernels", "ncu-error")):
         remedies.insert(0, f"Before that: {found.cause} {found.remedy}")
-    children = _follow_children(replace(asked, kill=True)) * (run.had_children and not started)
-    parts = [" ".join(remedies), *children, _program_output(run, secrets)]
+    parts = [" ".join(remedies), *calls, _program_output(run, secrets)]
     return NcuMcpError(" ".join([problem, *after_stop(plan, run)]), "\n".join(filter(None, parts)))
 
 
@@ -89,6 +94,9 @@ def we_ended(plan: Plan, run: Run) -> bool:
     """Whether the program's end was our doing, once its launches were captured."""
     if plan.request.kill and not run.output.launches_started:
         return plan.report.exists()  # as under application replay, whose log has no such count
+    if plan.request.kill and one_report_per_rank(plan.request):
+        # A launcher ends the other ranks when the first is killed.
+        return run.output.launches_finished >= plan.request.launch_limit
     return run.had_captured_all and (plan.request.kill or run.ending != "finished")
 
 
@@ -189,13 +197,6 @@ def _clocks_left_locked(plan: Plan, run: Run) -> Iterator[str]:
         )
 
 
-def _follow_children(request: Request) -> list[str]:
-    return [
-        "The program started child processes, which ncu was not following.",
-        corrected_call(replace(request, processes="children")),
-    ]
-
-
 def _silent_failure(plan: Plan, run: Run, unusable: str | None) -> Failure:
     if run.exited_cleanly and not unusable:
         return no_kernels()
@@ -207,21 +208,15 @@ def _silent_failure(plan: Plan, run: Run, unusable: str | None) -> Failure:
     )
 
 
-def _about_kernels(request: Request, found: Failure) -> Iterator[str]:
+def _remedy(found: Failure, asked: Request, had_children: bool) -> list[str]:
     available = found.available_kernels
-    if not available:
-        return
-    yield f"Available kernels: {_listed(available)}."
-    wanted = (kernel_filter(request)[0] or "").removeprefix("regex:")
-    if wanted in available and request.launch_skip:
-        yield f"{code(wanted)} did run, but no more than {request.launch_skip} times."
-        yield corrected_call(replace(request, launch_skip=0))
-    elif wanted and wanted not in available:
-        typed = request.kernel or request.kernel_regex or ""
-        containing = (name for name in available if typed.casefold() in name.casefold())
-        if guess := next(containing, None) or nearest(typed[:200], available):
-            yield f"The nearest is {code(guess)}."
-            yield corrected_call(replace(request, kernel=guess, kernel_regex=None, name_base=None))
+    if available:
+        listed = f"Available kernels: {_listed(available)}."
+        if found.id == "no-kernels":
+            return [listed, *why_missed(asked, available, had_children)]
+        return [found.remedy, listed]
+    is_in_a_child = had_children and found.id in ("no-kernels", "no-cuda-call")
+    return [found.remedy, *follow_children(asked) * is_in_a_child]
 
 
 def _listed(names: Sequence[str]) -> str:

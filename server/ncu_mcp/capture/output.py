@@ -24,6 +24,7 @@ class Output:
     def __init__(self) -> None:
         self.launches_finished = 0
         self.application_pass = 0
+        self.processes_connected = 0
         self._lines_started = 0
         self._messages: list[bytes] = []
         self._kernel_list = b""
@@ -77,6 +78,7 @@ class Output:
 
     def _take_message(self, match: re.Match[bytes]) -> bytes:
         message = match[0]
+        self.processes_connected += message.count(b"Connected to process")
         if application_pass := _APPLICATION_PASS.search(message):
             self.application_pass = int(application_pass[1])
         elif message.startswith(_PROFILING):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from ncu_mcp.capture import goals, passes
@@ -81,6 +81,12 @@ class Request:
             for name, value in given.items()
             if value != defaults[name] and value != []
         }
+
+    def as_diagnosis(self) -> "Request":
+        """What follows a survey. `auto` takes settings for PM sampling without its section."""
+        is_sampled = self.pm_sampling_interval or self.pm_sampling_buffer
+        sections = dict.fromkeys((*self.sections, *["PmSampling"] * bool(is_sampled)))
+        return replace(self, goal="diagnosis", sections=tuple(sections))
 
     @property
     def all_sections(self) -> tuple[str, ...]:

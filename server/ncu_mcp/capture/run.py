@@ -52,10 +52,10 @@ class Run:
 def has_captured_all(plan: Plan, output: Output) -> bool:
     """With `per_shape` nobody knows how many will come, so any number is all so far."""
     request = plan.request
-    ranks = launchers.rank_count(request.launcher) if one_report_per_rank(request) else 1
-    if not ranks or output.is_replaying:
-        return False
-    return output.launches_finished >= request.launch_limit * ranks
+    ranks = 1
+    if one_report_per_rank(request):
+        ranks = launchers.rank_count(request.launcher) or output.processes_connected or 1
+    return not output.is_replaying and output.launches_finished >= request.launch_limit * ranks
 
 
 def run_plan(

@@ -70,6 +70,8 @@ def as_next_capture(request: Request, reason: str, launch: LaunchInfo | None = N
     del call["command"]
     if request.env:
         reason += " Keep your `env`."
+    if request.launcher:
+        reason += " By hand, put your launcher before `ncu`, and the rank in the report's name."
     if launch and (request.per_shape or (request.kernel_id and request.launch_limit > 1)):
         reason += f" It takes a launch of each shape: diagnose that with {describe_shape(launch)}."
     return NextCapture(reason=reason, argv=[*argv, *request.command], arguments=call)

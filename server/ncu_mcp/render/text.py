@@ -115,5 +115,5 @@ def next_capture(capture: NextCapture) -> str:
     arguments = {name: value for name, value in capture.arguments.items() if name != "command"}
     return (
         f"{capture.reason} Call `collect_profile` with your command and "
-        f"{code(json.dumps(arguments), 400)}, or run:\n{command(capture.argv)}"
+        f"{code(json.dumps(arguments), _LONGEST_COMMAND)}, or run:\n{command(capture.argv)}"
     )

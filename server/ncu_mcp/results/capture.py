@@ -10,6 +10,7 @@ Status = Literal["planned", "queued", "running", "done", "incomplete", "cancelle
 
 class CapturedKernel(Result):
     name: str
+    signature: str | None = None  # where another kernel in the report has the same name
     launches: int
     total_ns: float | None
 

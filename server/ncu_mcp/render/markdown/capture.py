@@ -74,7 +74,14 @@ def _steps(result: Capture) -> str | None:
 def _kernels(result: Capture) -> str | None:
     if not result.kernels:
         return None
-    rows = [(code(k.name, 80), k.launches, duration(k.total_ns)) for k in result.kernels]
+    rows = [
+        (
+            code(k.signature, 160) if k.signature else code(k.name, 80),
+            k.launches,
+            duration(k.total_ns),
+        )
+        for k in result.kernels
+    ]
     rest = result.kernels_left_out
     return paragraphs(
         table(("Kernel", "Launches", "Total time"), rows),
