@@ -97,7 +97,7 @@ def test_two_candidates_are_noticed_by_their_timing_loops(collect, play, diagnos
     ("launches", "is_doubtful"),
     [
         ([*timed(p.WINNER, SLOW_TILE), *[SLOW_TILE] * 3], True),  # a misled autotuner
-        ([SLOW_TILE] * 7 + [p.WINNER] * 10, True),  # a filter hides the fills
+        ([SLOW_TILE] * 7 + [p.WINNER] * 10, True),  # or two phases of a program
         (timed(kernel("matmul", 400, 1024, 256), p.WINNER), False),  # a benchmark of two sizes
         ([p.FILL, SLOW_TILE, p.FILL, p.WINNER] * 9, False),
     ],
@@ -107,6 +107,11 @@ def test_a_faster_shape_that_may_be_the_winner_is_named(collect, play, launches,
     survey = collect(goal="survey")
     assert ("the faster grid (64, 1, 1)" in str(survey.warnings)) == is_doubtful
     assert "grid (64, 1, 1)" not in survey.next_capture.reason
+
+
+def test_it_is_named_too_when_a_filter_hides_the_timing_loops(collect, play):
+    play(program([*timed(p.WINNER, kernel("matmul", 400, 1024, 256)), *[p.WINNER] * 3]))
+    assert "the faster grid (64, 1, 1)" in str(collect(goal="survey", kernel_regex="mat").warnings)
 
 
 def test_an_endless_autotuned_program_is_ended_once_no_new_shape_comes(collect, play, diagnosed):
@@ -204,8 +209,8 @@ def test_a_missed_range_is_not_blamed_on_the_name(collect, play):
 )
 def test_a_triton_kernels_first_launches_may_be_a_candidate(collect, play, call, is_doubtful):
     play(program([{"of": 1, "nvtx": "step"}] * 3, "reports/gh200-triton-silu.ncu-rep"))
-    result = collect(["python", "run.py"], kernel="silu_kernel_non_strided", **call)
-    assert ("first candidate's" in str(result.warnings)) == is_doubtful
+    result = collect(["python", "triton_silu.py"], kernel="silu_kernel_non_strided", **call)
+    assert ("If it is autotuned" in str(result.warnings)) == is_doubtful
 
 
 def test_auto_takes_the_samples_that_it_is_given_settings_for(collect, no_ncu):

@@ -85,7 +85,7 @@ def _shortfalls(survey: Request, report: Report) -> Iterator[str]:
             f"but profiling disturbs its timings. The aim is at {describe_shape(faster.typical)}, "
             "which was faster, and which it would probably choose in a normal run."
         )
-    elif not main.is_autotuned and (rival := _possible_winner(main, report)):
+    elif not main.is_autotuned and (rival := _possible_winner(main, survey, report)):
         yield (
             f"{code(main.name, 80)} ran in one shape after another, and the aim is at "
             f"{describe_shape(_target(main, report))}. If these were an autotuner's candidates, "
@@ -94,14 +94,18 @@ def _shortfalls(survey: Request, report: Report) -> Iterator[str]:
         )
 
 
-def _possible_winner(main: KernelGroup, report: Report) -> Configuration | None:
+def _possible_winner(main: KernelGroup, survey: Request, report: Report) -> Configuration | None:
     """A faster shape than the one aimed at, where the launches can't tell tuning from phases."""
     aimed = main.configuration_of(_target(main, report))
     fastest = min(main.configurations, key=lambda its: its.median_ns or math.inf)
     if (fastest.median_ns or math.inf) * _CLEARLY_FASTER > (aimed.median_ns or 0):
         return None
-    follows = aimed.launches[-1].index < fastest.launches[0].index
-    is_repeated = min(aimed.launch_count, fastest.launch_count) > 1
-    was_chosen = chosen_candidate(main, report.launches)
-    may_be_tuned = was_chosen or (follows and is_repeated and aimed.block != fastest.block)
-    return fastest if may_be_tuned else None
+    if chosen_candidate(main, report.launches):
+        return fastest
+    start = main.launches.index(aimed.launches[0])
+    ran_in_a_row = main.launches[start : start + len(aimed.launches)] == aimed.launches
+    gave_way = (
+        ran_in_a_row and aimed.launch_count > 1 and main.launches[-2:] == fastest.launches[-2:]
+    )
+    # A filter on names hides the timing loops, which alone show candidates with one block size.
+    return fastest if gave_way and (aimed.block != fastest.block or survey.names_kernel) else None
