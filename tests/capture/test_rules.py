@@ -18,6 +18,7 @@ pytestmark = pytest.mark.usefixtures("no_ncu")
 RANKS = {"launcher": ["srun", "-n", "4"]}
 RANGE = {"replay_mode": "range", "nvtx_range": "step"}
 BROKEN = [
+    ("collectives-hang", RANKS | {"kernel": "ncclAll", "mps_clients": 4}, {"communicator": "tcp"}),
     ("focused-sections", {"goal": "full", "kernel": "k"}, {"goal": "full"}),
     (
         "focused-sections",

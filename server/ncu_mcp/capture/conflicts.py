@@ -166,7 +166,9 @@ def _ranks(request: Request) -> Iterator[Refusal]:
     named = request.kernel or request.kernel_regex or request.kernel_id or ""
     if request.has_ranks and _COLLECTIVE.search(named) and not request.communicator:
         why = "A collective waits for its peers, so replaying it on one rank hangs."
-        yield Refusal("collectives-hang", why, communicator="tcp" if request.launcher else "shmem")
+        why += " MPS can't take the `communicator` that it needs." * bool(request.mps_clients)
+        communicator = "tcp" if request.launcher else "shmem"
+        yield Refusal("collectives-hang", why, communicator=communicator, mps_clients=None)
 
 
 def _concurrent_processes(request: Request) -> Iterator[Refusal]:
