@@ -135,21 +135,11 @@ def test_a_report_that_lost_launches_to_the_stop_is_incomplete(collect, stand_in
     assert result.status == "incomplete" and "saved only 1 of the 2" in result.warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("call", "kills"),
-    [({}, [[], ["yes"]]), ({"kernel": p.GEMM["kernel"], "launch_skip": 2}, [[]])],
-)
-def test_auto_stops_a_program_that_goes_on(collect, stand_in, monkeypatch, call, kills):
-    monkeypatch.setattr("ncu_mcp.capture.capturer._AUTO_GRACE_S", 1)
+def test_auto_stops_an_endless_survey_in_time_for_its_second_run(collect, stand_in):
     stand_in.play({"program": p.training_loop()})
-    result = collect(goal="auto", launch_count=20, timeout_s=7 * 24 * 3600, **call)
+    result = collect(goal="auto", launch_count=20, timeout_s=16)
     assert (result.status, result.kernels[0].total_ns) == ("done", p.GEMM["ns"])
-    assert [values(argv, "--kill") for argv in stand_in.calls] == kills
-
-
-def test_a_short_timeout_leaves_auto_time_for_its_second_run(collect, stand_in):
-    stand_in.play({"program": p.training_loop()})
-    assert len(collect(goal="auto", launch_count=20, timeout_s=16).steps) == 2
+    assert [values(argv, "--kill") for argv in stand_in.calls] == [[], ["yes"]]
 
 
 @pytest.mark.parametrize("code", [1, 9, 15, 143])

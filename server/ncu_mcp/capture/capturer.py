@@ -25,12 +25,7 @@ _AUTO_NOTE = (
     "After this survey, `auto` runs the program again to diagnose the kernel with the most time "
     "(about {passes} passes), all within {seconds:g} s."
 )
-# Time for a short program to end by itself, and to print its checks.
-_AUTO_GRACE_S = 20.0
-_ENDLESS_NOTE = (
-    f"If the program is still running {_AUTO_GRACE_S:g} s after its last captured launch, `auto` "
-    "stops it. kill=true saves that wait; the other goals let it run on."
-)
+_ENDLESS_NOTE = "If the program doesn't end by itself, kill=true saves waiting for it."
 # Long enough for an autotuner to compile its next candidate.
 _QUIET_S = 30.0
 
@@ -144,12 +139,9 @@ class Capturer:
 
     def _patience(self, request: Request) -> Patience:
         is_auto = self.asked.goal == "auto"
-        # However short `timeout_s` is, half of it stays for the run after the survey.
+        # Half of `timeout_s` stays for the run after the survey.
         share = 0.5 if is_auto and request.goal == "survey" else math.inf
-        if request.per_shape:
-            quiet_s = _QUIET_S if request.kill else math.inf
-        else:
-            quiet_s = _AUTO_GRACE_S if is_auto and not request.kill else math.inf
+        quiet_s = _QUIET_S if request.per_shape and request.kill else math.inf
         return Patience(total_s=share * self.asked.timeout_s, quiet_s=quiet_s)
 
     def _planned(self, plan: Plan) -> Capture:
