@@ -78,6 +78,13 @@ def test_a_transpose_moves_each_byte_in_and_out_of_shared_memory(session):
     assert api.inspect_kernel(session, path, view="memory").levels[3].bytes == 2 * 4 * 8192**2
 
 
+def test_a_comparison_shows_the_opcodes_that_changed(session):
+    before, after = (real.report(f"nvidia:sobel{kind}.ncu-rep") for kind in ("Double", "Float"))
+    changes = {c.opcode: c for c in api.compare_reports(session, before, after).opcode_changes}
+    assert changes["DFMA"].after == 0 and changes["FFMA"].after > changes["FFMA"].before
+    assert "LDG" not in changes
+
+
 @pytest.mark.parametrize("limit", [1, 10, 40])
 def test_folding_loses_nothing(limit):
     rows = list_code(textbook.counted("gemm_async_copies", trips=64).account)

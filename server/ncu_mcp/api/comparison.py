@@ -9,6 +9,7 @@ from ncu_mcp.analysis import compare, comparison_summary, credit, scope
 from ncu_mcp.analysis.compare import Side
 from ncu_mcp.analysis.pairing import counterpart
 from ncu_mcp.analysis.run_change import RunChange
+from ncu_mcp.analysis.views.mix import mix_changes
 from ncu_mcp.api.arguments import KernelArg
 from ncu_mcp.api.diagnosis import unit_loads
 from ncu_mcp.api.profiles import Profiles, load_profile
@@ -83,6 +84,7 @@ def compare_reports(
         else [],
         configurations=configurations,
         launch_changes=compare.launch_changes(old, new) if pair else [],
+        opcode_changes=mix_changes(old.profile.account, new.profile.account) if pair else [],
         findings=changes,
         metrics=compare.metric_changes(old, new) if pair else [],
         series=runs if len(runs) > 2 else [],

@@ -67,6 +67,12 @@ class LaunchChange(Result):
     after: str
 
 
+class OpcodeChange(Result):
+    opcode: str
+    before: int  # warp instructions
+    after: int
+
+
 class FindingChange(Result):
     """What happened to a finding's own counter, whatever happened to the time."""
 
@@ -110,6 +116,7 @@ class Comparison(Result):
     differences: list[str]  # conditions, besides the code, that differ
     configurations: list[ConfigurationChange]
     launch_changes: list[LaunchChange]
+    opcode_changes: list[OpcodeChange]
     findings: list[FindingChange]
     metrics: list[MetricChange]
     series: list[Run]

@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.sass import GLOBAL, MEMORY
+from ncu_mcp.results.comparison import OpcodeChange
+
+_LEAST_CHANGE = 0.02  # of the longer side's instructions
 
 
 def by_opcode(account: Account) -> dict[str, int]:
@@ -20,6 +23,20 @@ def by_access(account: Account) -> dict[str, int]:
 
 def by_role(account: Account) -> dict[str, int]:
     return _tally((entry.role, entry.runs) for entry in _counted(account))
+
+
+def mix_changes(before: Account, after: Account) -> list[OpcodeChange]:
+    """Largest first, and none unless both sides were counted."""
+    old, new = by_opcode(before), by_opcode(after)
+    if not (old and new):
+        return []
+    least = _LEAST_CHANGE * max(sum(old.values()), sum(new.values()))
+    changes = (
+        OpcodeChange(opcode=name, before=old.get(name, 0), after=new.get(name, 0))
+        for name in old | new
+    )
+    moved = (one for one in changes if abs(one.after - one.before) >= least)
+    return sorted(moved, key=lambda one: -abs(one.after - one.before))
 
 
 def _counted(account: Account) -> list[Entry]:

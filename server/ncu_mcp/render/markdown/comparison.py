@@ -14,6 +14,7 @@ from ncu_mcp.results.comparison import (
 
 _PARTS_LISTED = 8
 _LONGEST_VALUE, _LEAD_IN = 80, 20
+_MOST_OPCODES = 4
 
 
 def headline(result: Comparison) -> str:
@@ -46,6 +47,10 @@ def _render(result: Comparison, name_width: int) -> str:
     changes += [
         (code(c.metric), *(text.metric_value(c.metric, v, c.unit) for v in (c.before, c.after)))
         for c in result.metrics
+    ]
+    changes += [
+        (f"{code(c.opcode, 30)} instructions", f"{c.before:,}", f"{c.after:,}")
+        for c in result.opcode_changes[:_MOST_OPCODES]
     ]
     gpus = " and ".join(code(run.gpu or "unnamed", 60) for run in (result.before, result.after))
     return paragraphs(
