@@ -86,6 +86,14 @@ class BlamedLine(Result):
     sass_left_out: int = 0
 
 
+class Revision(Result):
+    """A commit whose version of a file fits what the report records."""
+
+    commit: str
+    date: str
+    file: str  # its path in that commit
+
+
 class MappedFile(Result):
     file: str
     recorded: str
@@ -93,6 +101,8 @@ class MappedFile(Result):
     embedded: bool
     note: str
     candidates: list[str] = []
+    revisions: list[Revision] = []  # several if the report can't tell them apart
+    matched_by: Literal["text", "size"] | None = None  # a size makes a revision likely, not certain
 
 
 class SourceMap(Result):

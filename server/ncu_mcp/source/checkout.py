@@ -1,4 +1,4 @@
-"""The user's source tree. Nothing else in the package reads a source file."""
+"""The user's source tree. Nothing else in the package reads a source file from it."""
 
 import os
 import time
@@ -93,9 +93,8 @@ class Checkout:
         itself = Path(os.sep, *parts) if recorded.startswith("/") else Path(*parts)
         if itself.is_relative_to(self.root) and self._resolve(itself):
             return len(parts), [itself]
-        ignores_case = "\\" in recorded or recorded[1:2] == ":" or recorded.startswith("//")
         lengths = {
-            path: _shared_suffix(parts, path, ignores_case)
+            path: shared_suffix(recorded, path)
             for folder, listing in self._folders
             for name in listing.sources.get(parts[-1].casefold(), ())
             if self._resolve(path := Path(folder, name))
@@ -160,7 +159,9 @@ class Checkout:
         return listing
 
 
-def _shared_suffix(parts: list[str], path: PurePath, ignores_case: bool) -> int:
+def shared_suffix(recorded: str, path: PurePath) -> int:
+    parts = path_parts(recorded)
+    ignores_case = "\\" in recorded or recorded[1:2] == ":" or recorded.startswith("//")
     length = 0
     for theirs, ours in zip(reversed(parts), reversed(path.parts), strict=False):
         if theirs != ours and not (ignores_case and theirs.casefold() == ours.casefold()):

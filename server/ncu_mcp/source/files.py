@@ -1,15 +1,18 @@
-"""Pair each file that a report names with its text, from the checkout or from the report."""
+"""Pair each file that a report names with its text, from the checkout, git or the report."""
 
+import os
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from ncu_mcp.model import KernelCode
 from ncu_mcp.results.source import FileState
 from ncu_mcp.source.anchor import Anchor, find_anchor
 from ncu_mcp.source.checkout import Checkout, decode, language_of, path_parts, split_lines
-from ncu_mcp.source.definition import is_misfiled
+from ncu_mcp.source.definition import is_misfiled, without_comments
+from ncu_mcp.source.history import IN_DOUBT, History, Past
 from ncu_mcp.source.inlining import Owner, owner_of
 from ncu_mcp.source.line_map import LineMap
 
@@ -45,10 +48,17 @@ class SourceFile:
     candidates: tuple[str, ...] = ()
     has_compiled_size: bool = False
     anchor: Anchor | None = None
+    past: Past | None = None  # None if no history was searched
+
+    @property
+    def recovered(self) -> tuple[str, ...]:
+        """The build's text, where only the history has it."""
+        return self.past.text if self.past and not self.embedded else ()
 
     def line(self, recorded: int) -> SourceLine:
-        lines, number, is_edited = self.embedded or self.current or (), recorded, False
-        if self.state == "misfiled":
+        lines = self.embedded or self.recovered or self.current or ()
+        number, is_edited = recorded, False
+        if self.state == "misfiled" or self.recovered[recorded - 1 : recorded] == (IN_DOUBT,):
             lines = ()
         elif self.line_map and self.current:
             number, is_edited = self.line_map.translate(recorded)
@@ -77,8 +87,77 @@ class SourceFiles:
 
     def __getitem__(self, recorded: str) -> SourceFile:
         if recorded not in self._found:
-            self._found[recorded] = self._find(recorded)
+            file = self._find(recorded)
+            self._found[recorded] = self._with_past(file) if self._is_lost(file) else file
         return self._found[recorded]
+
+    def with_revision(self, recorded: str) -> SourceFile:
+        """Also searches for an edited file, whose lines the report's own copy already gives."""
+        file = self[recorded]
+        if file.state == "differs" and not file.past:
+            return replace(file, past=self._search(file))
+        return file
+
+    def _is_lost(self, file: SourceFile) -> bool:
+        """Whether it has changed or gone, so that only the history can place its lines."""
+        if file.state == "not_found":
+            # A library's header, or a file that lives outside the root, was never in the checkout.
+            is_users = owner_of(file.recorded) is Owner.USER and language_of(file.recorded)
+            return bool(is_users) and not self._is_elsewhere(file.recorded)
+        return file.state == "mismatched" or (
+            file.state == "ambiguous" and not file.embedded and not file.has_compiled_size
+        )
+
+    def _is_elsewhere(self, recorded: str) -> bool:
+        path = Path(os.sep, *path_parts(recorded))
+        is_inside = self._checkout and path.is_relative_to(self._checkout.root)
+        return not is_inside and os.path.exists(path)  # noqa: PTH110 (this one never raises)
+
+    @cached_property
+    def _history(self) -> History | None:
+        return History(self._checkout) if self._checkout else None
+
+    def _search(self, file: SourceFile) -> Past | None:
+        copy = self._code.sources.get(file.recorded, "")
+        size = len(copy.encode(errors="replace")) or self._code.source_sizes.get(file.recorded)
+        if not (self._checkout and self._history and size):
+            return None
+
+        def fits(content: bytes) -> bool:
+            if file.embedded:
+                return decode(content) == file.embedded
+            return size in _sizes(content) and self._has_code_where_recorded(file, content)
+
+        names = [file.name] if file.current else file.candidates
+        near = self._checkout.root / names[0] if names else None
+        return self._history.search(file.recorded, near, size, fits)
+
+    def _has_code_where_recorded(self, file: SourceFile, content: bytes) -> bool:
+        """Sizes can agree by chance, but no instruction comes from a blank line or a comment."""
+        lines = decode(content)
+        if language_of(file.recorded) == "cuda":
+            lines = tuple(without_comments("\n".join(lines)).split("\n"))
+        frames = {frame for i in self._code.instructions for frame in i.frames}
+        numbers = {frame.line for frame in frames if frame.file == file.recorded and frame.line}
+        return all(number <= len(lines) and lines[number - 1].strip() for number in numbers)
+
+    def _with_past(self, file: SourceFile) -> SourceFile:
+        past = self._search(file)
+        if not (self._checkout and past and past.revisions):
+            return replace(file, past=past)
+        name, current = file.name, file.current
+        if past.today and (content := self._checkout.read(past.today)):
+            name, current = self._checkout.relative(past.today), decode(content)
+        line_map = self._mapper(past.text, current) if current else None
+        if not line_map or line_map.similarity < _LEAST_SIMILARITY:
+            if file.state == "ambiguous" and not past.today:
+                return replace(file, past=past)
+            name = past.revisions[0].file
+            return SourceFile(file.recorded, name, "not_found", file.embedded, past=past)
+        state: FileState = "same" if line_map.is_identity else "differs"
+        if not file.embedded:
+            state = "unverified" if line_map.is_identity else "mismatched"
+        return SourceFile(file.recorded, name, state, file.embedded, current, line_map, past=past)
 
     def _find(self, recorded: str) -> SourceFile:
         text = self._code.sources.get(recorded)
@@ -103,7 +182,14 @@ class SourceFiles:
             names = tuple(map(checkout.relative, fitting))
             state: FileState = "ambiguous" if names else "not_found"
             short = self._short_name(recorded)
-            return SourceFile(recorded, short, state, embedded, candidates=names)
+            return SourceFile(
+                recorded,
+                short,
+                state,
+                embedded,
+                candidates=names,
+                has_compiled_size=bool(right_size),
+            )
         (path,) = fitting
         current = decode(contents[path])
         is_only_file = self._files_named() == {recorded}

@@ -87,7 +87,7 @@ def map_launch(
             writer = LineWriter(ranking, files)
             answer |= _lines(ranking, writer, top, context, sass)
             named = dict.fromkeys(line.frame.file for line in ranking.lines[:top])
-            answer["files"] = [notes.describe_file(files[f], checkout) for f in named]
+            answer["files"] = [notes.describe_file(files.with_revision(f), checkout) for f in named]
             if checkout and any(files[file].state == "misfiled" for file in named):
                 more, answer["definitions"] = _definitions(checkout, info)
                 caveats += more

@@ -6,15 +6,20 @@ from ncu_mcp.account.measures import Blamed
 from ncu_mcp.analysis.caveats import ENOUGH_SAMPLES
 from ncu_mcp.capture.suggest import suggest_capture
 from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.quoting import code
 from ncu_mcp.results.base import Caveat, NextCapture
 from ncu_mcp.results.source import MappedFile
 from ncu_mcp.source.checkout import MOST_FOLDERS, Checkout, path_parts
 from ncu_mcp.source.files import SourceFile
+from ncu_mcp.source.history import IN_DOUBT, Past
 from ncu_mcp.source.inlining import Owner, owner_of
 from ncu_mcp.source.ranking import Ranking
 
+SHORT_COMMIT = 10  # digits
+
 _SAMPLING_PASSES = 20  # the most that ncu allows
 _MOST_CANDIDATES = 5
+_MOST_NAMED = 3
 _SECTIONS = ("SourceCounters",)
 
 
@@ -66,7 +71,14 @@ def chain_caveat(ranking: Ranking, shown: int) -> Caveat | None:
 
 def describe_file(file: SourceFile, checkout: Checkout | None) -> MappedFile:
     fallback = "the text is the report's copy" if file.embedded else "there is no text"
+    if file.recovered:
+        fallback = "the text is from git"
+    revisions = file.past.revisions if file.past else ()
     match file.state:
+        case _ if file.recovered and file.current:
+            note = "changed or moved since the build; line numbers are translated to your file."
+        case "not_found" if revisions:
+            note = "removed or rewritten since the build, so the line numbers are the build's."
         case "same":
             note = "matches the copy in the report."
         case "differs":
@@ -82,8 +94,8 @@ def describe_file(file: SourceFile, checkout: Checkout | None) -> MappedFile:
         case "mismatched":
             note = (
                 "changed since the build (its size differs), and the report has no copy. The "
-                "numbers are those of the build, and the unverified text is left out: check out "
-                "that revision, or capture again with the source imported."
+                "numbers are those of the build, and the unverified text is left out: capture "
+                "again with the source imported."
             )
         case "misfiled":
             note = (
@@ -102,6 +114,35 @@ def describe_file(file: SourceFile, checkout: Checkout | None) -> MappedFile:
         recorded="/" * file.recorded.startswith("/") + "/".join(path_parts(file.recorded)),
         state=file.state,
         embedded=file.embedded is not None,
-        note=note,
+        note=f"{note} {_history_note(file, file.past)}".rstrip() if file.past else note,
+        revisions=list(revisions[:_MOST_CANDIDATES]),
+        matched_by=("text" if file.embedded else "size") if revisions else None,
         candidates=list(file.candidates[:_MOST_CANDIDATES]),
+    )
+
+
+def _history_note(file: SourceFile, past: Past) -> str:
+    if not past.revisions:
+        if past.problem:
+            return f"No commit was found for it: {past.problem}."
+        if file.state == "not_found":
+            return ""
+        return "No commit here matches, so it may have had uncommitted edits."
+    names = [
+        f"{code(revision.commit[:SHORT_COMMIT])} ({revision.date}"
+        + (")" if revision.file == file.name else f", as {code(revision.file, 100)})")
+        for revision in past.revisions[:_MOST_NAMED]
+    ]
+    if file.embedded:
+        return f"The profiled text is that of commit {names[0]}."
+    partial = f" Others may fit too: {past.problem}." if past.problem else ""
+    if len(names) == 1:
+        return (
+            f"It was probably built as in commit {names[0]}: that version has the compiled size, "
+            f"but the report has no copy to confirm its text.{partial}"
+        )
+    return (
+        f"{len(past.revisions)} versions in git have the compiled size, and the report has no "
+        f"copy to tell them apart. The newest are in commits {', '.join(names)}. Only lines on "
+        f"which they all agree are shown; `{IN_DOUBT}` stands for the others.{partial}"
     )

@@ -181,7 +181,7 @@ def _files(result: SourceMap) -> str | None:
 
 
 def _file(file: MappedFile) -> str:
-    is_found = file.state not in ("ambiguous", "not_found")
+    is_found = file.state not in ("ambiguous", "not_found") or file.revisions
     candidates = f" Candidates: {', '.join(map(code, file.candidates))}." if file.candidates else ""
     return f"{code(file.file if is_found else file.recorded, 160)}: {file.note}{candidates}"
 
