@@ -8,7 +8,7 @@ from ncu_mcp.source import git as git_module
 from ncu_mcp.source.checkout import Checkout
 from ncu_mcp.source.files import SourceFiles
 from ncu_mcp.source.line_map import LineMap
-from ncu_mcp.source.notes import describe_file
+from ncu_mcp.source.notes import describe_file, line_note
 from tests.source.test_files import HOT, TEXT, write
 
 RECORDED = "/build/src/scale.cu"
@@ -74,6 +74,8 @@ def test_an_edited_line_shows_the_text_that_was_built(repository, built):
     write(repository / "src/scale.cu", LONGER.replace("i * 32", "i"))
     line, _ = look(repository)
     assert (line.number, line.text, line.is_edited) == (6, HOT, True)
+    note = line_note(find(repository)[RECORDED], line)
+    assert note == f"edited since; text from commit {built[:10]}, matched by size"
 
 
 def test_the_reports_copy_names_a_commit_for_certain(repository, built):
@@ -157,7 +159,9 @@ def test_a_file_that_is_not_source_is_not_read(repository):
 
 def test_a_shallow_clone_says_so(repository, built, tmp_path):
     git(tmp_path, "clone", "-q", "--depth=1", repository.as_uri(), "clone")
-    assert "shallow" in look(tmp_path / "clone")[1].note
+    git(tmp_path / "clone", "worktree", "add", "-q", tmp_path / "tree")
+    for name in ("clone", "tree"):
+        assert "shallow" in look(tmp_path / name)[1].note
 
 
 def test_without_git_or_time_the_reply_says_why(repository, built, monkeypatch):

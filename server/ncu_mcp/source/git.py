@@ -16,6 +16,7 @@ from pathlib import Path
 SECONDS = 3.0  # for all of one call's commands
 
 _MOST_COMMITS = 5000  # that changed a file of the name
+_OUT_OF_TIME = "the history is too long to search in full"
 _OPTIONS = (
     "--no-pager",
     "--no-replace-objects",
@@ -73,13 +74,15 @@ class Git:
                     found.append(Version(commit[1], commit[2], path, entry[1]))
         if commits == _MOST_COMMITS:
             self.problem = f"only the newest {_MOST_COMMITS:,} changes to the file were searched"
+        elif self._run(top, "rev-parse", "--is-shallow-repository").startswith(b"true"):
+            self.problem = "the clone is shallow"
         return found
 
     def sizes(self, top: Path, blobs: Iterable[str]) -> dict[str, int]:
         asked = list(blobs)
         output = self._run(top, "cat-file", "--batch-check", lines=asked).decode("ascii", "replace")
         sizes = {blob: int(size) for blob, size in re.findall(r"(\w+) blob (\d+)\n", output)}
-        if len(sizes) < len(asked):
+        if len(sizes) < len(asked) and self.problem != _OUT_OF_TIME:
             self.problem = "this clone lacks some versions of the file, and nothing is fetched"
         return sizes
 
@@ -120,7 +123,7 @@ class Git:
                 check=True,
             )
         except subprocess.TimeoutExpired as stopped:
-            self.problem = "the history is too long to search in full"
+            self.problem = _OUT_OF_TIME
             return stopped.stdout or b""
         except (subprocess.CalledProcessError, OSError, ValueError) as error:
             self.problem = "git could not read the history"

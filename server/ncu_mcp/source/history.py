@@ -49,9 +49,8 @@ class History:
         # Later entries win, so each text gets the commit that brought it in.
         fitting = {(texts[v.blob], v.path): v for v in versions if v.blob in texts}
         if not fitting:
-            is_shallow = (top / ".git" / "shallow").exists()
-            return Past(problem=git.problem or ("the clone is shallow" if is_shallow else None))
-        problem = git.problem
+            return Past(problem=git.problem)
+        problem = git.problem  # of the search, not of following a rename
         by_text = {text: version for (text, _), version in reversed(fitting.items())}
         by_path = {version.path: version for version in reversed(fitting.values())}
         todays = {self._today(top, version) for version in by_path.values()} - {None}

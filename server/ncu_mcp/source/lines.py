@@ -18,7 +18,7 @@ from ncu_mcp.results.source import (
 )
 from ncu_mcp.source.files import SourceFiles
 from ncu_mcp.source.inlining import Owner, home_of, owner_of
-from ncu_mcp.source.notes import SHORT_COMMIT
+from ncu_mcp.source.notes import line_note
 from ncu_mcp.source.ranking import RankedLine, Ranking, Wait
 from ncu_mcp.source.structure.outline import Focus, Subject
 from ncu_mcp.source.structure.parsers import ParsedFile, parse
@@ -69,22 +69,7 @@ class LineWriter:
     def brief(self, line: RankedLine) -> LineRef:
         file = self._files[line.frame.file]
         found = file.line(line.frame.line)
-        notes = []
-        if file.recovered and file.past and found.text is not None:
-            first, *others = file.past.revisions
-            commit = "git history" if others else f"commit {first.commit[:SHORT_COMMIT]}"
-            if not file.current:
-                notes.append(f"file gone; line as in {commit}, matched by size")
-            elif found.is_edited:
-                notes.append(f"edited since; text from {commit}, matched by size")
-            else:
-                notes.append(f"followed from {commit}, matched by size")
-        elif found.is_edited:
-            notes.append("edited since the capture")
-        elif (file.state == "mismatched" or file.recovered) and found.text is None:
-            notes.append("its number at build time; the file has changed")
-        elif file.state in ("unverified", "mismatched"):
-            notes.append("text unverified")
+        notes = list(filter(None, [line_note(file, found)]))
         if self._ranking.formula == ESTIMATED:
             notes.append("share estimated")
         if callers := line.parts[0].placement.callers:

@@ -10,16 +10,15 @@ from ncu_mcp.quoting import code
 from ncu_mcp.results.base import Caveat, NextCapture
 from ncu_mcp.results.source import MappedFile
 from ncu_mcp.source.checkout import MOST_FOLDERS, Checkout, path_parts
-from ncu_mcp.source.files import SourceFile
+from ncu_mcp.source.files import SourceFile, SourceLine
 from ncu_mcp.source.history import IN_DOUBT, Past
 from ncu_mcp.source.inlining import Owner, owner_of
 from ncu_mcp.source.ranking import Ranking
 
-SHORT_COMMIT = 10  # digits
-
 _SAMPLING_PASSES = 20  # the most that ncu allows
 _MOST_CANDIDATES = 5
 _MOST_NAMED = 3
+_COMMIT_DIGITS = 10
 _SECTIONS = ("SourceCounters",)
 
 
@@ -67,6 +66,22 @@ def chain_caveat(ranking: Ranking, shown: int) -> Caveat | None:
         id="no-inlining-chain",
         message=f"{problem} These are the innermost lines: in a helper, look at its callers.",
     )
+
+
+def line_note(file: SourceFile, line: SourceLine) -> str | None:
+    """How far a line's number and text can be trusted, in the few words that `diagnose` has."""
+    if file.past and file.recovered and line.text is not None:
+        first, *others = file.past.revisions
+        commit = "git history" if others else f"commit {first.commit[:_COMMIT_DIGITS]}"
+        if not file.current:
+            return f"since removed or rewritten; as in {commit}, matched by size"
+        origin = "edited since; text" if line.is_edited else "followed"
+        return f"{origin} from {commit}, matched by size"
+    if line.is_edited:
+        return "edited since the capture"
+    if (file.state == "mismatched" or file.recovered) and line.text is None:
+        return "its number at build time; the file has changed"
+    return "text unverified" if file.state in ("unverified", "mismatched") else None
 
 
 def describe_file(file: SourceFile, checkout: Checkout | None) -> MappedFile:
@@ -129,7 +144,7 @@ def _history_note(file: SourceFile, past: Past) -> str:
             return ""
         return "No commit here matches, so it may have had uncommitted edits."
     names = [
-        f"{code(revision.commit[:SHORT_COMMIT])} ({revision.date}"
+        f"{code(revision.commit[:_COMMIT_DIGITS])} ({revision.date}"
         + (")" if revision.file == file.name else f", as {code(revision.file, 100)})")
         for revision in past.revisions[:_MOST_NAMED]
     ]
