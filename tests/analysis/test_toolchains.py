@@ -82,6 +82,7 @@ def made_by(subject, signature, file=None, program=()):
         ("void DeviceScanKernel<Policy900, long>(T2)", None, (), "library"),
         ("void gemv2T_kernel_val<int, float>(T13)", None, (), "library"),
         ("ampere_fp16_s16816gemm_fp16_128x128_ldg8_f2f_nn", None, (), "library"),
+        ("volta_sgemm_32x128_tn(Params)", None, (), "library"),
         ("void reduce_kernel<256>(float *)", None, (), "cuda"),
         ("gemv_kernel(float *)", None, (), "cuda"),
         ("ampere_hgemm_128x128(__half *)", None, (), "cuda"),

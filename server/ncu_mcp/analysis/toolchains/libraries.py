@@ -11,6 +11,7 @@ _NAMESPACE = re.compile(
 # Users borrow the libraries' words, so only whole names count.
 _NAME = re.compile(
     r"nvjet_\w+_\d+x\d+\w*|sm\d+_xmma_\w+|cudnn_(?:generated|infer|train)_\w+"
+    r"|(?:maxwell|volta|turing|ampere)_\w*gemm\w*_\d+x\d+\w*_[ntc]{2}"
     r"|nccl(?:Dev)?Kernel\w*|fmha_cutlass[FB]_\w+"
     r"|gemv(?:2[NT]|NSP)_kernel(?:_val)?|gemmk1_kernel|gemmSN_[NT]{2}_kernel|splitKreduce_kernel"
     r"|implicit_convolve(?:Nd)?_[sd]gemm|(?:regular|vector)_fft(?:_factor|_[rc]2[rc])?"
