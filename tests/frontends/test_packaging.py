@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from ncu_mcp.tools import TOOLS
 from tests.support.client import NCU_MCP, call_json, call_text, connect
 from tests.support.installs import ROOT
 from tests.support.real import require
@@ -90,6 +91,6 @@ async def test_the_command_that_mcp_dev_gives_the_inspector(clone, tmp_path):
 def test_the_inspector_lists_and_calls_tools(era):
     npx = require(shutil.which("npx"), "npx")
     inspect = (npx, "-y", INSPECTOR, "--cli", NCU_MCP, "serve", "--protocol-era", era, "--method")
-    assert len(json.loads(output(*inspect, "tools/list"))["tools"]) == 10
+    assert len(json.loads(output(*inspect, "tools/list"))["tools"]) == len(TOOLS)
     call = ("tools/call", "--tool-name", "diagnose", "--tool-arg", f"report={ROOT / EXAMPLE}")
     assert "shared-bank-conflicts" in json.loads(output(*inspect, *call))["content"][0]["text"]
