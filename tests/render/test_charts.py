@@ -7,15 +7,18 @@ import matplotlib
 import pytest
 from PIL import Image
 
+from ncu_mcp import api
 from ncu_mcp.api.diagnosis import diagnose, load_timeline
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.render.charts.bars import load_bars, stall_bars
+from ncu_mcp.render.charts.missing import why_missing
 from ncu_mcp.render.charts.palette import Colour
 from ncu_mcp.render.charts.png import chart_png
 from ncu_mcp.render.charts.roofline import roofline_caption
 from ncu_mcp.results.base import Evidence
 from ncu_mcp.results.diagnosis import UnitLoad
 from tests.support import real
+from tests.support.launches import launch, write_raw_csv
 
 KINDS = ("loads", "roofline", "stalls", "timeline")
 
@@ -47,7 +50,6 @@ def test_a_chart_is_a_small_png_with_its_data_drawn(session, kind):
         ("stalls", "rtx5090-bank-conflict-pair-basic", 0, 'goal="latency"'),
         ("timeline", "rtx5090-bank-conflict-pair-basic", 0, 'goal="timeline"'),
         ("roofline", "rtx5090-bank-conflict-pair-basic", 0, "SpeedOfLight_RooflineChart"),
-        ("roofline", "a100-mma-tensor-bound", 0, "HierarchicalTensorRooflineChart"),
         ("loads", "h800-flash-attention", 4, "next capture"),
     ],
 )
@@ -55,6 +57,12 @@ def test_missing_data_says_what_to_capture(session, kind, name, launch, remedy):
     with pytest.raises(NcuMcpError) as raised:
         chart_png(kind, *inputs(session, f"reports/{name}.ncu-rep", launch))
     assert remedy in raised.value.remedy
+
+
+def test_uncounted_tensor_work_asks_for_the_tensor_roofline(session, tmp_path):
+    write_raw_csv(tmp_path / "gemm.csv", [launch(tensor=80)])
+    diagnosis = api.diagnose(session, str(tmp_path / "gemm.csv"))
+    assert "HierarchicalTensorRooflineChart" in why_missing("roofline", diagnosis, None).remedy
 
 
 @pytest.mark.filterwarnings("error")

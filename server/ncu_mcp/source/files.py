@@ -77,8 +77,15 @@ class SourceFiles:
     """One call's view of the files. It reads the checkout afresh, so it is never stale."""
 
     def __init__(
-        self, code: KernelCode, kernel: str, checkout: Checkout | None, mapper: Mapper
+        self,
+        code: KernelCode,
+        kernel: str,
+        checkout: Checkout | None,
+        mapper: Mapper,
+        *,
+        seeks_missing: bool = True,
     ) -> None:
+        self._seeks_missing = seeks_missing
         self._kernel = kernel
         self._code = code
         self._checkout = checkout
@@ -103,7 +110,7 @@ class SourceFiles:
         if file.state == "not_found":
             # A library's header, or a file that lives outside the root, was never in the checkout.
             is_users = owner_of(file.recorded) is Owner.USER and language_of(file.recorded)
-            return bool(is_users) and not self._is_elsewhere(file.recorded)
+            return self._seeks_missing and bool(is_users) and not self._is_elsewhere(file.recorded)
         return file.state == "mismatched" or (
             file.state == "ambiguous" and not file.embedded and not file.has_compiled_size
         )

@@ -123,7 +123,8 @@ def brief_lines(
     profile = cache.profile(account)
     if not profile.has_lines:
         return found
-    files = SourceFiles(profile.code, kernel, checkout, cache.line_map)
+    # Most missing files belong to another project, and git would slow every diagnosis of those.
+    files = SourceFiles(profile.code, kernel, checkout, cache.line_map, seeks_missing=False)
     for finding in found:
         if ranking := profile.rank(_BLAMES[finding]):
             writer = LineWriter(ranking, files)
