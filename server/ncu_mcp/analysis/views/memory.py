@@ -6,7 +6,7 @@ from typing import Literal
 from ncu_mcp import metrics as m
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.sass import SHARED
-from ncu_mcp.model import Launch, Reading
+from ncu_mcp.model import Concept, Launch, Reading
 from ncu_mcp.results.base import Evidence
 from ncu_mcp.results.inspection import Level, Traffic
 
@@ -17,6 +17,12 @@ _ACCESSES: dict[m.Access, str] = {
     "atom": "atomics",
 }
 _SPACES: dict[m.Space, tuple[m.Access, ...]] = {"global": tuple(_ACCESSES), "local": ("ld", "st")}
+_SHARES_OF_PEAK = {
+    "dram": ("gpu__dram_throughput" + m.ELAPSED, "dram__throughput" + m.ELAPSED),
+    "l2": ("lts__throughput" + m.ELAPSED,),
+    "l1": ("l1tex__throughput" + m.ACTIVE, "l1tex__throughput" + m.ELAPSED),
+    "shared": (m.SHARED_PIPE_WAVEFRONTS.names[0] + ".pct_of_peak_sustained_elapsed",),
+}
 _ASYNC = "sm__sass_l1tex_t_{}_pipe_lsu_mem_global_op_ldgsts_cache_{}.sum"
 _BY_TEXTURE_PIPE = {
     "texture reads": "texture",
@@ -32,9 +38,9 @@ def list_levels(account: Account) -> list[Level]:
         name: Literal["dram", "l2", "l1", "shared"],
         moved: float | None,
         counts: list[Reading],
-        load: Reading | None,
         hits: Reading | None = None,
     ) -> Level:
+        load = launch.read(Concept(name, m.SPEED_OF_LIGHT, _SHARES_OF_PEAK[name]))
         return Level(
             name=name,
             bytes=moved,
@@ -44,22 +50,11 @@ def list_levels(account: Account) -> list[Level]:
             evidence=[Evidence.of(one) for one in (*counts, load, hits) if one],
         )
 
-    def busy(*names: str) -> Reading | None:
-        return next(filter(None, map(launch.read, names)), None)
-
-    dram = busy("gpu__dram_throughput" + m.ELAPSED, "dram__throughput" + m.ELAPSED)
-    l1 = busy("l1tex__throughput" + m.ACTIVE, "l1tex__throughput" + m.ELAPSED)
-    shared = busy(m.SHARED_PIPE_WAVEFRONTS.names[0] + ".pct_of_peak_sustained_elapsed")
     return [
-        level("dram", *_dram_bytes(launch), dram),
-        level(
-            "l2",
-            *_cache_bytes(launch, "lts"),
-            busy("lts__throughput" + m.ELAPSED),
-            launch.read(m.L2_HIT_RATE),
-        ),
-        level("l1", *_l1_bytes(launch), l1, launch.read(m.L1_HIT_RATE)),
-        level("shared", _shared_bytes(account), [], shared),
+        level("dram", *_dram_bytes(launch)),
+        level("l2", *_cache_bytes(launch, "lts"), launch.read(m.L2_HIT_RATE)),
+        level("l1", *_l1_bytes(launch), launch.read(m.L1_HIT_RATE)),
+        level("shared", _shared_bytes(account), []),
     ]
 
 
