@@ -1,6 +1,7 @@
 """Keep foreign text inert in Markdown: in replies, and in errors, which clients also render."""
 
 import re
+from pathlib import PureWindowsPath
 
 # Control characters, and those that reorder or hide text.
 _INVISIBLE = re.compile(
@@ -18,6 +19,14 @@ def code(text: object, limit: int = 120) -> str:
     fence = _fence(flat, 1)
     padding = " " if "`" in flat else ""
     return f"{fence}{padding}{flat}{padding}{fence}"
+
+
+def file_name(path: str) -> str:
+    return PureWindowsPath(path).name  # it splits at / and \
+
+
+def place(path: str, line: int) -> str:
+    return code(f"{shorten(file_name(path), 60)}:{line}")
 
 
 def block(text: str, language: str = "") -> str:

@@ -83,7 +83,7 @@ def test_peers_follow_from_the_launcher_and_its_rank_count(command, expected):
 
 def test_a_debug_build_is_said_first(session):
     diagnosis = api.diagnose(session, real.report("reports/rtx4090-sgemm-1-naive.ncu-rep"))
-    assert diagnosis.hypothesis.startswith("This looks like a debug build")
+    assert diagnosis.hypothesis.startswith("Rebuild without `-G` first")
     assert "-lineinfo" in diagnosis.next_steps[0]
 
 

@@ -4,7 +4,7 @@ from ncu_mcp import metrics as m
 from ncu_mcp.analysis.assessment import assess
 from ncu_mcp.analysis.occupancy import describe_occupancy
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rates import describe_roofline
+from ncu_mcp.analysis.rates import describe_rates, describe_roofline
 from tests.support import real
 from tests.support.launches import launch, profile, without
 
@@ -129,7 +129,7 @@ def test_next_occupancy_step(values, limited_by, step, reaches):
 def test_roofline_of_a_kernel_whose_intensity_is_known(session):
     """It adds a constant to each double: one operation for 16 bytes."""
     reader = session.reports.open(real.report("nvidia:addConstDouble.ncu-rep")).reader
-    roofline = describe_roofline(Profile(reader.launch(0)))
+    roofline = describe_roofline(describe_rates(Profile(reader.launch(0))))
     assert roofline.precision == "FP64"
     assert roofline.intensity == pytest.approx(1 / 16, rel=0.06)
     assert roofline.achieved_per_s < roofline.peak_per_s
@@ -137,5 +137,5 @@ def test_roofline_of_a_kernel_whose_intensity_is_known(session):
 
 def test_no_scalar_roofline_stands_in_for_uncounted_tensor_work():
     values = {m.peak_per_cycle("ffma"): 6400.0, m.DRAM_RATE: 2e11}
-    assert describe_roofline(profile(values)).precision == "FP32"
-    assert describe_roofline(profile(values, tensor=80)) is None
+    assert describe_roofline(describe_rates(profile(values))).precision == "FP32"
+    assert describe_roofline(describe_rates(profile(values, tensor=80))) is None

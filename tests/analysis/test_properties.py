@@ -15,7 +15,7 @@ from ncu_mcp.analysis.ncu_estimates import reject_estimates
 from ncu_mcp.analysis.next_steps import next_steps
 from ncu_mcp.analysis.occupancy import describe_occupancy
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rates import describe_roofline
+from ncu_mcp.analysis.rates import describe_rates, describe_roofline
 from tests.support import real
 from tests.support.launches import without
 
@@ -30,7 +30,7 @@ def analyse(report, launch):
     next_steps(profile, assessment)
     find_caveats(report, profile)
     reject_estimates(profile, assessment)
-    describe_roofline(profile)
+    describe_roofline(describe_rates(profile))
     describe_occupancy(launch)
     explain_gap(profile, report.settings, 1000.0)
     for finding in assessment.detected.values():
@@ -82,5 +82,5 @@ def answer(launch):
     """All but the advice, which is for whoever can edit the kernel."""
     whole = assess(Profile(launch))
     for findings in (whole.findings, whole.wont_pay):
-        findings[:] = [finding.model_copy(update={"fix": ""}) for finding in findings]
+        findings[:] = [finding.model_copy(update={"fix": "", "change": ""}) for finding in findings]
     return whole

@@ -51,7 +51,7 @@ def test_paired_operations_are_in_the_counters_rate():
 def test_an_integer_kernels_moves_make_no_fp16_roofline(moves, precision):
     halves = {m.operations_per_cycle("hfma"): moves, m.peak_per_cycle("hfma"): 6400}
     subject = profile(NO_ROOFLINE | halves | textbook.GPU, issue=60)
-    roofline = describe_roofline(subject)
+    roofline = describe_roofline(describe_rates(subject))
     assert describe_rates(subject).precision == (roofline and roofline.precision) == precision
 
 

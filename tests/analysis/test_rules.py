@@ -180,8 +180,8 @@ def test_a_defect_that_doesnt_load_the_limiter_is_not_called_its_cause():
         subject = replace(fault, launch=fault.launch | loads).counted()
         return narrative.hypothesis(subject, assess(subject))
 
-    assert "Cause: shared-memory" in hypothesis()
-    assert "Opportunity: shared-memory" in hypothesis(dram=65, l1=55)
+    assert "is limited by the L1" in hypothesis()
+    assert "The busiest unit is DRAM" in hypothesis(dram=65, l1=55)
 
 
 def test_no_metric_is_cited_twice():
@@ -275,7 +275,7 @@ def test_waste_that_gains_little_is_not_called_the_cause():
     subject = textbook.counted("hash_rounds", issue=95, trips=100, turns={"STG": 2})
     assessment = assess(subject)
     assert ids(assessment.findings) == ["uncoalesced-global"]
-    assert "Waste that gains little by itself" in narrative.hypothesis(subject, assessment)
+    assert "No change with a clear gain" in narrative.hypothesis(subject, assessment)
     assert "uncoalesced-global" not in " ".join(next_steps(subject, assessment))
 
 

@@ -92,7 +92,7 @@ def test_where_two_units_limit_the_plan_gains_what_neither_step_does_alone():
     assert assessment.plan[-1].expected > 1.3 * alone
     hypothesis = narrative.hypothesis(subject, assessment)
     assert ", and by " in hypothesis
-    assert "no measured waste" not in hypothesis
+    assert "at this roof" not in hypothesis
 
 
 def test_a_full_unit_with_no_finding_is_a_roof_only_if_its_work_is_necessary():
@@ -103,5 +103,5 @@ def test_a_full_unit_with_no_finding_is_a_roof_only_if_its_work_is_necessary():
     assert "at this roof" in hypothesis("scale_vectors", dram=92, issue=1)
     assert "at this roof" in hypothesis("hash_rounds", issue=95, trips=100)
     filled = hypothesis("scale_vectors", l2=95, issue=1)
-    assert "doesn't show that there is none" in filled
+    assert "although there may be one" in filled
     assert "at this roof" not in filled

@@ -75,9 +75,11 @@ def test_shown_commands_run(command, installed):
     assert "Traceback" not in done.stderr
 
 
-def test_the_readme_shows_a_real_answer(installed):
-    answer = shell("ncu-mcp diagnose examples/reports/transposeCoalesced.csv", installed).stdout
-    (shown,) = blocks("README.md", "markdown")
+@pytest.mark.parametrize("page", ["README.md", "docs/diagnosis.md"])
+def test_a_shown_answer_is_real(page, installed):
+    report = real.report("nvidia:transposeCoalesced.ncu-rep")
+    answer = shell(f"ncu-mcp diagnose {shlex.quote(report)}", installed).stdout
+    (shown,) = blocks(page, "markdown")
     assert [line for line in shown.splitlines() if line not in answer.splitlines()] == []
 
 

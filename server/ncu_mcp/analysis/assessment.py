@@ -65,7 +65,10 @@ def assess(profile: Profile) -> Assessment:
                     later.append(candidate)
                 case "wont_pay":
                     result.wont_pay.append(candidate.finding)
-    ranked = in_order(listed)[:_MOST_FINDINGS] or first_of_a_pair(profile, later)
+    listed = in_order(listed)
+    if _has_no_model(profile):  # gains are then guesses, while a defect was counted
+        listed.sort(key=lambda candidate: candidate.finding.kind != "defect")
+    ranked = listed[:_MOST_FINDINGS] or first_of_a_pair(profile, later)
     later = [candidate for candidate in later if candidate not in ranked]
     if ranked:
         result.plan = plan_steps(profile, ranked[0], [*ranked[1:], *later])
@@ -94,8 +97,7 @@ def _destination(
     is_flagged = candidate.found.is_always_shown or (
         finding.kind == "defect" and rule.blames and rule.answers
     )
-    has_no_model = not (profile.account.pressures or profile.account.has_code)
-    if change is None or candidate.gain >= WORTHWHILE or (is_flagged and has_no_model):
+    if change is None or candidate.gain >= WORTHWHILE or (is_flagged and _has_no_model(profile)):
         return "listed"
     if is_bounded(profile, change):
         return "wont_pay" if is_flagged else None
@@ -108,21 +110,27 @@ def _destination(
     return "listed" if is_sure else "later"
 
 
+def _has_no_model(profile: Profile) -> bool:
+    return not (profile.account.pressures or profile.account.has_code)
+
+
 def _candidate(
     profile: Profile, rule: Rule, found: Found, at_most: Confidence, missing: list[str]
 ) -> Candidate:
     if missing:
         at_most = lower_of(at_most, "medium" if has_figures(profile) else "low")
     is_estimate = rule.blames and profile.account.grade == "estimated"
+    edit = found.edit or rule.edit
     finding = Finding(
         id=rule.id,
         kind=found.kind or rule.kind,
+        change=(found.headline if profile.toolchain.is_editable else None) or edit.value,
         summary=f"judging by the code, {found.summary}" if is_estimate else found.summary,
         evidence=[Evidence.of(reading) for reading in found.evidence],
         derived=[_marked(found.severity) if missing else found.severity],
         confidence=lower_of(found.confidence, at_most),
         speedup=state_gain(profile, found.change),
-        fix=profile.toolchain.advice(found.edit or rule.edit, found.fix, found.note),
+        fix=profile.toolchain.advice(edit, found.fix, found.note),
     )
     gain = finding.speedup.expected
     if gain is None:

@@ -9,6 +9,7 @@ from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.launchers import starts_several_ranks
 from ncu_mcp.metrics import Path
 from ncu_mcp.model import CaptureSettings, Launch, Reading, Report
+from ncu_mcp.quoting import code
 from ncu_mcp.results.base import Caveat, Evidence
 
 DEBUG_BUILD = "debug-build"
@@ -129,7 +130,7 @@ def _length(profile: Profile) -> Iterator[Caveat]:
     if profile.is_short:
         yield caveat(
             "short-kernel",
-            "Launch cost is a large part of a kernel this short; confirm any gain with a timer.",
+            "The launch itself takes much of this time, so confirm any gain with a timer.",
             *profile.readings(m.DURATION),
         )
 
@@ -147,8 +148,8 @@ def _cold_cache(profile: Profile, settings: CaptureSettings, asked: bool) -> Ite
         traffic = f", and the {(moved or 0) / 1e6:.3g} MB of DRAM traffic fits in L2" * fits
         yield caveat(
             "cold-cache",
-            f'{when}{traffic}, so it may be faster in the program. `measure="realistic"` keeps '
-            "them warm.",
+            f"{when}{traffic}, so the kernel may be faster in the program. To keep them warm, "
+            'capture with `measure="realistic"`.',
             *profile.readings(m.DRAM_RATE),
         )
 
@@ -158,7 +159,8 @@ def _hardware(profile: Profile) -> Iterator[Caveat]:
     if impossible := [r for r in (*rates, *profile.loads.totals) if r.value > _IMPOSSIBLE_PERCENT]:
         yield caveat(
             "unreliable-ratio",
-            "A ratio is above 100% because its passes disagreed. Don't rely on it.",
+            f"{code(impossible[0].name)} is above 100%, because the passes that measured it "
+            "disagreed. Don't rely on it.",
             *impossible,
         )
     achieved, possible = map(profile.read, (m.ACHIEVED_OCCUPANCY, m.THEORETICAL_OCCUPANCY))
@@ -186,7 +188,8 @@ def _sampling(profile: Profile) -> Iterator[Caveat]:
     if samples and samples.value < ENOUGH_SAMPLES:
         yield caveat(
             "few-samples",
-            "Too few PC samples to rank lines by time; `map_to_source` gives the capture for more.",
+            "There are too few samples to rank lines by time. `map_to_source` says how to get "
+            "more.",
             samples,
         )
     elif samples and profile.idleness and (own := _maths_samples(profile)) < ENOUGH_SAMPLES:

@@ -24,23 +24,25 @@ def rate_confidence(profile: Profile) -> tuple[Confidence, list[str]]:
     if not loads.complete or profile.duration_ns is None:
         return "low", ["Memory %, Compute % or the duration was not measured."]
     if loads.untraced and loads.untraced.value >= LIMITING:
-        return "low", ["The file lacks the counters behind the highest total."]
+        return "low", ["This file doesn't say which unit is behind Memory % or Compute %."]
     if profile.has_peers and profile.totals_peak < 2 * _BORDERLINE:
         return "low", ["A kernel that waits for other ranks also shows idle units."]
     if may_hide_hot_slice(profile.launch, loads):
-        return "low", ["These are averages, which would hide one L2 slice saturated by atomics."]
+        return "low", [
+            "These loads are averages, which would hide one L2 slice overloaded by atomics."
+        ]
     doubts = list(filter(None, (_too_short(profile), _unclear(profile), _unexplained(profile))))
     return LEVELS[min(len(doubts), 2)], doubts
 
 
 def _too_short(profile: Profile) -> str | None:
-    return "Ratios are unsteady in a kernel under 20 us." if profile.is_short else None
+    return "Counters are less exact in a kernel under 20 us." if profile.is_short else None
 
 
 def _unclear(profile: Profile) -> str | None:
     loads = profile.loads
     if abs(profile.totals_peak - LIMITING) < _BORDERLINE:
-        return f"The busiest unit is near the {LIMITING:.0f}% at which it starts to limit."
+        return f"Near {LIMITING:.0f}% of its peak, a unit may or may not be the limit."
     if loads.of_path(Path.DRAM) is None:
         return "DRAM's load was not measured."
     if loads.untraced or len(profile.readings(m.ACTIVE_CYCLES, m.ELAPSED_CYCLES)) < 2:

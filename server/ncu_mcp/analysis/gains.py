@@ -12,7 +12,6 @@ from ncu_mcp.results.diagnosis import Speedup
 WORTHWHILE = 1.05
 # The work that fills these paths survives any rewrite that keeps the data and the precision.
 _ROOFS = (Path.DRAM, Path.TENSOR, Path.FP64)
-_PLAIN_NAMES = {Path.HOT_SLICE: "one L2 slice", Path.L1_DATA: "L1", Path.DRAM: "DRAM"}
 
 
 def has_figures(profile: Profile) -> bool:
@@ -26,7 +25,7 @@ def state_gain(profile: Profile, change: Change | None) -> Speedup:
     if change is None:
         return Speedup(expected=None, ceiling=None, capped_by="it would be another kernel")
     if not has_figures(profile):
-        return Speedup(expected=None, ceiling=None, capped_by="the limiter was not measured")
+        return Speedup(expected=None, ceiling=None, capped_by="the limiting unit was not measured")
     prediction, ceiling = profile.what_if.predict(change), profile.what_if.ceiling(change)
     return Speedup(
         expected=round(min(max(prediction.gain, 1.0), ceiling), 3),
@@ -58,16 +57,13 @@ def _cap(profile: Profile, prediction: Prediction) -> str:
     if prediction.is_mostly_fixed:
         return "the fixed cost of a launch"
     if reason := prediction.longest_wait:
-        is_known = profile.account.has_measured_stalls and reason not in ("selected", "wait")
-        waits = REASONS.get(reason) if is_known else None
-        return (
-            f"the remaining waits for {waits}"
-            if waits
-            else "the latency of the remaining instructions"
-        )
+        doubt = "probably " * (not profile.account.has_measured_stalls)
+        if reason == "selected" or reason not in REASONS:
+            return f"{doubt}the number of instructions that each warp runs"
+        return f"{doubt}the wait for {REASONS[reason]}"
     load = prediction.busiest and profile.loads.of_path(prediction.busiest)
-    if not load:
-        return f"a unit at {prediction.busiest_load:.0%} that this file doesn't name"
-    name = _PLAIN_NAMES.get(load.path, load.meaning)
-    share = f"{prediction.busiest_load:.0%}" if prediction.busiest_load >= 0.01 else "under 1%"
-    return f"{name}, which would still be busy for {share} of today's time"
+    return load.meaning if load else "a unit that this file doesn't name"
+
+
+def factor(value: float) -> str:
+    return f"{value:.{0 if value >= 50 else 1 if value >= 2 else 2}f}x"

@@ -1,6 +1,7 @@
 """Put an assessment into words: the hypothesis and its evidence."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from ncu_mcp import metrics as m
 from ncu_mcp.account.entry import Entry
@@ -8,14 +9,18 @@ from ncu_mcp.account.loads import LIMITING, SATURATED, Load
 from ncu_mcp.account.stalls import REASONS
 from ncu_mcp.analysis.assessment import Assessment, gains_little
 from ncu_mcp.analysis.caveats import has_failed, is_debug_build
+from ncu_mcp.analysis.gains import factor
 from ncu_mcp.analysis.limiter import is_grid_small
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.time_shares import idle_sentence
 from ncu_mcp.model import Reading
+from ncu_mcp.quoting import place
+from ncu_mcp.results.base import LineRef
 
 _LEAST_STALL = 0.01
 # A second unit this close to the first leaves a fix of the first alone nothing to gain.
 _AS_BUSY = 5.0
+_MOST = 0.5
 _FILLERS = {
     "arithmetic": "the algorithm's own arithmetic",
     "overhead": "addressing and control",
@@ -33,21 +38,70 @@ def stall_shares(profile: Profile) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 
-def hypothesis(profile: Profile, assessment: Assessment) -> str:
-    debug = "This looks like a debug build (`-G`), which is the first thing to fix. "
-    parts = list(filter(None, (_limit(profile, assessment), idle_sentence(profile))))
-    if assessment.findings:
-        first = assessment.findings[0]
-        lead = {"defect": "Cause", "rewrite": "Opportunity", "symptom": "Likely cause"}[first.kind]
-        if first.confidence == "low" and first.kind != "rewrite":
-            lead = "Possible cause"
-        if not assessment.explains_limit:
-            lead = "Opportunity"
-        if gains_little(first):
-            is_alone = len(assessment.plan) == 1
-            lead = "Waste that gains little by itself" if is_alone else "First of several steps"
-        parts.append(f"{lead}: {first.summary}.")
-    return debug * is_debug_build(profile) + " ".join(parts)
+def hypothesis(profile: Profile, assessment: Assessment, lines: Sequence[LineRef] = ()) -> str:
+    """The change to make, then why. `lines` are those of the first finding."""
+    findings = assessment.findings
+    sentences = (
+        _lead(profile, assessment, lines),
+        capitalised(f"{'in this build, ' * is_debug_build(profile)}{findings[0].summary}.")
+        if findings
+        else None,
+        _limit(profile, assessment),
+        idle_sentence(profile),
+    )
+    return " ".join(filter(None, sentences))
+
+
+def capitalised(words: str) -> str:
+    return words[:1].upper() + words[1:]
+
+
+def _lead(profile: Profile, assessment: Assessment, lines: Sequence[LineRef]) -> str | None:
+    if is_debug_build(profile):
+        return "Rebuild without `-G` first: this looks like a debug build."
+    if not assessment.findings:
+        return _lead_without_findings(profile, assessment)
+    first, last_step = assessment.findings[0], assessment.plan[-1]
+    if first.fix == profile.toolchain.otherwise and not profile.toolchain.is_editable:
+        return "You can't edit this kernel, so change how it is called."
+    change = first.change + _where(lines)
+    if gains_little(first):
+        if last_step.id == first.id or not last_step.expected:
+            return "No change with a clear gain was found, only some waste."
+        return (
+            f"{change}. That gains little by itself, but about {factor(last_step.expected)} with "
+            "the rest of the plan."
+        )
+    if first.speedup.expected is None:
+        return f"{change}, for a gain that can't be predicted."
+    about = "perhaps" if first.confidence == "low" else "about"
+    basis = " for each unit of work" * first.speedup.per_unit_of_work
+    return f"{change}, for a speedup of {about} {factor(first.speedup.expected)}{basis}."
+
+
+def _lead_without_findings(profile: Profile, assessment: Assessment) -> str | None:
+    if assessment.not_measured or assessment.missing_sections:
+        return "This report is not enough to name a change."
+    if profile.limit.limiter == "unknown":
+        return None
+    if _is_at_roof(profile):
+        return "Tuning won't help much, but doing less work will."
+    return "No change that pays was found, although there may be one."
+
+
+def _is_at_roof(profile: Profile) -> bool:
+    """Only DRAM traffic and the arithmetic are necessary. Any other load can shrink."""
+    load = profile.limit.load
+    if not load or load.percent < SATURATED:
+        return False
+    return load.path is m.Path.DRAM or _filler(profile, load.path)[0] == _FILLERS["arithmetic"]
+
+
+def _where(lines: Sequence[LineRef]) -> str:
+    if not lines:
+        return ""
+    line = lines[0]
+    return f"{'' if line.share > _MOST else ', starting'} at {place(line.file, line.line)}"
 
 
 def limiter_evidence(profile: Profile) -> tuple[Reading, ...]:
@@ -65,53 +119,61 @@ def limiter_evidence(profile: Profile) -> tuple[Reading, ...]:
 
 
 def _limit(profile: Profile, assessment: Assessment) -> str:
-    limit, loads = profile.limit, profile.loads
+    limit = profile.limit
     if limit.load:
         return _unit_limit(profile, limit.load, assessment)
     if limit.limiter == "launch":
         if is_grid_small(profile.launch):
-            return "Limited by its launch: there is too little work to fill the GPU."
-        return "Limited by its launch: starting and draining take much of so short a kernel."
+            return "The launch has too little work to fill the GPU."
+        return "The kernel is so short that starting and ending it take much of its time."
     if limit.limiter == "latency":
-        text = f"Limited by latency: no unit passes {loads.peak:.0f}% of its peak."
+        text = (
+            "The kernel is limited by latency: its warps wait, and no unit passes "
+            f"{profile.loads.peak:.0f}% of its peak."
+        )
         reason, share = next(iter(_waits(profile).items()), (None, 0))
         if reason and not assessment.findings:
-            text += f" Warps wait most ({share:.0%}) for {REASONS[reason]}."
+            text += f" The longest wait, {share:.0%} of their time, is for {REASONS[reason]}."
         return text
+    return f"What limits the kernel is unknown: {_why_unknown(profile)}."
+
+
+def _why_unknown(profile: Profile) -> str:
+    loads = profile.loads
     if has_failed(profile.launch):
-        return "Unknown: the capture failed for this launch."
-    if limit.waits_for_peers:
+        return "the capture failed for this launch"
+    if profile.limit.waits_for_peers:
         if profile.account.polls_memory:
             return (
-                "Unknown: the warps mostly poll a flag, so they wait for another GPU, the host or "
-                "other blocks."
+                "the warps mostly poll a flag, so they wait for another GPU, the host or other "
+                "blocks"
             )
-        return "Unknown: every unit is idle, as when a kernel waits for other ranks."
+        return "every unit is idle, as when a kernel waits for other ranks"
     if loads.complete and loads.peak < LIMITING:
         return (
-            "Unknown: every unit is nearly idle on average, from latency, one hot L2 slice, or a "
-            "wait for another GPU."
+            "every unit is nearly idle on average, which can mean latency, one overloaded L2 "
+            "slice, or a wait for another GPU"
         )
     if (total := loads.untraced) and total.value < LIMITING:
         side, other = ("Compute", "Memory")[:: 1 if total.name in m.COMPUTE_TOTAL.names else -1]
-        return f"Unknown: {side} % is only {total.value:.0f}, and {other} % was not measured."
+        return f"{side} % is only {total.value:.0f}, and {other} % was not measured"
     if total:
         side = "compute pipe" if total.name in m.COMPUTE_TOTAL.names else "memory unit"
-        return (
-            f"Unknown: a {side} is at {total.value:.0f}% of its peak, but this file doesn't say "
-            "which."
-        )
+        return f"a {side} is at {total.value:.0f}% of its peak, but this file doesn't say which"
     if busiest := profile.read(m.BUSIEST_MEMORY_LINK):
         return (
-            f"Unknown: the busiest memory link is at {busiest.value:.0f}% of its peak, and the "
-            "other units' loads were not measured."
+            f"the busiest memory link is at {busiest.value:.0f}% of its peak, and the other units' "
+            "loads were not measured"
         )
-    return "Unknown: the units' loads were not measured."
+    return "the units' loads were not measured"
 
 
 def _unit_limit(profile: Profile, load: Load, assessment: Assessment) -> str:
     shown = load.percent if load.path is m.Path.HOT_SLICE or load.is_derived else load.reading.value
-    text = f"Limited by {load.meaning}, at {shown:.0f}% of its peak"
+    # A unit with room to spare, which the first change doesn't relieve, is not the cause.
+    is_aside = assessment.findings and not assessment.explains_limit and load.pressure < SATURATED
+    text = "The busiest unit is" if is_aside else "The kernel is limited by"
+    text += f" {load.meaning}, at {shown:.0f}% of its peak"
     text += " while active" * load.reading.name.endswith(m.ACTIVE)
     text += ", which is all that updates of one address can reach" * (
         load.pressure >= SATURATED and shown < LIMITING and load.path is m.Path.HOT_SLICE
@@ -127,15 +189,11 @@ def _unit_limit(profile: Profile, load: Load, assessment: Assessment) -> str:
     if assessment.findings or profile.is_underfed:
         return text
     if assessment.not_measured or assessment.missing_sections:
-        return f"{text} Whether that is useful work or waste was not measured."
+        return f"{text} Whether that load is useful work or waste was not measured."
     filler, share = _filler(profile, load.path)
     if filler:
         text += f" {share:.0%} of that load is {filler}."
-    # Anything but the bytes that must move and the arithmetic is filled by something that can go.
-    is_necessary = load.path is m.Path.DRAM or filler == _FILLERS["arithmetic"]
-    if is_necessary and load.percent >= SATURATED:
-        return f"{text} The kernel is at this roof, and no measured waste loads it."
-    return f"{text} No rule found a change that pays, which doesn't show that there is none."
+    return text + " It is at this roof, as none of that load is waste." * _is_at_roof(profile)
 
 
 def _filler(profile: Profile, path: m.Path) -> tuple[str | None, float]:

@@ -3,7 +3,7 @@
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.assessment import Assessment
 from ncu_mcp.analysis.change import Change
-from ncu_mcp.analysis.gains import state_gain
+from ncu_mcp.analysis.gains import WORTHWHILE, factor, state_gain
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.model import Launch, NcuAdvice
@@ -56,13 +56,15 @@ def _objection(
     ours = [assessment.detected[id].speedup for id in subjects if id in assessment.detected]
     if ours:
         best = max(ours, key=lambda gain: gain.expected or 1)
-        too_high = best.expected and speedup > _LARGE * best.expected
-        return f"the gain is capped by {best.capped_by}" if too_high else None
+        if not (best.expected and speedup > _LARGE * best.expected):
+            return None
+        ours_is = "almost nothing" if best.expected < WORTHWHILE else factor(best.expected)
+        return f"we expect {ours_is}, as the limit would then be {best.capped_by}"
     reasons = {entry.id: entry.reason for entry in assessment.ruled_out}
     if subjects and all(id in reasons for id in subjects):
         return reasons[subjects[0]]
     # With nothing found to remove, no advice can pass what the necessary work allows.
     ceiling = state_gain(profile, Change()).ceiling
     if ceiling and speedup > ceiling and not (assessment.findings or assessment.missing_sections):
-        return f"the work that must be done allows at most {ceiling:.2f}x"
+        return f"the work that must be done allows at most {factor(ceiling)}"
     return None

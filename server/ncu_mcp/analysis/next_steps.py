@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from ncu_mcp.account.idle import Cause
 from ncu_mcp.analysis.assessment import Assessment, gains_little
 from ncu_mcp.analysis.caveats import is_debug_build
+from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.gains import factor, has_figures
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.stages import find_stage
+from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.analysis.time_shares import idle_shares
 from ncu_mcp.analysis.toolchains.base import Edit
 
@@ -45,19 +47,40 @@ def next_steps(profile: Profile, assessment: Assessment) -> list[str]:
     elif not profile.toolchain.is_editable:
         steps += filter(None, [_at_the_call(profile, assessment)])
     elif assessment.findings and (assessment.plan[1:] or not gains_little(assessment.findings[0])):
-        first = assessment.findings[0]
-        verb = "Confirm, then fix" if first.confidence == "low" else "Fix"
-        ids = " and ".join(f"`{step.id}`" for step in assessment.plan[: 1 + gains_little(first)])
-        steps.append(f"{verb} {ids}, capture again, and check it with `compare_reports`.")
+        if assessment.findings[0].confidence == "low":
+            way = "the capture below" if assessment.missing_sections else "`inspect_kernel`"
+            steps.append(f"Before you edit, confirm the cause in the source or with {way}.")
+        steps.append(_plan(assessment))
+        if _lacks_lines(profile, assessment.findings[0].id):
+            steps.append(f"The report has no source lines. {profile.toolchain.line_info}")
     elif step := _without_findings(profile, assessment):
         steps.append(step)
     if warning := _costly_stage(profile, assessment):
         steps.append(warning)
     if profile.account.grade == "totals" and not assessment.findings:
-        steps.append("This file has no code. The `.ncu-rep` itself would let more rules look.")
-    if assessment.missing_sections:
-        steps.insert(0 if not assessment.findings else len(steps), "Run the next capture.")
+        steps.append(
+            "This file has no code. Give the `.ncu-rep` itself, which can show more causes."
+        )
+    if assessment.missing_sections and not assessment.findings:
+        steps.insert(0, "Run the capture below.")
     return steps
+
+
+def _plan(assessment: Assessment) -> str:
+    first, *later = assessment.plan
+    if not later:
+        return f"Fix `{first.id}`, and check it with `compare_reports`."
+    steps = "".join(
+        f", then `{step.id}`" + (f" ({factor(step.expected)} in all)" if step.expected else "")
+        for step in later
+    )
+    return f"Plan: fix `{first.id}`{steps}. Check each step with `compare_reports`."
+
+
+def _lacks_lines(profile: Profile, finding_id: str) -> bool:
+    instructions = profile.code.instructions if profile.code else ()
+    has_place = any(rule.blames for rule in RULES if rule.id == finding_id)
+    return has_place and profile.account.has_code and not any(one.frames for one in instructions)
 
 
 def _at_the_call(profile: Profile, assessment: Assessment) -> str | None:
@@ -69,9 +92,7 @@ def _at_the_call(profile: Profile, assessment: Assessment) -> str | None:
 
 def _costly_stage(profile: Profile, assessment: Assessment) -> str | None:
     """More stages are the first thing that the author of a matrix kernel tries."""
-    stage = (
-        find_stage(profile.account) if profile.idleness and profile.toolchain.is_editable else None
-    )
+    stage = profile.stage if profile.idleness and profile.toolchain.is_editable else None
     if not stage or not 0 < stage.blocks_kept < 1:
         return None
     return None if any(stage.cost in finding.fix for finding in assessment.findings) else stage.cost
@@ -79,7 +100,8 @@ def _costly_stage(profile: Profile, assessment: Assessment) -> str | None:
 
 def _without_findings(profile: Profile, assessment: Assessment) -> str | None:
     limiter, toolchain = profile.limit.limiter, profile.toolchain
-    if limiter == "launch":
+    is_brief = has_figures(profile) and profile.what_if.predict(Change()).is_mostly_fixed
+    if limiter == "launch" or (limiter == "latency" and is_brief):
         return "Give each launch more work: batch, fuse with a neighbour, or use a CUDA graph."
     if limiter in ("tensor", "tmem", "latency") and profile.is_underfed:
         shares = idle_shares(profile)

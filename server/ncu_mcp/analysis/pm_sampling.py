@@ -9,6 +9,7 @@ from ncu_mcp.model import CaptureSettings, Launch, Timeline
 from ncu_mcp.results.base import Caveat
 
 _SAMPLED = re.compile(r"pmsampling:|.*Triage")
+_ASKED = re.compile(r"\bpm-sampling-|\b(set|sections?|metrics) \S*pmsampling", re.IGNORECASE)
 _SM_ACTIVITY = ("sm__cycles_active.avg", "sm__inst_executed_realtime.avg.per_cycle_active")
 _ALIGNED_BY = ("profiler__pmsampler_ctxsw", "profiler__timestamp_workload")
 _DROPPED = "profiler__pmsampler_dropped_samples"
@@ -21,6 +22,12 @@ _TURING = (7, 5)
 
 def sampled_metrics(launch: Launch) -> list[str]:
     return [name for name in launch.metrics if _SAMPLED.match(name)]
+
+
+def was_asked_for(settings: CaptureSettings) -> bool:
+    """Whether the capture named PM sampling. `--set full` includes it unasked."""
+    given = " ".join(f"{name} {settings.options[name]}" for name in settings.options)
+    return bool(_ASKED.search(given))
 
 
 def activity_metric(launch: Launch) -> list[str]:
@@ -64,13 +71,13 @@ def _remarks(
         yield _remedy(launch, settings)
     elif span > (1 + _MISMATCH) * duration:
         yield (
-            f"Only if you read the PM timeline: it spans {span / duration:.1f} times the "
-            "kernel, as sampling doesn't stop at its ends, and shared units also show other work."
+            f"The PM timeline is {span / duration:.1f} times as long as the kernel, since sampling "
+            "doesn't stop at its ends. L2 and DRAM also show other work."
         )
     else:
         return
     if not any(name.startswith(_ALIGNED_BY) for name in launch.metrics):
-        yield "With no context-switch trace, passes are only roughly aligned."
+        yield "The report has no context-switch trace, so its passes are only roughly aligned."
 
 
 def _remedy(launch: Launch, settings: CaptureSettings) -> str:

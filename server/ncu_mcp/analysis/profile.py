@@ -12,6 +12,7 @@ from ncu_mcp.account.loads import LIMITING, SATURATED, Load, Loads
 from ncu_mcp.account.stalls import Stall, read_stall
 from ncu_mcp.analysis.limiter import Limit, find_limit
 from ncu_mcp.analysis.occupancy import Freedom
+from ncu_mcp.analysis.stages import Stage, find_stage
 from ncu_mcp.analysis.toolchains.base import Toolchain
 from ncu_mcp.analysis.toolchains.recognise import find_toolchain
 from ncu_mcp.analysis.what_if import WhatIf
@@ -55,6 +56,10 @@ class Profile:
     @cached_property
     def exposed(self) -> Mapping[Entry, float]:
         return exposed_epilogue(self.account, self.idleness)
+
+    @cached_property
+    def stage(self) -> Stage | None:
+        return find_stage(self.account)
 
     @cached_property
     def toolchain(self) -> Toolchain:

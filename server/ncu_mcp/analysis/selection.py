@@ -31,14 +31,16 @@ def select_launch(
     chosen = main_kernel(groups)
     if len(report.launches) == 1:
         return Selection(chosen.typical, None)
-    why = "The only launch" if chosen.launch_count == 1 else "A typical launch"
+    typical = f"This launch is typical of its {chosen.launch_count:,}." * (chosen.launch_count > 1)
     if len(groups) == 1:
-        return Selection(chosen.typical, f"{why} of this kernel.")
-    measure = (
-        "first kernel (no durations)" if chosen.total_ns is None else "kernel with the most time"
-    )
+        return Selection(chosen.typical, typical or "This is the kernel's only launch.")
     aside = "" if chosen is groups[0] else ", initialisation aside"
-    why = f"{why} of the {measure}{aside}, of {len(groups)} kernels."
+    measure = (
+        "is the first, and none has a duration"
+        if chosen.total_ns is None
+        else f"takes the most time{aside}"
+    )
+    why = f"Of {len(groups)} kernels, this one {measure}. {typical}".rstrip()
     untimed = [group for group in groups if group.total_ns is None]
     if untimed and chosen.total_ns is not None:
         why += (

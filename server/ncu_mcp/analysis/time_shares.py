@@ -20,7 +20,7 @@ _MEANINGS: Mapping[Cause, str] = {
     "instructions": "in the main loop's other instructions",
     "prologue": "in the prologue",
     "epilogue": "in the epilogue",
-    "last_wave": "with no block on the SM, during the launch or the last wave",
+    "last_wave": "while the SM has no block",
 }
 _UNPACKING = ("PRMT", "LOP3", "SHF", "F2FP", "I2F", "I2FP", "F2F", "F2I")
 

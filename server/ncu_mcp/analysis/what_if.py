@@ -34,7 +34,6 @@ _FOR_OTHERS = ("barrier", "not_selected")
 class Prediction:
     gain: float
     busiest: Path | None  # None for a unit that the file doesn't name
-    busiest_load: float  # as a fraction of the present time
     longest_wait: str | None  # the stall reason, if the waits take longer than that unit
     is_mostly_fixed: bool
 
@@ -92,7 +91,6 @@ class WhatIf:
         return Prediction(
             gain=1 / max(fixed + body, _LEAST_TIME),
             busiest=busiest,
-            busiest_load=self._pressures.get(busiest, 0) * left.get(busiest, 1),
             longest_wait=max(waits, key=waits.__getitem__) if waits and waiting > busy else None,
             is_mostly_fixed=fixed > body,
         )

@@ -12,7 +12,7 @@ from ncu_mcp.analysis.duration_gap import explain_gap
 from ncu_mcp.analysis.ncu_estimates import reject_estimates
 from ncu_mcp.analysis.next_steps import next_steps
 from ncu_mcp.analysis.occupancy import describe_occupancy
-from ncu_mcp.analysis.pm_sampling import activity_metric, sampling_caveats
+from ncu_mcp.analysis.pm_sampling import activity_metric, sampling_caveats, was_asked_for
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rates import describe_rates, describe_roofline
 from ncu_mcp.analysis.selection import select_launch
@@ -60,7 +60,9 @@ def diagnose(
     profile = load_profile(session, opened, info.index)
     assessment = session.service(Profiles).assess(profile)
     lines = finding_lines(session, profile, list(assessment.detected), source_root)
-    sampled = activity_metric(profile.launch)
+    findings, rates = _with_lines(assessment.findings, lines), describe_rates(profile)
+    wants_timeline = chart == "timeline" or was_asked_for(whole.settings)
+    sampled = activity_metric(profile.launch) if wants_timeline else []
     timelines = opened.reader.timelines(info.index, sampled) if sampled else ()
     gap = explain_gap(profile, whole.settings, measured_ns) if measured_ns else None
     result = Diagnosis(
@@ -75,12 +77,12 @@ def diagnose(
         selection=selection.why,
         duration_ns=info.duration_ns,
         limiter=profile.limit.limiter,
-        hypothesis=narrative.hypothesis(profile, assessment),
+        hypothesis=narrative.hypothesis(profile, assessment, findings[0].lines if findings else ()),
         evidence=[Evidence.of(reading) for reading in narrative.limiter_evidence(profile)],
         confidence=assessment.confidence,
         uncertainty=assessment.uncertainty,
         loads=unit_loads(profile),
-        findings=_with_lines(assessment.findings, lines),
+        findings=findings,
         plan=assessment.plan,
         wont_pay=_with_lines(assessment.wont_pay, lines),
         ruled_out=assessment.ruled_out,
@@ -89,8 +91,8 @@ def diagnose(
         stalls=narrative.stall_shares(profile),
         regions=region_shares(profile),
         tensor_idle=idle_shares(profile),
-        achieved=describe_rates(profile),
-        roofline=describe_roofline(profile),
+        achieved=rates,
+        roofline=describe_roofline(rates),
         occupancy=describe_occupancy(
             profile.launch, profile.freedom if profile.toolchain.is_editable else None
         ),
@@ -141,21 +143,21 @@ def _next_capture(
 ) -> NextCapture | None:
     info, sections = profile.launch.info, assessment.missing_sections
     if realistic and report.settings.cache_control != "none":
-        reason = "To time it as the program runs it, with warm caches and free clocks."
+        reason = "A capture with warm caches and free clocks would time it as the program runs it."
         return suggest_capture(report, info, sections, reason, realistic=True)
     if not sections:
         return None
     if has_failed(profile.launch):
         return capture_after_failure(report, profile.launch)
     if profile.limit.limiter == "unknown":
-        reason = "To name the limiter."
+        reason = "Another capture would name the limiting unit."
     else:
-        reason = (
-            "To confirm the cause and its gain." if assessment.findings else "To find the cause."
+        reason = "Another capture would " + (
+            "confirm the cause and its gain." if assessment.findings else "find the cause."
         )
     return suggest_capture(report, info, [*sections, m.SOURCE_COUNTERS], reason)
 
 
 def capture_after_failure(report: Report, launch: Launch) -> NextCapture:
-    reason = "To get counters without kernel replay."
+    reason = "A capture that reruns the program would get the counters without kernel replay."
     return suggest_capture(report, launch.info, (), reason, extra={"replay_mode": "application"})

@@ -4,9 +4,10 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import PureWindowsPath
 
+from ncu_mcp.analysis.gains import factor as factor
 from ncu_mcp.quoting import block, code
+from ncu_mcp.quoting import file_name as file_name
 from ncu_mcp.results.base import Caveat, Evidence, NextCapture
 
 REPLY_BUDGET = 8000  # bytes; editors move a longer reply to a file
@@ -30,6 +31,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
+
+
+def listed(items: Sequence[str], conjunction: str) -> str:
+    """Such as "a, b and c"."""
+    return f" {conjunction} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def paragraphs(*parts: str | None) -> str:
@@ -78,10 +84,6 @@ def duration(nanoseconds: float | None) -> str:
     return f"{number(nanoseconds)} ns"
 
 
-def factor(value: float) -> str:
-    return f"{value:.{0 if value >= 50 else 1 if value >= 2 else 2}f}x"
-
-
 def shape(dimensions: Sequence[int]) -> str:
     """Such as 16x16, without trailing ones."""
     return "x".join(map(str, dimensions)).removesuffix("x1").removesuffix("x1")
@@ -89,10 +91,6 @@ def shape(dimensions: Sequence[int]) -> str:
 
 def launch_shape(grid: Sequence[int] | None, block: Sequence[int] | None) -> str:
     return f"{shape(grid)} / {shape(block)}" if grid and block else "-"
-
-
-def file_name(path: str) -> str:
-    return PureWindowsPath(path).name  # it splits at / and \
 
 
 def quantity(value: float, unit: str) -> str:

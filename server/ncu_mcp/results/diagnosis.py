@@ -17,13 +17,14 @@ class Speedup(Result):
 
     expected: float | None
     ceiling: float | None
-    capped_by: str
+    capped_by: str  # what would limit the kernel after the fix, or why there is no figure
     per_unit_of_work: bool = False
 
 
 class Finding(Result):
     id: str
     kind: Kind
+    change: str  # the fix in a few words
     summary: str
     evidence: Annotated[list[Evidence], Field(min_length=1)]
     derived: list[Derived]  # the first is the finding's severity, which a fix should lower

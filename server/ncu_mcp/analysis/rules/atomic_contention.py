@@ -69,7 +69,8 @@ def _in_global(inquiry: Inquiry) -> Found | None:
     if has_atomics and hot and (hot.turns > 1 or not account.has_code):
         pressure, summary = (
             hot.pressure / 100,
-            f"atomics on a few addresses keep one L2 slice {hot.percent:.0f}% busy",
+            f"atomics on a few addresses take turns at one L2 slice, and keep it "
+            f"{hot.percent:.0f}% busy",
         )
     elif suspected:
         pressure, confidence = suspected.pressure / 100, "medium"
@@ -135,9 +136,9 @@ def _in_shared(inquiry: Inquiry) -> Found | None:
         return None
     left = {entry: min(entry.runs / max(entry.wavefronts, 1), 1) for entry in atomics}
     return Found(
-        summary="shared-memory atomics are retried in a loop while other lanes get there first"
+        summary="shared-memory atomics are retried in a loop while other threads get there first"
         if retried
-        else f"a shared-memory atomic takes {turns:.1f} turns, as lanes update the same bank",
+        else f"a shared-memory atomic takes {turns:.1f} turns, as threads update the same bank",
         evidence=inquiry.cite(m.SHARED_ATOMIC_LOAD, m.SHARED_ATOMICS, Path.L1_DATA),
         severity=percent("time in shared atomics", share, "their share of the warps' time"),
         fix="Add up within the warp first, with `__shfl_down_sync`, or give each warp its own copy."

@@ -132,7 +132,7 @@ def _unplaced_tree(inquiry: Inquiry, sign: str, cited: Concept, confidence: Conf
     account = inquiry.account
     steps = account.where(lambda e: e.kind in (*SHARED, "barrier") or e.role == "overhead")
     return Found(
-        summary=f"by {sign}, this looks like a tree with a barrier at each step",
+        summary=f"judging by {sign}, this looks like a tree with a barrier at each step",
         evidence=inquiry.cite(m.stall("barrier"), Path.L1_REQUESTS, cited),
         severity=_severity(account.share_of_runs(steps)),
         fix=_TREE_FIX,

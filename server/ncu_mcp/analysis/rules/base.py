@@ -64,6 +64,7 @@ class Found:
     fix: str  # for CUDA C++; other toolchains have their own words for the edit
     note: str = ""  # follows the fix in any toolchain's words
     edit: Edit | None = None  # overrides the rule's
+    headline: str | None = None  # more exact than the edit's own name, in any toolchain
     change: Change | None  # None if its gain can't be predicted
     confidence: Confidence = "high"  # that the edit does what `change` says
     kind: Kind | None = None  # overrides the rule's
@@ -113,6 +114,11 @@ def rule(
 
 def percent(name: str, fraction: float, formula: str) -> Derived:
     return Derived(name=name, value=round(100 * fraction, 2), unit="%", formula=formula)
+
+
+def times_needed(waste: float) -> str:
+    """Such as "4.0 times", for work of which three quarters is waste."""
+    return f"{1 / max(1 - waste, 1 / m.WARP_SIZE):.{1 if waste >= 0.2 else 2}f} times"
 
 
 def factor(name: str, value: float, formula: str) -> Derived:

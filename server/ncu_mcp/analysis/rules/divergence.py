@@ -86,7 +86,7 @@ def divergence(inquiry: Inquiry) -> Outcome:
     counted = profile.readings(*lanes)
     mean = sum(entry.threads for entry in account.entries) / account.runs if account.runs else 0
     if counted and mean > m.WARP_SIZE * (1 - NEGLIGIBLE):
-        return Absent(f"{mean:.0f} of 32 lanes are on", counted)
+        return Absent(f"{mean:.0f} of a warp's 32 threads are at work", counted)
     is_partial = launched <= 1 - _USUAL_IDLE
     is_unplaced = not account.has_code and (idle < _USUAL_IDLE or profile.may_hide_jobs)
     if idle < NEGLIGIBLE or is_unplaced:
@@ -103,12 +103,15 @@ def divergence(inquiry: Inquiry) -> Outcome:
             left[entry] = 0.0
         elif entry.operation.guard:  # every warp still issues a step this short
             left[entry] = 1.0
+    headline = None
     if is_partial:
+        headline = "Use blocks of whole warps, such as 128 threads"
         fix = f"Blocks of {threads:.0f} thread{'s' * (threads != 1)} leave warps partly "
         fix += (
             "empty: give each thread its own item, in blocks of 128, 256 or another multiple of 32."
         )
     elif interleaved:
+        headline = "Let neighbouring threads do each step of the tree"
         fix = (
             "The tree picks its threads by a remainder, as in `tid % (2 * s) == 0`, so every warp "
             "keeps a few. Halve `s` from half the block down to 1 instead, and `if (tid < s)` "
@@ -121,10 +124,11 @@ def divergence(inquiry: Inquiry) -> Outcome:
             + REORDERS_SUMS
         )
     return Found(
-        summary=f"only {mean:.1f} of a warp's 32 lanes are on in the average instruction",
+        summary=f"on average, only {mean:.1f} of a warp's 32 threads take part in an instruction",
         evidence=inquiry.cite(m.BLOCK_SIZE, *lanes) if is_partial else inquiry.cite(*lanes),
         severity=percent("idle lanes", 1 - mean / m.WARP_SIZE, "1 - lanes on / 32"),
         fix=fix,
+        headline=headline,
         change=Change(
             runs=left,
             traffic=traffic,

@@ -53,8 +53,8 @@ def exposed_epilogue(inquiry: Inquiry) -> Outcome:
     stores = [entry for entry in _epilogue(account) if entry.kind == "store"]
     is_narrow = any(not e.operation.is_bulk_copy and e.width < _WIDEST for e in stores)
     return Found(
-        summary=f"the epilogue keeps the tensor cores idle for {share:.0%} of the time, with one "
-        "block on each SM",
+        summary=f"storing the results takes {share:.0%} of the time, and the SM has no other block "
+        "that could use the tensor cores meanwhile",
         evidence=inquiry.cite(Path.TENSOR, m.PC_SAMPLES, m.THEORETICAL_OCCUPANCY),
         severity=percent("exposed epilogue", share, "tensor idle time x the epilogue's part of it"),
         fix=" ".join(filter(None, (_shorten(account, is_narrow), _hide(account) * has_next_tile))),

@@ -28,7 +28,9 @@ def instruction_cache(inquiry: Inquiry) -> Outcome:
         inquiry.need(m.PC_SAMPLES)
         return None
     if stall.share < NEGLIGIBLE / 2:
-        return Absent(f"{stall.share:.0%} of the warps' time waits for fetches", (stall.reading,))
+        return Absent(
+            f"warps wait for instructions {stall.share:.0%} of the time", (stall.reading,)
+        )
     if stall.share < _LEAST_SHARE or profile.is_short or profile.issues_well:
         return None
     return Found(

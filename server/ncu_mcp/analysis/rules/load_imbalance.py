@@ -35,7 +35,7 @@ def load_imbalance(inquiry: Inquiry) -> Outcome:
     threshold = _LEAST_IDLE / 2 if balance.unequal else _LEAST_IDLE
     if idle < threshold or is_tail or profile.loads.of_path(Path.HOT_SLICE):
         return None
-    summary = f"uneven blocks leave the average SM idle for {idle:.0%} of the busiest one's time"
+    summary = f"uneven blocks leave the average SM idle for {idle:.0%} of the run"
     fix = (
         "Even out the work per block: split the long items, start the longest first, or let "
         "persistent blocks draw work from a queue."

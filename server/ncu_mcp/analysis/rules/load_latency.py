@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ncu_mcp import metrics as m
@@ -7,7 +8,7 @@ from ncu_mcp.account.idle import exposed_epilogue, find_idleness
 from ncu_mcp.account.measures import Blamed, executed
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
-from ncu_mcp.analysis.stages import Stage, find_stage
+from ncu_mcp.analysis.stages import Stage
 from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.metrics import Path
 
@@ -24,11 +25,14 @@ _MOSTLY_HITS = 80.0
 _ASYNC_COPIES_FROM, _TMA_FROM = (8, 0), (9, 0)
 
 
-def _in_the_way(account: Account) -> list[Entry]:
+def _awaited(account: Account, exposed: Iterable[Entry]) -> list[Entry]:
     """The loads of an exposed epilogue are that finding's."""
-    others = {*account.bystanders, *account.layout.within("helper")}
-    others |= exposed_epilogue(account, find_idleness(account)).keys()
+    others = {*account.bystanders, *account.layout.within("helper"), *exposed}
     return [entry for entry in account.awaiting_data if entry not in others]
+
+
+def _in_the_way(account: Account) -> list[Entry]:
+    return _awaited(account, exposed_epilogue(account, find_idleness(account)))
 
 
 @rule(
@@ -51,11 +55,11 @@ def load_latency(inquiry: Inquiry) -> Outcome:
     that costs in blocks on an SM.
     """
     account, profile = inquiry.account, inquiry.profile
-    stall, awaited = profile.stall("long_scoreboard"), _in_the_way(account)
+    stall, awaited = profile.stall("long_scoreboard"), _awaited(account, profile.exposed)
     following = account.share_of_time(account.entries, "barrier")
     share = _time_waiting(account, awaited)
     if stall and max(stall.share, share) < NEGLIGIBLE * (1 - following):
-        return Absent(f"{stall.share:.0%} of the warps' time waits for loads", (stall.reading,))
+        return Absent(f"warps wait for loads {stall.share:.0%} of the time", (stall.reading,))
     # With neither stalls nor code, loads are only the likeliest reason that no unit is full.
     is_guess = not (stall or account.has_code)
     if is_guess and profile.limit.limiter not in ("latency", "dram"):
@@ -76,7 +80,7 @@ def load_latency(inquiry: Inquiry) -> Outcome:
     )
     if profile.uses_tensor_cores and not account.has_code:
         return _unplaced(found)
-    stage = find_stage(account)
+    stage = profile.stage
     tiles = [e for e in awaited if stage and (e.role == "waiting" or e in stage.copies)]
     if not stage or (waited := _time_waiting(account, tiles)) <= share / 2:
         return found

@@ -62,15 +62,14 @@ def local_memory(inquiry: Inquiry) -> Outcome:
         is_whole = len(counted) == len(at_l1) or profile.read(m.LOCAL_SECTORS)
         is_clear = account.has_counted_sectors or not any(reading.value for reading in counted)
         return (
-            Absent(f"{share:.0%} of the traffic is local", counted)
+            Absent(f"{share:.0%} of the traffic is to local memory", counted)
             if is_whole and is_clear
             else None
         )
     return Found(
         summary=f"{share:.0%} of the traffic through L1 is to local memory"
         if by_threads < 2 * share
-        else f"{by_threads:.0%} of the threads' own traffic is to local memory, although TMA moves "
-        "far more",
+        else f"{by_threads:.0%} of the traffic other than TMA copies is to local memory",
         evidence=inquiry.cite(m.LOCAL_SECTORS, *at_l1, m.SPILLS, m.REGISTERS),
         severity=percent("local traffic", by_threads, "local / (local + global)"),
         fix=_fix(inquiry.profile, local),
@@ -113,7 +112,7 @@ def _fix(profile: Profile, local: list[Entry]) -> str:
     if (spilled := profile.value(m.SPILLS)) is not None:
         is_spill = spilled >= total_runs(local) / 2
         return (
-            f"Registers spill under a cap: {spills}"
+            f"Registers spill because their number is capped: {spills}"
             if is_spill
             else f"These are not spills, so {array}"
         )

@@ -6,7 +6,6 @@ from ncu_mcp.account.residency import Block, Sm, binding_limits, read_block, rea
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.occupancy import Step, next_step, resize_step
 from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, percent, rule
-from ncu_mcp.analysis.stages import find_stage
 from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.results.base import Derived
 
@@ -70,8 +69,9 @@ def _lone_block(inquiry: Inquiry, sm: Sm, block: Block) -> Found | None:
         evidence=inquiry.cite(m.BLOCK_SIZE, m.ACHIEVED_OCCUPANCY, m.THEORETICAL_OCCUPANCY),
         severity=_empty_slots(present, sm),
         fix="Use smaller blocks.",
-        note=f"With {_USUAL_BLOCK} threads, {sm.resident_blocks(smaller)} share an SM and run out "
-        "of step.",
+        headline=f"Use blocks of {_USUAL_BLOCK} threads",
+        note=f"With {_USUAL_BLOCK} threads, {sm.resident_blocks(smaller)} blocks share an SM, and "
+        "one works while another starts or ends.",
         change=Change(
             warps=max(sm.resident_warps(smaller) * _USUAL_FILL / present, 1),
             spread=1 / account.extent.busy if not inquiry.profile.is_short else 1,
@@ -101,13 +101,14 @@ def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | No
     )
     binding = binding_limits(sm.limits_in_use(block))
     return Found(
-        summary=f"{' and '.join(binding)} allow{'s' * (binding == ['shared memory'])} only "
-        f"{present} of an SM's {sm.max_warps} warps",
+        summary=f"{' and '.join(binding)} leave{'s' * (binding == ['shared memory'])} room for "
+        f"only {present} of an SM's {sm.max_warps} warps",
         evidence=inquiry.cite(
             m.THEORETICAL_OCCUPANCY, *(m.BLOCK_LIMITS[name] for name in binding), m.ISSUE_RATE
         ),
         severity=_empty_slots(present, sm),
         fix="",
+        headline=f"Use {step.text}",
         note=f"With {step.text}, {step.warps} warps fit."
         + " Check that no spills appear." * cuts_registers,
         edit=Edit.RESOURCES if step.block.threads == block.threads else None,
@@ -120,7 +121,7 @@ def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | No
 
 def _one_stage_fewer(inquiry: Inquiry, sm: Sm, block: Block) -> Step | None:
     """If that fits another block, and still leaves the two stages that overlap needs."""
-    stage = find_stage(inquiry.profile.account)
+    stage = inquiry.profile.stage
     if not (stage and stage.bytes) or stage.is_shallow or stage.way == "registers":
         return None
     smaller = replace(block, shared_bytes=block.shared_bytes - stage.bytes)

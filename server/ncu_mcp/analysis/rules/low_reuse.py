@@ -23,7 +23,7 @@ _REGISTER_TILES = (
     "Compute more outputs in each thread, as a 2D tile in registers, so that each value read from "
     "shared memory is used several times."
 )
-_FIRST_STEP = "The gain is for about three outputs per thread; 4x4 or 8x8 can gain far more."
+_FIRST_STEP = "The figure is for three outputs per thread; 4x4 or 8x8 can gain far more."
 
 
 @rule(
@@ -69,10 +69,10 @@ def low_reuse(inquiry: Inquiry) -> Outcome:
     # Tiles suit sums in a loop, and cost instructions of their own, which tells where issue limits.
     doubts = [not loops, not is_limiting, pipe is Path.ALU, is_guess]
     times = account.reuse.rereads
-    repeated = "loads" if is_guess else f"loads that fetch each operand about {times:,.0f} times"
+    repeated = "" if is_guess else f"each operand is loaded about {times:,.0f} times, so "
     return Found(
-        summary=f"{repeated} keep a cache {loading:.0%} busy, while the arithmetic is at "
-        f"{computing:.0%}",
+        summary=f"{repeated}loading takes {loading / computing:.1f} times as long as the "
+        "arithmetic",
         evidence=inquiry.cite(busiest, pipe, Path.DRAM),
         severity=factor("loads over arithmetic", loading / computing, "cache load / pipe load"),
         fix=f"{_REGISTER_TILES if is_tiled else _SHARED_TILES} {_FIRST_STEP}",

@@ -62,7 +62,7 @@ def narrow_loads(inquiry: Inquiry) -> Outcome:
         total_runs(e for e in narrow if e.operation.opcode == "LDGSTS") > total_runs(narrow) / 2
     )
     return Found(
-        summary=f"L1 takes only {account.turns_per_access:.1f} turns for each access, as for words"
+        summary="the load on L1 suggests that threads access only about 4 bytes at a time"
         if is_guess
         else f"threads {'copy' if is_copy else 'load and store'} adjacent elements only "
         f"{width:.0f} byte{'s' * (round(width) != 1)} at a time",
@@ -73,8 +73,8 @@ def narrow_loads(inquiry: Inquiry) -> Outcome:
         fix="Copy 16 bytes with each `cp.async`, and tell the compiler that they are aligned "
         "(`cuda::aligned_size_t<16>`)."
         if is_copy
-        else "Move 16 bytes for each thread (`float4`, `uint4`) from aligned addresses, work on "
-        "the elements together, and handle the remainder apart.",
+        else "Let each thread load and store 16 aligned bytes at once (`float4`, `uint4`), and "
+        "handle any leftover elements separately.",
         change=Change(
             runs=_amortised(account, left) | left,
             # A warp's words already fill a wavefront.

@@ -4,7 +4,16 @@ from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.measures import Counted
 from ncu_mcp.analysis.change import Change
 from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
+from ncu_mcp.analysis.rules.base import (
+    NEGLIGIBLE,
+    Absent,
+    Found,
+    Inquiry,
+    Outcome,
+    percent,
+    rule,
+    times_needed,
+)
 from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.metrics import Path
 from ncu_mcp.model import Reading
@@ -43,7 +52,7 @@ def shared_bank_conflicts(inquiry: Inquiry) -> Outcome:
     if len(sizes) == 2 and not any(size.value for size in sizes) and not conflicting:
         return Absent("the kernel has no shared memory", sizes)
     if (excess := profile.read(m.EXCESS_WAVEFRONTS)) and not excess.value:
-        return Absent("no shared wavefront is excess", (excess,))
+        return Absent("no shared access has a bank conflict", (excess,))
     total = sum(entry.wavefronts for entry in account.entries)
     waste = sum(entry.excess_wavefronts for entry in conflicting) / total if total else 0.0
     left = {e: (e.lines + e.ideal_wavefronts) / (e.lines + e.wavefronts) for e in conflicting}
@@ -56,7 +65,9 @@ def shared_bank_conflicts(inquiry: Inquiry) -> Outcome:
         in_all = sum(entry.excess_wavefronts for entry in account.entries)
         is_clear = account.has_code or in_all <= NEGLIGIBLE * total
         return (
-            Absent(f"{waste:.0%} of shared wavefronts are excess", evidence) if is_clear else None
+            Absent(f"conflicts are only {waste:.0%} of the shared traffic", evidence)
+            if is_clear
+            else None
         )
     if not account.has_counted_wavefronts and waste < _LEAST_UNCOUNTED_WASTE:
         if not (counted := _by_hardware_counter(profile)):
@@ -66,7 +77,8 @@ def shared_bank_conflicts(inquiry: Inquiry) -> Outcome:
         left = dict.fromkeys(accesses, 1 - waste)
     turns = 1 / max(1 - waste, 1 / m.WARP_SIZE)
     return Found(
-        summary=f"shared-memory accesses take {turns:.1f} times the wavefronts that they need",
+        summary=f"bank conflicts make shared-memory accesses take {times_needed(waste)} as many "
+        "turns as they need",
         evidence=evidence,
         severity=percent("excess wavefronts", waste, "excess wavefronts / all shared wavefronts"),
         fix=_fix(profile, turns, conflicting),
@@ -103,6 +115,7 @@ def _fix(profile: Profile, turns: float, conflicting: list[Entry]) -> str:
             "with the row."
         )
     return (
-        f"In the {side}, neighbouring threads are several words apart. Give them adjacent words "
-        "(interleave each thread's elements), or pad or swizzle the rows; keep vectors aligned."
+        f"In the shared {side}, neighbouring threads are several words apart. Give them adjacent "
+        "words (interleave each thread's elements), or pad or swizzle the rows; keep vectors "
+        "aligned."
     )

@@ -103,7 +103,7 @@ def slow_math(inquiry: Inquiry) -> Outcome:
         return None
     conversions = total_runs(e for e in special if e.operation.opcode in _CONVERSIONS)
     return Found(
-        summary=f"special functions and conversions keep the XU pipe {load:.0%} busy",
+        summary=f"special functions and conversions keep their pipe (XU) {load:.0%} busy",
         evidence=inquiry.cite(Path.XU, m.ISSUE_RATE),
         severity=percent("XU pipe load", load, "the pipe's load"),
         fix="Most are conversions: keep values in one type. This can change the results."
@@ -130,13 +130,14 @@ def _in_code(inquiry: Inquiry) -> Found | None:
     if max(share, account.share_of_time(left)) < NEGLIGIBLE:
         return None
     main = max(by_function, key=lambda function: account.share_of_time(by_function[function]))
-    others = " and the like" * (len(by_function) > 1)
+    others = ", with other such functions," * (len(by_function) > 1)
     return Found(
         summary=f"{main}{others} takes {share:.0%} of the instructions",
         evidence=inquiry.cite(Path.FP64 if "FP64" in main else Path.XU, m.ISSUE_RATE, m.EXECUTED),
         severity=_severity(share),
         fix=_CURES[main].advice,
         edit=_edit(main),
+        headline=_headline(main),
         change=Change(runs=left),
     )
 
@@ -160,11 +161,12 @@ def _by_opcodes(inquiry: Inquiry) -> Found | None:
     main = max(runs, key=runs.__getitem__)
     left = 1 - (1 - _CURES[main].left) * expanded / total_runs(others)
     return Found(
-        summary=f"by the opcode mix, {main} takes about {share:.0%} of the instructions",
+        summary=f"judging by the opcode mix, {main} takes about {share:.0%} of the instructions",
         evidence=inquiry.cite(Path.XU, m.ISSUE_RATE, m.OPCODES),
         severity=_severity(share),
         fix=_CURES[main].advice,
         edit=_edit(main),
+        headline=_headline(main),
         change=Change(
             runs=dict.fromkeys(others, left) | dict.fromkeys(_special(account), _SPECIAL_LEFT)
         ),
@@ -174,6 +176,10 @@ def _by_opcodes(inquiry: Inquiry) -> Found | None:
 
 def _severity(share: float) -> Derived:
     return percent("expanded instructions", share, "instructions of such sequences / all")
+
+
+def _headline(function: Function) -> str | None:
+    return f"Use a cheaper {function}" if _edit(function) is Edit.FUNCTIONS else None
 
 
 def _edit(function: Function) -> Edit:

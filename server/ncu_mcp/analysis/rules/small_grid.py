@@ -39,7 +39,7 @@ def small_grid(inquiry: Inquiry) -> Outcome:
     wave = sms.value * (places or 1) * usable
     waves = blocks.value / wave
     if places and waves >= _MANY_WAVES:
-        return Absent(f"{blocks.value:,.0f} blocks on {sms.value:.0f} SMs", evidence)
+        return Absent(f"there are {blocks.value:,.0f} blocks for {sms.value:.0f} SMs", evidence)
     if waves > _MOST_WAVES:
         return None
     spread = max(min(sms.value, wave) / blocks.value, 1.0)

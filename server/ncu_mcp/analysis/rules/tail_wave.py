@@ -36,9 +36,10 @@ def tail_wave(inquiry: Inquiry) -> Outcome:
     blocks = profile.value(m.GRID_SIZE) or 0
     per_wave = round(blocks / balance.waves)
     whole = math.floor(balance.waves)
-    rounds = "waves" if (profile.value(m.WAVES) or 0) > 1 else "blocks for each SM"
+    rounds = "waves of blocks" if (profile.value(m.WAVES) or 0) > 1 else "blocks for each SM"
     return Found(
-        summary=f"{balance.waves:.2f} {rounds} leave the average SM idle for {idle:.0%} of the run",
+        summary=f"the grid has {balance.waves:.2f} {rounds}, so the average SM is idle for "
+        f"{idle:.0%} of the run",
         evidence=balance.evidence,
         severity=percent("idle SM time", idle, "1 - mean active cycles / the longest"),
         fix="Fit the work into whole waves, or use many smaller blocks or a persistent loop.",

@@ -17,6 +17,7 @@ from ncu_mcp.analysis.rules.base import (
     Outcome,
     percent,
     rule,
+    times_needed,
 )
 from ncu_mcp.analysis.toolchains.base import REORDERS_SUMS, Edit
 from ncu_mcp.metrics import Access, Path
@@ -84,7 +85,9 @@ def uncoalesced_global(inquiry: Inquiry) -> Outcome:
         in_all = sum(entry.excess_sectors for entry in account.entries)
         if not account.has_code and in_all > NEGLIGIBLE * traffic.sectors:
             return None
-        return Absent(f"{traffic.waste:.0%} of global sectors are excess", traffic.evidence)
+        return Absent(
+            f"global accesses waste {traffic.waste:.0%} of their sectors", traffic.evidence
+        )
     if not account.has_counted_sectors:
         at_l1 = _at_l1(profile) or _by_wavefronts(account, traffic.sectors)
         if at_l1 and not at_l1.is_lower_bound and at_l1.waste < _LEAST_UNCOUNTED_WASTE:
@@ -98,11 +101,11 @@ def uncoalesced_global(inquiry: Inquiry) -> Outcome:
     is_guess = not account.loads.complete and any(entry.is_assumed for entry in scattered)
     if is_gather or is_guess or (scattered and traffic.waste <= _MISALIGNMENT_WASTE):
         confidence = "medium"
+    has_tma = any(entry.bulk_bytes for entry in accesses)
     return Found(
-        summary=f"{'at least ' * traffic.is_lower_bound}{traffic.waste:.0%} of the sectors that "
-        "global accesses touch are excess"
-        + " (TMA copies aside)"
-        * any(e.bulk_bytes for e in accesses),
+        summary=f"global accesses{' other than TMA copies' * has_tma} touch "
+        f"{'at least ' * traffic.is_lower_bound}{times_needed(traffic.waste)} as many 32-byte "
+        "sectors as they need",
         evidence=traffic.evidence,
         severity=percent("excess sectors", traffic.waste, traffic.formula),
         fix=_fix(profile, traffic.waste, scattered, is_gather),

@@ -2,44 +2,45 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, unique
 
 
+@unique
 class Edit(Enum):
-    ACCESS_ORDER = auto()  # neighbouring threads take neighbouring addresses
-    ACCESS_WIDTH = auto()
-    SHARED_LAYOUT = auto()
-    FEWER_LIVE_VALUES = auto()
-    PLACEMENT = auto()  # of the data, on the GPU that uses it
-    REUSE = auto()
-    BLOCK_ORDER = auto()
-    LOADS_IN_FLIGHT = auto()
-    STAGES = auto()
-    EPILOGUE = auto()
-    PRECISION = auto()
-    FUNCTIONS = auto()
-    INDEX_DIVISION = auto()
-    TENSOR_CORES = auto()
-    OVERHEAD = auto()
-    CODE_SIZE = auto()
-    SAME_PATH = auto()  # for the threads of a warp
-    ATOMICS = auto()
-    REDUCTION = auto()
-    BARRIERS = auto()
-    BLOCK_SIZE = auto()
-    RESOURCES = auto()  # fewer registers or less shared memory
-    MORE_BLOCKS = auto()
-    BATCHING = auto()
-    WHOLE_WAVES = auto()
-    EVEN_BLOCKS = auto()
-    LESS_WORK = auto()  # for a kernel in which no rule finds waste
+    """Each value names the edit in words that suit any toolchain, and opens a reply."""
+
+    ACCESS_ORDER = "Coalesce the global accesses"
+    ACCESS_WIDTH = "Widen the global accesses to 16 bytes"
+    SHARED_LAYOUT = "Remove the shared-memory bank conflicts"
+    FEWER_LIVE_VALUES = "Keep each thread's data in registers"
+    PLACEMENT = "Move the data to this GPU"
+    REUSE = "Reuse each loaded value for more outputs"
+    BLOCK_ORDER = "Reorder the blocks so that they share their data in L2"
+    LOADS_IN_FLIGHT = "Put more loads in flight"
+    STAGES = "Fetch the tiles further ahead"
+    EPILOGUE = "Shorten or overlap the epilogue"
+    PRECISION = "Use single precision"
+    FUNCTIONS = "Use cheaper forms of the divisions or functions"
+    INDEX_DIVISION = "Remove the integer division or modulo"
+    TENSOR_CORES = "Move the products to the tensor cores"
+    OVERHEAD = "Cut the index arithmetic and loop control"
+    CODE_SIZE = "Shrink the hot loop's code"
+    SAME_PATH = "Keep more threads of each warp busy"
+    ATOMICS = "Combine the updates before the atomics"
+    REDUCTION = "Use fewer barrier steps"
+    BARRIERS = "Shorten the waits at barriers"
+    BLOCK_SIZE = "Change the block size"
+    RESOURCES = "Fit more blocks on each SM"
+    MORE_BLOCKS = "Launch more blocks"
+    BATCHING = "Give each launch more work"
+    WHOLE_WAVES = "Fit the grid to whole waves of blocks"
+    EVEN_BLOCKS = "Even out the work of the blocks"
+    LESS_WORK = "Do less work"  # for a kernel in which no rule finds waste
 
 
 CHANGES_RESULTS = " This changes the results."
 LOWERS_ACCURACY = " This lowers the accuracy of the results."
-REORDERS_SUMS = (
-    " Floating-point sums are then added in another order, which changes their last bits."
-)
+REORDERS_SUMS = " Adding floats in another order changes their last bits."
 
 
 @dataclass(frozen=True, kw_only=True)

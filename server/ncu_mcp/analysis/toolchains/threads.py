@@ -10,8 +10,7 @@ from ncu_mcp.analysis.toolchains.base import (
 
 CUDA = Toolchain(
     name="cuda",
-    line_info="Rebuild with nvcc's `-lineinfo`, not `-G`, which turns optimisation off "
-    "(CMake: `-DCMAKE_CUDA_FLAGS=-lineinfo`).",
+    line_info="Rebuild with nvcc's `-lineinfo`, and not with `-G`.",
 )
 
 # These name nothing of any one language.

@@ -1,84 +1,92 @@
-"""The five-part answer, within 4 KB."""
+"""The five-part answer, which leads with the change to make."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ncu_mcp.analysis.gains import WORTHWHILE
-from ncu_mcp.quoting import code
+from ncu_mcp.analysis.narrative import capitalised
+from ncu_mcp.quoting import code, place
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, cite, paragraphs
-from ncu_mcp.results.base import LineRef
-from ncu_mcp.results.diagnosis import (
-    Achieved,
-    Diagnosis,
-    DurationGap,
-    Finding,
-    Occupancy,
-    PlanStep,
-    Speedup,
-)
+from ncu_mcp.results.base import Evidence, LineRef
+from ncu_mcp.results.diagnosis import Achieved, Diagnosis, DurationGap, Finding, PlanStep, Speedup
 
-_BUDGET = 4000
+_USUAL_BYTES, _MOST_BYTES = 2200, 4000
 _MOST_RULED_OUT = 3  # they come in the order in which an engineer would suspect them
+# A unit or a rate below this share of its peak says nothing about the kernel's time.
+_NOTABLE = 0.1
+_MOST_LOADS = 4
+_ROOFS = ("dram", "tensor", "fp64")
+_LOW_OCCUPANCY = 50.0
+_UNIT_NAMES = {
+    "dram": "DRAM",
+    "l2": "L2",
+    "l1": "L1",
+    "link": "remote memory",
+    "tensor": "tensor cores",
+    "tmem": "tensor memory",
+    "fp64": "FP64",
+    "math": "arithmetic",
+    "issue": "instruction issue",
+}
 
 
 @dataclass(frozen=True, slots=True)
 class _Detail:
-    full_findings: int
-    lines: int
-    background: bool
+    explained: int  # findings with their cause and a metric; the others are only named
+    with_fix: int
+    lines: int  # of the first finding
 
 
-_DETAILS = (
-    _Detail(3, 2, True),
-    _Detail(2, 2, True),
-    _Detail(1, 2, True),
-    _Detail(1, 1, False),
-    _Detail(0, 1, False),
-)
+# The first of these that fits the usual size is used, or else the last.
+_DETAILS = (_Detail(4, 3, 2), _Detail(3, 2, 2), _Detail(3, 1, 1))
+_SHORTEST = _Detail(1, 1, 1)
 
 
 def render_diagnose(result: Diagnosis) -> str:
-    budget = text.REPLY_BUDGET if result.duration_gap else _BUDGET
-    return text.first_that_fits((_render(result, detail) for detail in _DETAILS), budget)
+    usual = text.first_that_fits((_render(result, detail) for detail in _DETAILS), _USUAL_BYTES)
+    fits = len(usual.encode()) <= (text.REPLY_BUDGET if result.duration_gap else _MOST_BYTES)
+    return usual if fits else _render(result, _SHORTEST)
 
 
 def gain(speedup: Speedup) -> str:
+    """With the ceiling."""
     if speedup.expected is None or speedup.ceiling is None:
-        return f"gain unknown ({speedup.capped_by})"
+        return f"gain unknown, as {speedup.capped_by}"
+    return f"{_size(speedup)}, at most {text.factor(speedup.ceiling)} with further changes"
+
+
+def _size(speedup: Speedup) -> str:
+    if speedup.expected is None:
+        return "gain unknown"
     if speedup.expected < WORTHWHILE:
-        return f"little gain by itself, at most {text.factor(speedup.ceiling)} with other changes"
-    basis = " per unit of work" * speedup.per_unit_of_work
-    return f"about {text.factor(speedup.expected)}{basis}, at most {text.factor(speedup.ceiling)}"
+        return "little gain by itself"
+    basis = " for each unit of work" * speedup.per_unit_of_work
+    return f"about {text.factor(speedup.expected)}{basis}"
 
 
 def plan(steps: list[PlanStep]) -> str | None:
-    if len(steps) < 2:
-        return None
-    first, *rest = (
-        f"`{step.id}`"
-        + (f" ({text.factor(step.expected)}{' in all' * bool(n)})" if step.expected else "")
-        for n, step in enumerate(steps)
-    )
-    return f"Plan: fix {first}, then {', then '.join(rest)}."
+    return None
+
+
+def rates(achieved: Achieved) -> str | None:
+    parts = list(filter(None, (_arithmetic_rate(achieved), _dram_rate(achieved))))
+    return " ".join(parts) or None
 
 
 def _render(result: Diagnosis, detail: _Detail) -> str:
-    shortened = not detail.background or len(result.findings) > detail.full_findings
-    left_out = "Shortened to fit. " * shortened
+    duration = "" if result.duration_ns is None else f": {text.duration(result.duration_ns)}"
+    is_shortened = len(result.findings) > detail.with_fix
     return paragraphs(
-        f"# {code(result.kernel, 80)}, launch {result.launch}: {text.duration(result.duration_ns)}",
-        _context(result),
+        f"# {code(result.kernel, 80)}, launch {result.launch}{duration}\n{_context(result)}",
         f"## Hypothesis\n{result.hypothesis}",
-        "## Evidence\n" + (bullets(_evidence(result, detail)) or "No unit's load was measured."),
-        *(_finding(f, n <= detail.full_findings, detail) for n, f in enumerate(result.findings, 1)),
-        plan(result.plan) if result.toolchain != "library" else None,
-        _dismissed(result, detail),
         _gap(result.duration_gap) if result.duration_gap else None,
+        _next_steps(result, detail),
+        "## Evidence\n" + (bullets(_evidence(result, detail)) or "No unit's load was measured."),
         _confidence(result),
-        (result.next_steps and "## Next steps\n" + bullets(result.next_steps)) or None,
         "## Next capture\n"
-        + (text.next_capture(result.next_capture) if result.next_capture else "None needed."),
-        f'{left_out}`format="json"` has every figure and all that was ruled out.',
+        + (text.next_capture(result.next_capture) if result.next_capture else "None is needed."),
+        '`format="json"` has every fix in full.' * is_shortened,
     )
 
 
@@ -87,97 +95,134 @@ def _context(result: Diagnosis) -> str:
     if result.grid and result.block:
         shape = f"grid {text.shape(result.grid)}, block {text.shape(result.block)}"
     facts = (result.gpu and code(result.gpu, 60), shape, f"report {code(result.report_id)}")
-    return f"{'; '.join(filter(None, facts))}. {result.selection or ''}".rstrip()
+    return f"{capitalised(', '.join(filter(None, facts)))}. {result.selection or ''}".rstrip()
 
 
-def _evidence(result: Diagnosis, detail: _Detail) -> list[str]:
-    rows = [cite(evidence) for evidence in result.evidence]
-    if len(result.loads) > 1:
-        busy = [load for load in result.loads if load.percent >= 1] or result.loads[:1]
-        rows.append("Unit loads: " + ", ".join(f"{x.unit} {x.percent:.0f}%" for x in busy))
-    rows += filter(None, [rates(result.achieved)])
-    is_tensor = any(load.unit == "tensor" and load.percent >= 1 for load in result.loads)
-    if is_tensor and result.achieved.flops_per_s is None:
-        rows.append("FLOP/s was not measured, as this file doesn't show the MMA shapes.")
-    if detail.background:
-        rows += filter(None, [_occupancy(result.occupancy)])
-    return rows
-
-
-def rates(achieved: Achieved) -> str | None:
-    parts = []
-    if achieved.flops_per_s:
-        unit = "OP/s" if "INT" in (achieved.precision or "") else "FLOP/s"
-        rate = _against_peak(achieved.flops_per_s, achieved.peak_flops_per_s, unit)
-        doubt = " (an estimate, and too high if many lanes idle)" * achieved.flops_estimated
-        parts.append(f"{achieved.precision} at {rate}{doubt}")
-    if achieved.dram_bytes_per_s is not None:
-        rate = _against_peak(achieved.dram_bytes_per_s, achieved.peak_dram_bytes_per_s, "B/s")
-        parts.append(f"DRAM at {rate}")
-    return f"Rates: {'; '.join(parts)}" if parts else None
-
-
-def _against_peak(rate: float, peak: float | None, unit: str) -> str:
-    shown = text.with_prefix(rate, unit)
-    return f"{shown}, {rate / peak:.0%} of {text.with_prefix(peak, unit)}" if peak else shown
-
-
-def _occupancy(occupancy: Occupancy | None) -> str | None:
-    if occupancy is None:
-        return None
-    achieved = "" if occupancy.achieved_pct is None else f"{occupancy.achieved_pct:.3g}% achieved, "
-    row = f"Occupancy: {achieved}{occupancy.theoretical_pct:.3g}% possible"
-    if occupancy.limited_by:
-        row += f", limited by {' and '.join(occupancy.limited_by)}"
-    return row
-
-
-def _finding(finding: Finding, in_full: bool, detail: _Detail) -> str:
-    heading = f"### `{finding.id}`: {gain(finding.speedup)} ({finding.confidence} confidence)"
-    summary = finding.summary[0].upper() + finding.summary[1:]
-    if not in_full:
-        return f"{heading}\n{summary}: {cite(finding.evidence[0])}."
-    rows = [
-        "; ".join(map(cite, finding.evidence[:3])),
-        *map(_line, finding.lines[: detail.lines]),
-        f"Fix: {finding.fix}",
+def _next_steps(result: Diagnosis, detail: _Detail) -> str | None:
+    changes = [
+        f"{number}. `{finding.id}`: {_change(finding, number, detail)}"
+        for number, finding in enumerate(result.findings[: detail.explained], 1)
     ]
-    capped = f" The gain is capped by {finding.speedup.capped_by}." * bool(finding.speedup.expected)
-    return f"{heading}\n{summary}.{capped}\n{bullets(rows)}"
+    if rest := result.findings[detail.explained :]:
+        named = [f"`{finding.id}` ({_expected(finding)})" for finding in rest]
+        changes.append(f"{len(changes) + 1}. Also found: {text.listed(named, 'and')}.")
+    body = paragraphs("\n".join(changes), bullets((*result.next_steps, *_not_worth_it(result))))
+    return f"## Next steps\n{body}" if body else None
 
 
-def _place(line: LineRef) -> str:
-    return code(f"{text.file_name(line.file)}:{line.line}", 70)
+def _change(finding: Finding, number: int, detail: _Detail) -> str:
+    if number == 1:  # the hypothesis has given its cause
+        limit = f" After that, the limit is {finding.speedup.capped_by}."
+        lines = "".join(f"\n   - {_line(line)}" for line in finding.lines[: detail.lines])
+        limit *= bool(finding.speedup.expected)
+        return f"{gain(finding.speedup)}. {finding.fix}{limit}{lines}"
+    fix = finding.fix if number <= detail.with_fix else f"{finding.change}."
+    return f"{_expected(finding)}. {_cause(finding)}. {fix}"
+
+
+def _cause(finding: Finding) -> str:
+    where = "".join(f" ({place(line.file, line.line)})" for line in finding.lines[:1])
+    return capitalised(finding.summary) + where
+
+
+def _expected(finding: Finding) -> str:
+    return _size(finding.speedup) + ", with low confidence" * (finding.confidence == "low")
 
 
 def _line(line: LineRef) -> str:
     source = f": {code(line.text, 110)}" if line.text else ""
     note = f" ({code(line.note, 110)})" if line.note else ""
-    return f"At {_place(line)} ({line.share:.0%}){source}{note}"
+    return f"{line.share:.0%} of it is at {place(line.file, line.line)}{source}{note}"
 
 
-def _dismissed(result: Diagnosis, detail: _Detail) -> str | None:
-    rows = []
+def _not_worth_it(result: Diagnosis) -> Iterator[str]:
     for finding in result.wont_pay:
-        places = ", ".join(map(_place, finding.lines[: detail.lines]))
-        rows.append(
-            f"`{finding.id}` is real but won't pay: {finding.summary} ({cite(finding.evidence[0])})"
-            f"{f' at {places}' * bool(places)}. The gain is capped by {finding.speedup.capped_by}."
+        yield (
+            f"Fixing `{finding.id}` won't pay, as it would gain under 5%. {_cause(finding)}."
+            + f" The limit would still be {finding.speedup.capped_by}." * (result.limiter in _ROOFS)
         )
-    # One estimate for each objection: `ncu` often makes the same mistake twice.
-    largest = {estimate.reason: estimate for estimate in reversed(result.rejected_estimates)}
-    for estimate in sorted(largest.values(), key=lambda e: -e.speedup)[: 1 + detail.background]:
-        rows.append(
-            f"`ncu`'s figure of {text.factor(estimate.speedup)} for {code(estimate.rule, 40)} is "
-            f"rejected: {estimate.reason}."
+    for estimate in result.rejected_estimates[:1]:
+        yield (
+            f"`ncu` predicts {text.factor(estimate.speedup)} for {code(estimate.rule, 40)}, but "
+            f"{estimate.reason}."
         )
-    reasons: dict[str, list[str]] = {}
-    for entry in result.ruled_out[: _MOST_RULED_OUT * detail.background]:
-        reasons.setdefault(entry.reason, []).append(entry.id)
-    if reasons:
-        cleared = (f"{' and '.join(ids)} ({reason})" for reason, ids in reasons.items())
-        rows.append(f"Ruled out: {'; '.join(cleared)}.")
-    return "### Not worth your time\n" + bullets(rows) if rows else None
+    # With a change to make, the usual suspects are of no interest.
+    if result.ruled_out and not result.findings:
+        cleared = (f"`{one.id}` ({one.reason})" for one in result.ruled_out[:_MOST_RULED_OUT])
+        yield f"Don't look for {text.listed(list(cleared), 'or')}."
+
+
+def _citations(result: Diagnosis, detail: _Detail) -> Iterator[str]:
+    """Conclusions that rest on the same metric share a row."""
+    has_unit = any(load.unit == result.limiter for load in result.loads)
+    claims = [("the limit", result.evidence[: 1 if has_unit else 2])] * bool(result.evidence)
+    for number, finding in enumerate((*result.findings[: detail.explained], *result.wont_pay)):
+        claims.append((f"`{finding.id}`", finding.evidence[: 1 if number else 2]))
+    rows: dict[str, tuple[list[str], dict[Evidence, None]]] = {}
+    for claim, evidence in claims:
+        names, cited = rows.setdefault(evidence[0].metric, ([], {}))
+        names.append(claim)
+        cited.update(dict.fromkeys(evidence))
+    for names, cited in rows.values():
+        yield f"For {text.listed(names, 'and')}: {', '.join(map(cite, cited))}"
+
+
+def _evidence(result: Diagnosis, detail: _Detail) -> Iterator[str]:
+    yield from _citations(result, detail)
+    busy = [load for load in result.loads if load.percent >= 100 * _NOTABLE][:_MOST_LOADS]
+    if len(busy) > 1:
+        loads = (f"{_UNIT_NAMES[load.unit]} {load.percent:.0f}%" for load in busy)
+        yield f"Share of each unit's peak: {', '.join(loads)}."
+    yield from filter(None, (_notable_rates(result), _occupancy(result)))
+
+
+def _notable_rates(result: Diagnosis) -> str | None:
+    achieved = result.achieved
+    is_tensor = any(load.unit == "tensor" and load.percent >= 1 for load in result.loads)
+    if is_tensor and achieved.flops_per_s is None:
+        return "FLOP/s was not measured, as this file doesn't show the MMA shapes."
+    arithmetic = (achieved.flops_per_s or 0) / (achieved.peak_flops_per_s or float("inf"))
+    dram = (achieved.dram_bytes_per_s or 0) / (achieved.peak_dram_bytes_per_s or float("inf"))
+    parts = (
+        _arithmetic_rate(achieved) if is_tensor or arithmetic >= min(dram, _NOTABLE) else None,
+        _dram_rate(achieved) if dram >= _NOTABLE else None,
+    )
+    return " ".join(filter(None, parts))
+
+
+def _arithmetic_rate(achieved: Achieved) -> str | None:
+    if not (achieved.flops_per_s and achieved.precision):
+        return None
+    unit = "OP/s" if "INT" in achieved.precision else "FLOP/s"
+    rate = _against_peak(achieved.flops_per_s, achieved.peak_flops_per_s, unit)
+    doubt = " That is an estimate, and too high if many threads idle." * achieved.flops_estimated
+    return f"{capitalised(achieved.precision)} runs at {rate}.{doubt}"
+
+
+def _dram_rate(achieved: Achieved) -> str | None:
+    rate, peak = achieved.dram_bytes_per_s, achieved.peak_dram_bytes_per_s
+    return None if rate is None else f"DRAM moves {_against_peak(rate, peak, 'B/s')}."
+
+
+def _against_peak(rate: float, peak: float | None, unit: str) -> str:
+    shown = text.with_prefix(rate, unit)
+    if not peak:
+        return shown
+    share = f"{rate / peak:.0%}" if rate / peak >= 0.01 else "under 1%"
+    return f"{shown}, {share} of {text.with_prefix(peak, unit)}"
+
+
+def _occupancy(result: Diagnosis) -> str | None:
+    """Only where few warps may be why no unit is full."""
+    occupancy = result.occupancy
+    if not occupancy or result.limiter not in ("latency", "launch", "unknown"):
+        return None
+    achieved, possible = occupancy.achieved_pct, occupancy.theoretical_pct
+    if (achieved or possible) > _LOW_OCCUPANCY:
+        return None
+    row = "Occupancy is " + ("at most" if achieved is None else f"{achieved:.0f}%, of a possible")
+    limits = f", limited by {' and '.join(occupancy.limited_by)}" * bool(occupancy.limited_by)
+    return f"{row} {possible:.0f}%{limits}."
 
 
 def _gap(gap: DurationGap) -> str:
@@ -185,8 +230,12 @@ def _gap(gap: DurationGap) -> str:
 
 
 def _confidence(result: Diagnosis) -> str:
+    level = f"{result.confidence}"
+    if result.findings and (first := result.findings[0].confidence) != result.confidence:
+        level += f" in the limit, {first} in the first change"
     rows = list(result.uncertainty)
     if result.not_measured:
-        rows.append(f"Not measured: {', '.join(result.not_measured)}.")
+        unchecked = text.listed([f"`{id}`" for id in result.not_measured], "and")
+        rows.append(f"Not measured, so still possible: {unchecked}.")
     rows += map(text.caveat, result.caveats)
-    return f"## Confidence: {result.confidence}\n{bullets(rows)}".rstrip()
+    return f"## Confidence: {level}\n{bullets(rows)}".rstrip()
