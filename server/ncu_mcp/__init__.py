@@ -1,3 +1,3 @@
 """Explain slow CUDA kernels from Nsight Compute reports."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
