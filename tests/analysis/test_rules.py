@@ -12,10 +12,10 @@ from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.analysis.rules.base import Absent, Inquiry
 from ncu_mcp.model import Launch
-from tests.analysis.faults import FAULTS, FOR_LOADS, SERIES, STEPS, TILES, TREE, waits
+from tests.analysis.faults import FAULTS, FOR_LOADS, IDLE, SERIES, STEPS, TILES, TREE, waits
 from tests.support import textbook
 from tests.support.installs import ROOT
-from tests.support.launches import launch, profile
+from tests.support.launches import launch, profile, without
 from tests.support.listings import ARCHITECTURES
 
 each_rule = pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.id)
@@ -354,3 +354,29 @@ class TestWithoutCode:
         assessment = assess(profile({m.device("l2s_count"): 64}, atomic=1.5, **loads))
         assert ("atomic-contention" in ids(assessment.findings)) == is_found
         assert "atomic-contention" not in denied(assessment)
+
+
+@pytest.mark.parametrize(("turns", "is_struct"), [(2, True), (8, False)])
+def test_adjacent_fields_are_told_from_a_walk_along_rows(turns, is_struct):
+    code = [
+        "S2R R0, SR_TID.X",
+        "IMAD.WIDE R2, R0, R7, c[0x0][0x160]",
+        "LDG.E R4, desc[UR4][R2.64]",
+        "LDG.E R5, desc[UR4][R2.64+0x4]",
+        "FADD R4, R4, R5",
+        "STG.E desc[UR4][R8.64], R4",
+        "EXIT",
+    ]
+    finding = first(textbook.counted(code, turns={"LDG": turns}, l1=90, issue=2))
+    assert finding.id == "uncoalesced-global"
+    assert ("2 adjacent values" in finding.fix) is is_struct
+
+
+def test_code_without_atomics_cannot_hide_a_slice_that_atomics_fill():
+    def doubts(kernel):
+        subject = textbook.counted(kernel, **IDLE)
+        launch = without(subject.launch, m.BUSIEST_SLICE.names)
+        return " ".join(assess(Profile(launch, subject.code)).uncertainty)
+
+    assert "atomics" not in doubts("scale_words")
+    assert "atomics" in doubts(["S2R R0, SR_TID.X", "RED.E.ADD.STRONG.GPU [R2.64], R0", "EXIT"])

@@ -40,7 +40,9 @@ class Layout:
 
 def find_layout(flow: Flow, entries: Sequence[Entry]) -> Layout:
     at = {entry.position: entry for entry in entries if entry.position is not None}
-    callers = {i: one.calls[0] for one in flow.subroutines for i in one.body}
+    callers = {
+        i: max(one.calls, key=flow.runs.__getitem__) for one in flow.subroutines for i in one.body
+    }
     main = _main_loops(entries)
     matrix = [i for i, entry in at.items() if entry.kind == "tensor instruction"]
     seeds = {callers.get(i, i) for i in (*matrix, *(loop.start for loop in main))}

@@ -67,6 +67,7 @@ _PARTS = re.compile(r"\s*(?:@(!?U?P\w)\s+)?([\w.]*)(.*)", re.DOTALL)
 _REGISTER = re.compile(r"(?<![\w.])(U?[RP])(\d+)(\.64)?")
 _BARE_REGISTER = re.compile(r"U?R(?:\d+|Z)\b")
 _BARE_PREDICATE = re.compile(r"U?P[\dT]$")
+_BASE_AND_OFFSET = re.compile(r"\[([^\]]+?)(?:\+(-?0x[0-9a-f]+))?\]")
 _ADDRESS = re.compile(r"(?:^|\s)0x([0-9a-f]+)$")
 
 
@@ -143,6 +144,12 @@ class Operation:
         if self.opcode in ("LDSM", "STSM"):
             return 4 * self._width(0)
         return next((_WIDTHS[name] for name in self.modifiers if name in _WIDTHS), 4)
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """The base and the constant offset of the last address, such as `R2.64` and 4."""
+        found = _BASE_AND_OFFSET.findall(" ".join(self.operands))
+        return (found[-1][0], int(found[-1][1] or "0", 16)) if found else ("", 0)
 
     @cached_property
     def address_registers(self) -> frozenset[str]:

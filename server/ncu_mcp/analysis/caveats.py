@@ -145,7 +145,7 @@ def _cold_cache(profile: Profile, settings: CaptureSettings, asked: bool) -> Ite
         when = (
             "Caches were flushed" if settings.cache_control else "`ncu` flushes caches by default"
         )
-        traffic = f", and the {(moved or 0) / 1e6:.3g} MB of DRAM traffic fits in L2" * fits
+        traffic = ", and the data fits in L2" * fits
         yield caveat(
             "cold-cache",
             f"{when}{traffic}, so the kernel may be faster in the program. To keep them warm, "

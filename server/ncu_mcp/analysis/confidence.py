@@ -27,7 +27,8 @@ def rate_confidence(profile: Profile) -> tuple[Confidence, list[str]]:
         return "low", ["This file doesn't say which unit is behind Memory % or Compute %."]
     if profile.has_peers and profile.totals_peak < 2 * _BORDERLINE:
         return "low", ["A kernel that waits for other ranks also shows idle units."]
-    if may_hide_hot_slice(profile.launch, loads):
+    has_no_atomics = profile.account.grade != "counters" and not profile.account.of_kind("atomic")
+    if may_hide_hot_slice(profile.launch, loads) and not has_no_atomics:
         return "low", [
             "These loads are averages, which would hide one L2 slice overloaded by atomics."
         ]
@@ -56,7 +57,7 @@ def _unexplained(profile: Profile) -> str | None:
     if (blocks_per_sm(profile.launch) or 1) <= 0.5:
         return None  # the grid alone explains it
     if not (profile.read(m.IDEAL_SECTORS) and profile.read(m.IDEAL_WAVEFRONTS)):
-        return "Access patterns were not measured, so a high load may be waste."
+        return "Access patterns were not measured, so a busy unit may be doing wasted work."
     if profile.totals_peak < LIMITING and not profile.has_stalls:
         return "Stall reasons were not measured."
     return None

@@ -12,6 +12,10 @@ from ncu_mcp.results.diagnosis import Speedup
 WORTHWHILE = 1.05
 # The work that fills these paths survives any rewrite that keeps the data and the precision.
 _ROOFS = (Path.DRAM, Path.TENSOR, Path.FP64)
+_NOT_WAITS = {
+    "selected": "the number of instructions that each warp runs",
+    "wait": "chains of instructions that depend on each other",
+}
 
 
 def has_figures(profile: Profile) -> bool:
@@ -57,10 +61,10 @@ def _cap(profile: Profile, prediction: Prediction) -> str:
     if prediction.is_mostly_fixed:
         return "the fixed cost of a launch"
     if reason := prediction.longest_wait:
-        doubt = "probably " * (not profile.account.has_measured_stalls)
-        if reason == "selected" or reason not in REASONS:
-            return f"{doubt}the number of instructions that each warp runs"
-        return f"{doubt}the wait for {REASONS[reason]}"
+        waits = f"the time spent waiting for {REASONS.get(reason, 'other things')}"
+        return _NOT_WAITS.get(reason, waits) + ", probably" * (
+            not profile.account.has_measured_stalls
+        )
     load = prediction.busiest and profile.loads.of_path(prediction.busiest)
     return load.meaning if load else "a unit that this file doesn't name"
 

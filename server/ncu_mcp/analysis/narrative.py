@@ -189,11 +189,11 @@ def _unit_limit(profile: Profile, load: Load, assessment: Assessment) -> str:
     if assessment.findings or profile.is_underfed:
         return text
     if assessment.not_measured or assessment.missing_sections:
-        return f"{text} Whether that load is useful work or waste was not measured."
+        return f"{text} Whether that work is useful or wasted was not measured."
     filler, share = _filler(profile, load.path)
     if filler:
-        text += f" {share:.0%} of that load is {filler}."
-    return text + " It is at this roof, as none of that load is waste." * _is_at_roof(profile)
+        text += f" {share:.0%} of that work is {filler}."
+    return text + " It is at this roof, as none of that work is wasted." * _is_at_roof(profile)
 
 
 def _filler(profile: Profile, path: m.Path) -> tuple[str | None, float]:

@@ -39,7 +39,7 @@ _WAIT_LEFT = 0.5
 _LARGE_BLOCK = 512
 _TREE_FIX = (
     "Do the steps within a warp by shuffles (`__shfl_down_sync`), and keep one barrier to combine "
-    "the warps. Let each thread add several elements first." + REORDERS_SUMS
+    "the warps. Adding several elements in each thread first also spares steps." + REORDERS_SUMS
 )
 
 

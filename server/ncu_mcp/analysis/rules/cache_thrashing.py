@@ -58,8 +58,7 @@ def cache_thrashing(inquiry: Inquiry) -> Outcome:
     cache = profile.value(m.device("l2_cache_size"))
     size = f" ({cache / 2**20:.0f} MiB)" if cache else ""
     return Found(
-        summary=f"the kernel reads {rereads:.0f} times more from DRAM than the program has "
-        "allocated",
+        summary=f"the kernel reads the program's data from DRAM at least {rereads:.0f} times over",
         evidence=inquiry.cite(m.DRAM_READ_BYTES, m.ACCESSIBLE_BYTES, Path.DRAM),
         severity=factor("DRAM re-reads", rereads, "DRAM bytes read / device memory allocated"),
         fix=f"Keep the data of concurrent blocks within L2{size}: order blocks in square groups "

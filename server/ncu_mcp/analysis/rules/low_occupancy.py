@@ -100,14 +100,19 @@ def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | No
         step.block.shared_bytes < block.shared_bytes and present > m.SCHEDULERS
     )
     binding = binding_limits(sm.limits_in_use(block))
+    used = {
+        "registers": f" ({block.registers} per thread)",
+        "shared memory": f" ({block.shared_bytes:,} bytes per block)",
+    }
+    limits = " and ".join(name + used.get(name, "") for name in binding)
     return Found(
-        summary=f"{' and '.join(binding)} leave{'s' * (binding == ['shared memory'])} room for "
+        summary=f"{limits} leave{'s' * (binding == ['shared memory'])} room for "
         f"only {present} of an SM's {sm.max_warps} warps",
         evidence=inquiry.cite(
             m.THEORETICAL_OCCUPANCY, *(m.BLOCK_LIMITS[name] for name in binding), m.ISSUE_RATE
         ),
         severity=_empty_slots(present, sm),
-        fix="",
+        fix="Cap the registers with `__launch_bounds__`." * cuts_registers,
         headline=f"Use {step.text}",
         note=f"With {step.text}, {step.warps} warps fit."
         + " Check that no spills appear." * cuts_registers,

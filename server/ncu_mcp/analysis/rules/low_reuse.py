@@ -23,7 +23,7 @@ _REGISTER_TILES = (
     "Compute more outputs in each thread, as a 2D tile in registers, so that each value read from "
     "shared memory is used several times."
 )
-_FIRST_STEP = "The figure is for three outputs per thread; 4x4 or 8x8 can gain far more."
+_FIRST_STEP = "The figure is for three times as many outputs per thread; more can gain far more."
 
 
 @rule(
@@ -71,7 +71,7 @@ def low_reuse(inquiry: Inquiry) -> Outcome:
     times = account.reuse.rereads
     repeated = "" if is_guess else f"each operand is loaded about {times:,.0f} times, so "
     return Found(
-        summary=f"{repeated}loading takes {loading / computing:.1f} times as long as the "
+        summary=f"{repeated}the loads take {loading / computing:.1f} times as long as the "
         "arithmetic",
         evidence=inquiry.cite(busiest, pipe, Path.DRAM),
         severity=factor("loads over arithmetic", loading / computing, "cache load / pipe load"),

@@ -72,6 +72,11 @@ def _fix(profile: Profile, batch: bool, wave: float) -> str:
         )
     threads = profile.value(m.BLOCK_SIZE) or 0
     smaller = f"blocks smaller than {threads:.0f} threads, " if threads >= _LARGE_BLOCK else ""
+    if any(entry.loop for entry in profile.account.of_kind("load", "store")):
+        return (
+            f"Launch {wave:,.0f} blocks or more, with less work in each. If the threads loop over "
+            "the items with the grid's stride, only the grid size has to change."
+        )
     return (
         f"Launch {wave:,.0f} blocks or more: use {smaller}less work per thread or more "
         "independent items per launch. Or overlap it with other kernels on streams."

@@ -1,3 +1,4 @@
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from ncu_mcp import metrics as m
@@ -34,6 +35,7 @@ _MISALIGNMENT_WASTE = 0.34
 _LATENCY_KEPT = 0.5
 # DRAM is read 64 bytes at a time, so an excess sector can cost two.
 _DRAM_SECTORS_PER_EXCESS = 2
+_WIDEST_ACCESS = 16  # bytes
 _ACCESSES: tuple[Access, ...] = ("ld", "st")
 _EXCESS = Counted(
     "excess sectors",
@@ -183,6 +185,12 @@ def _fix(profile: Profile, waste: float, scattered: list[Entry], is_gather: bool
             "The addresses come from loaded indices. Let a whole warp share each row or list, or "
             "sort the items so that neighbouring threads get neighbouring indices." + REORDERS_SUMS
         )
+    if (fields := _adjacent_fields(scattered)) > 1:
+        return (
+            f"Each thread reaches {fields} adjacent values with separate instructions, as in an "
+            "array of structs. Move them with one aligned access (`float2`, `float4`), or lay "
+            "them out so that neighbouring threads touch neighbouring addresses."
+        )
     if waste <= _MISALIGNMENT_WASTE:
         return (
             "Mild waste like this usually comes from runs that start off a 32-byte boundary or "
@@ -195,6 +203,23 @@ def _fix(profile: Profile, waste: float, scattered: list[Entry], is_gather: bool
         f"{fix}: put threadIdx.x on the contiguous index, split structs into arrays, or stage "
         "the strided side through shared memory."
     )
+
+
+def _adjacent_fields(scattered: list[Entry]) -> int:
+    """How many accesses share an address but for a small offset, where most of the excess is."""
+    groups: dict[tuple[object, ...], list[Entry]] = defaultdict(list)
+    for entry in scattered:
+        # From a sector apart, threads walk rows, which no vector access cures.
+        is_near = entry.sectors * entry.width < entry.ideal_sectors * m.SECTOR_BYTES
+        if is_near and not entry.is_assumed:
+            base, offset = entry.operation.address
+            groups[entry.kind, entry.loop, base, offset // _WIDEST_ACCESS].append(entry)
+    excess: Counter[int] = Counter()
+    for group in groups.values():
+        fields = len({entry.operation.address for entry in group})
+        excess[fields] += round(sum(entry.excess_sectors for entry in group))
+    fields, most = next(iter(excess.most_common(1)), (1, 0))
+    return fields if most > sum(entry.excess_sectors for entry in scattered) / 2 else 1
 
 
 def _worse_side(scattered: list[Entry]) -> str:

@@ -1,5 +1,6 @@
 """The five-part answer, which leads with the change to make."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,26 +10,24 @@ from ncu_mcp.quoting import code, place
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, cite, paragraphs
 from ncu_mcp.results.base import Evidence, LineRef
-from ncu_mcp.results.diagnosis import Achieved, Diagnosis, DurationGap, Finding, PlanStep, Speedup
+from ncu_mcp.results.diagnosis import (
+    Achieved,
+    Diagnosis,
+    DurationGap,
+    Finding,
+    PlanStep,
+    Speedup,
+    UnitLoad,
+)
 
 _USUAL_BYTES, _MOST_BYTES = 2200, 4000
 _MOST_RULED_OUT = 3  # they come in the order in which an engineer would suspect them
 # A unit or a rate below this share of its peak says nothing about the kernel's time.
 _NOTABLE = 0.1
-_MOST_LOADS = 4
+_MOST_LOADS = 3
 _ROOFS = ("dram", "tensor", "fp64")
 _LOW_OCCUPANCY = 50.0
-_UNIT_NAMES = {
-    "dram": "DRAM",
-    "l2": "L2",
-    "l1": "L1",
-    "link": "remote memory",
-    "tensor": "tensor cores",
-    "tmem": "tensor memory",
-    "fp64": "FP64",
-    "math": "arithmetic",
-    "issue": "instruction issue",
-}
+_IN_BRACKETS = re.compile(r" \(.*?\)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +84,11 @@ def _render(result: Diagnosis, detail: _Detail) -> str:
         "## Evidence\n" + (bullets(_evidence(result, detail)) or "No unit's load was measured."),
         _confidence(result),
         "## Next capture\n"
-        + (text.next_capture(result.next_capture) if result.next_capture else "None is needed."),
+        + (
+            text.next_capture(result.next_capture)
+            if result.next_capture
+            else "This diagnosis needs no other."
+        ),
         '`format="json"` has every fix in full.' * is_shortened,
     )
 
@@ -112,7 +115,7 @@ def _next_steps(result: Diagnosis, detail: _Detail) -> str | None:
 
 def _change(finding: Finding, number: int, detail: _Detail) -> str:
     if number == 1:  # the hypothesis has given its cause
-        limit = f" After that, the limit is {finding.speedup.capped_by}."
+        limit = f" With this fix alone, the limit would be {finding.speedup.capped_by}."
         lines = "".join(f"\n   - {_line(line)}" for line in finding.lines[: detail.lines])
         limit *= bool(finding.speedup.expected)
         return f"{gain(finding.speedup)}. {finding.fix}{limit}{lines}"
@@ -126,7 +129,8 @@ def _cause(finding: Finding) -> str:
 
 
 def _expected(finding: Finding) -> str:
-    return _size(finding.speedup) + ", with low confidence" * (finding.confidence == "low")
+    doubt = f", {finding.confidence} confidence" * (finding.confidence != "high")
+    return _size(finding.speedup) + doubt
 
 
 def _line(line: LineRef) -> str:
@@ -157,7 +161,8 @@ def _citations(result: Diagnosis, detail: _Detail) -> Iterator[str]:
     has_unit = any(load.unit == result.limiter for load in result.loads)
     claims = [("the limit", result.evidence[: 1 if has_unit else 2])] * bool(result.evidence)
     for number, finding in enumerate((*result.findings[: detail.explained], *result.wont_pay)):
-        claims.append((f"`{finding.id}`", finding.evidence[: 1 if number else 2]))
+        is_share = finding.evidence[0].unit == "%"  # a count means little without a second one
+        claims.append((f"`{finding.id}`", finding.evidence[: 1 if number and is_share else 2]))
     rows: dict[str, tuple[list[str], dict[Evidence, None]]] = {}
     for claim, evidence in claims:
         names, cited = rows.setdefault(evidence[0].metric, ([], {}))
@@ -171,9 +176,13 @@ def _evidence(result: Diagnosis, detail: _Detail) -> Iterator[str]:
     yield from _citations(result, detail)
     busy = [load for load in result.loads if load.percent >= 100 * _NOTABLE][:_MOST_LOADS]
     if len(busy) > 1:
-        loads = (f"{_UNIT_NAMES[load.unit]} {load.percent:.0f}%" for load in busy)
+        loads = (f"{_unit_name(load)} {load.percent:.0f}%" for load in busy)
         yield f"Share of each unit's peak: {', '.join(loads)}."
     yield from filter(None, (_notable_rates(result), _occupancy(result)))
+
+
+def _unit_name(load: UnitLoad) -> str:
+    return _IN_BRACKETS.sub("", load.meaning).removeprefix("the ").removesuffix(" bandwidth")
 
 
 def _notable_rates(result: Diagnosis) -> str | None:
