@@ -2,14 +2,21 @@
 
 from ncu_mcp.api.comparison import compare_reports
 from ncu_mcp.api.diagnosis import diagnose, load_timeline
+from ncu_mcp.api.inspection import inspect_kernel
+from ncu_mcp.api.overview import import_report
 from ncu_mcp.api.source import map_to_source
+from ncu_mcp.render.html.contents import Changes, Code, Contents
 from ncu_mcp.render.html.page import render_page
-from ncu_mcp.results.comparison import Comparison
+from ncu_mcp.render.html.source_diff import KernelText, diff_sources, kernel_text
+from ncu_mcp.results.comparison import Comparison, Run
 from ncu_mcp.results.diagnosis import Diagnosis
 from ncu_mcp.session import Session
+from ncu_mcp.source.inlining import Owner, home_of, owner_of
 
 _RANKED_LINES = 200
 _CONTEXT_LINES = 2
+_INSTRUCTIONS_READ = 20_000
+_KERNELS_LISTED = 12
 
 
 def html_report(
@@ -23,26 +30,51 @@ def html_report(
     baseline_launch: int | None = None,
 ) -> str:
     """Return a self-contained page. `baseline` is an earlier report to compare this one with."""
-    diagnosis = diagnose(session, report, kernel, launch, source_root=source_root)
-    located = [finding.id for finding in diagnosis.findings if finding.lines]
-    by_time, *by_finding = (
-        map_to_source(
-            session,
-            report,
-            launch=diagnosis.launch,
-            finding=finding,
-            source_root=source_root,
-            top=_RANKED_LINES,
-            context=_CONTEXT_LINES,
-        )
-        for finding in (None, *located[:1])
+    return render_page(
+        gather(session, report, kernel, launch, source_root, baseline, baseline_launch)
     )
+
+
+def gather(
+    session: Session,
+    report: str,
+    kernel: str | None = None,
+    launch: int | None = None,
+    source_root: str | None = None,
+    baseline: str | None = None,
+    baseline_launch: int | None = None,
+) -> Contents:
+    diagnosis = diagnose(session, report, kernel, launch, source_root=source_root)
+    report, index = diagnosis.report_id, diagnosis.launch
     comparison = None
     if baseline is not None:
         is_default = kernel is None and launch is None
         comparison = _compare(session, baseline, baseline_launch, diagnosis, is_default)
-    timeline = load_timeline(session.reports.open(report), diagnosis.launch)
-    return render_page(diagnosis, [*by_finding, by_time], timeline, comparison)
+    return Contents(
+        diagnosis=diagnosis,
+        # One ranking, and so one search for the files. The findings bring their own lines.
+        source=map_to_source(
+            session,
+            report,
+            launch=index,
+            source_root=source_root,
+            top=_RANKED_LINES,
+            context=_CONTEXT_LINES,
+        ),
+        code=_code(session, report, index),
+        memory=inspect_kernel(session, report, launch=index, view="memory"),
+        timeline=load_timeline(session.reports.open(report), index),
+        comparison=comparison,
+        changes=_changes(session, comparison) if comparison else None,
+        overview=import_report(session, report, top=_KERNELS_LISTED),
+    )
+
+
+def _code(session: Session, report: str, launch: int) -> Code:
+    return Code(
+        sass=inspect_kernel(session, report, launch=launch, limit=_INSTRUCTIONS_READ),
+        mix=inspect_kernel(session, report, launch=launch, view="instructions"),
+    )
 
 
 def _compare(
@@ -56,3 +88,24 @@ def _compare(
         if typical.after.launch == diagnosis.launch:
             return typical
     return compare_reports(session, baseline, after, launch, diagnosis.launch)
+
+
+def _changes(session: Session, comparison: Comparison) -> Changes | None:
+    """None if the earlier kernel is gone: the later one then does another job."""
+    before = comparison.before
+    gone = [(c.kernel, c.grid, c.block) for c in comparison.configurations if c.status == "gone"]
+    if (before.kernel, before.grid, before.block) in gone:
+        return None
+    return Changes(
+        earlier=_code(session, before.report_id, before.launch),
+        source=diff_sources(_text(session, before), _text(session, comparison.after)),
+    )
+
+
+def _text(session: Session, run: Run) -> KernelText | None:
+    reader = session.reports.open(run.report_id).reader
+    if reader.report.format != "ncu-rep":
+        return None  # an export of the source page has only the lines that became instructions
+    code = reader.code(run.launch)
+    home = home_of(code)
+    return kernel_text(run.kernel, code, lambda file: owner_of(file, home) is Owner.USER)

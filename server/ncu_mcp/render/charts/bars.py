@@ -1,6 +1,6 @@
-"""Loads and stalls as rows of bars. The page lays them out in HTML, which wraps; a PNG can't."""
+"""Shares of a whole as rows of bars. The page lays them out in HTML, which wraps; a PNG can't."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -8,10 +8,27 @@ from ncu_mcp.account.loads import LIMITING, SATURATED
 from ncu_mcp.account.stalls import REASONS
 from ncu_mcp.metrics import Unit
 from ncu_mcp.render.charts.palette import Colour
-from ncu_mcp.results.diagnosis import UnitLoad
+from ncu_mcp.render.text import number
+from ncu_mcp.results.diagnosis import IdleShare, RegionShare, UnitLoad
 
 THRESHOLDS = (("limiting", LIMITING), ("saturated", SATURATED))
+ROLES = {
+    "arithmetic": "Arithmetic",
+    "memory": "Loads and stores",
+    "atomic": "Atomics",
+    "synchronisation": "Synchronisation",
+    "waiting": "Polling of memory barriers",
+    "overhead": "Addressing, tests and loop control",
+    "expansion": "Divisions and precise functions",
+}
+_REGIONS = {
+    "prologue": "before the main loop",
+    "loop": "the main loop",
+    "epilogue": "after the main loop",
+    "producer": "warps that only fetch tiles",
+}
 _MOST_STALLS = 7
+_MOST_COUNTS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,15 +40,18 @@ class Bar:
 
     @property
     def figure(self) -> str:
-        return "<1%" if 0 < self.percent < 0.5 else f"{self.percent:.0f}%"
+        return "<1%" if 0 < self.percent <= 0.5 else f"{self.percent:.0f}%"
 
 
 def load_bars(loads: Sequence[UnitLoad]) -> list[Bar]:
-    return [Bar(load.unit, _meaning(load), load.percent, _level(load.percent)) for load in loads]
+    return [
+        Bar(load.unit, _meaning(load), load.percent, level_colour(load.percent)) for load in loads
+    ]
 
 
 def absent_units(loads: Sequence[UnitLoad]) -> str | None:
-    absent = [unit for unit in get_args(Unit) if all(load.unit != unit for load in loads)]
+    known = {"tmem", *(load.unit for load in loads)}  # most GPUs have no tensor memory to measure
+    absent = [unit for unit in get_args(Unit) if unit not in known]
     return f"Not measured: {', '.join(absent)}." if absent else None
 
 
@@ -42,13 +62,37 @@ def stall_bars(stalls: dict[str, float]) -> list[Bar]:
     return bars
 
 
+def region_bars(regions: Sequence[RegionShare]) -> list[Bar]:
+    return [Bar(one.kind, _REGIONS[one.kind], 100 * one.share, Colour.CALM) for one in regions]
+
+
+def idle_bars(shares: Sequence[IdleShare]) -> list[Bar]:
+    return [Bar("", one.meaning, 100 * one.share, Colour.LIMITING) for one in shares]
+
+
+def count_bars(counts: Mapping[str, int], total: int) -> list[Bar]:
+    """`counts` come largest first."""
+    shown = [(ROLES.get(name, name), runs) for name, runs in counts.items()]
+    if len(rest := shown[_MOST_COUNTS - 1 :]) > 1:
+        shown[_MOST_COUNTS - 1 :] = [(f"{len(rest)} others", sum(runs for _, runs in rest))]
+    return [Bar(name, amount(runs), 100 * runs / total, Colour.CALM) for name, runs in shown]
+
+
+def amount(count: float) -> str:
+    """Short enough to take in at a glance."""
+    for size, word in ((1e9, "billion"), (1e6, "million")):
+        if count >= size:
+            return f"{number(float(f'{count / size:.3g}'))} {word}"
+    return number(count)
+
+
 def _meaning(load: UnitLoad) -> str:
     if load.percent > 1.5 * load.evidence.value + 1:
         return f"{load.meaning}: {load.evidence.value:.0f}% of a probable 50% roof"
     return load.meaning
 
 
-def _level(percent: float) -> Colour:
+def level_colour(percent: float) -> Colour:
     if percent >= SATURATED:
         return Colour.SATURATED
     return Colour.LIMITING if percent >= LIMITING else Colour.CALM

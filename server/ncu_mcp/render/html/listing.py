@@ -1,12 +1,15 @@
-"""Merge rankings of source lines into excerpts to shade."""
+"""Turn the ranking of source lines into excerpts to shade, with the findings' lines among them."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ncu_mcp.results.source import BlamedLine, SourceMap
+from ncu_mcp.results.base import LineRef
+from ncu_mcp.results.diagnosis import Finding
+from ncu_mcp.results.source import BlamedLine, MappedFile, SourceMap
 
-_MOST_PER_RANKING = 8
+_MOST_LINES = 10
 _LEAST_SHARE = 0.02
 
 # The file, and whether the lines are those of the profiled copy because the file has changed.
@@ -16,56 +19,78 @@ _Version = tuple[str, bool]
 @dataclass(frozen=True, slots=True)
 class Row:
     number: int
-    text: str | None  # None where the source was not found
-    shares: tuple[float, ...]  # in each ranking
+    text: str | None  # None where it is not known
+    share: float
+    findings: list[str]
     follows_gap: bool
 
 
 @dataclass(frozen=True, slots=True)
 class FileListing:
-    file: str
+    file: MappedFile
     edited: bool
     rows: list[Row]
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
-    rankings: list[SourceMap]
-    files: list[FileListing]  # the one most to blame first
-    covered: list[float]  # the share of each ranking that the rows hold
-
-
-def build_listing(maps: Sequence[SourceMap]) -> Listing | None:
-    rankings = [ranking for ranking in maps if ranking.lines]
+def build_listing(ranking: SourceMap, findings: Sequence[Finding]) -> list[FileListing]:
+    """The file that is most to blame comes first."""
+    shares: dict[tuple[_Version, int], float] = defaultdict(float)
+    named: dict[tuple[_Version, int], list[str]] = defaultdict(list)
     texts: dict[_Version, dict[int, str | None]] = {}
-    shares: dict[tuple[_Version, int], list[float]] = {}
-    for column, ranking in enumerate(rankings):
-        for place, line in enumerate(ranking.lines):
-            version, number = (line.file, line.edited), _number(line)
-            shares.setdefault((version, number), [0.0] * len(rankings))[column] += line.share
-            if not place or (place < _MOST_PER_RANKING and line.share >= _LEAST_SHARE):
-                known = texts.setdefault(version, {})
-                known.setdefault(number, line.text)
-                known.update((near.line, near.text) for near in line.context)
-    files = []
+    for finding in findings:
+        for line in filter(None, (_ranked(place, ranking) for place in finding.lines)):
+            named[_key(line)].append(finding.id)
+    for rank, line in enumerate(ranking.lines):
+        version, number = key = _key(line)
+        shares[key] += line.share
+        if key in named or not rank or (rank < _MOST_LINES and line.share >= _LEAST_SHARE):
+            known = texts.setdefault(version, {})
+            known.setdefault(number, line.text)
+            known.update((near.line, near.text) for near in line.context)
+    files = {file.file: file for file in ranking.files}
+    listing = []
     for version, known in texts.items():
         numbers = sorted(known)
         rows = [
             Row(
                 number,
                 None if known[number] is None else shown,
-                tuple(shares.get((version, number), [0.0] * len(rankings))),
+                shares[version, number],
+                named[version, number],
                 follows_gap=number != numbers[0] and number - 1 not in known,
             )
             for number, shown in zip(numbers, _dedent([known[n] for n in numbers]), strict=True)
         ]
-        files.append(FileListing(*version, rows))
-    columns = zip(*(row.shares for file in files for row in file.rows), strict=True)
-    return Listing(rankings, files, [min(1.0, sum(c)) for c in columns]) if files else None
+        listing.append(FileListing(files[version[0]], version[1], rows))
+    return listing
 
 
-def _number(line: BlamedLine) -> int:
-    return (line.recorded_line or line.line) if line.edited else line.line
+def locate(place: LineRef, ranking: SourceMap) -> tuple[LineRef, MappedFile | None]:
+    """A finding's line, and its file if there is something to say about where the text is.
+
+    `diagnose` doesn't search git for a file that is gone, and the ranking does.
+    """
+    line = _ranked(place, ranking)
+    file = next((f for f in ranking.files if f.file == (line or place).file), None)
+    if line and line.text and not place.text:
+        found = LineRef(file=line.file, line=line.line, text=line.text, share=place.share)
+        return found, file
+    return place, None if place.text else file
+
+
+def _ranked(place: LineRef, ranking: SourceMap) -> BlamedLine | None:
+    if any(file.file == place.file for file in ranking.files):
+        same = (x for x in ranking.lines if (x.file, x.line) == (place.file, place.line))
+        return next(same, None)
+    # Git knows the file under its full path, or under a new name with other line numbers.
+    names = [f.file for f in ranking.files if f"/{f.recorded}".endswith(f"/{place.file}")]
+    lines = (x for x in ranking.lines if x.file in names)
+    return next((x for x in lines if (x.recorded_line or x.line) == place.line), None)
+
+
+def _key(line: BlamedLine) -> tuple[_Version, int]:
+    number = (line.recorded_line or line.line) if line.edited else line.line
+    return (line.file, line.edited), number
 
 
 def _dedent(lines: Sequence[str | None]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from dataclasses import fields
 from functools import cache, partial
 from typing import get_args
 
@@ -10,7 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ncu_mcp import __version__
-from ncu_mcp.analysis.timeline import KernelTimeline
+from ncu_mcp.account.stalls import REASONS
+from ncu_mcp.analysis.caveats import DEBUG_BUILD
 from ncu_mcp.quoting import shorten
 from ncu_mcp.render import text
 from ncu_mcp.render.charts import bars
@@ -19,23 +20,18 @@ from ncu_mcp.render.charts.missing import ChartKind, why_missing
 from ncu_mcp.render.charts.palette import Colour
 from ncu_mcp.render.charts.roofline import draw_roofline, roofline_caption
 from ncu_mcp.render.charts.timeline import draw_timeline, timeline_caption
-from ncu_mcp.render.html.listing import build_listing
+from ncu_mcp.render.html.contents import Contents
+from ncu_mcp.render.html.hot_code import MOST_ROWS_BESIDE, hot_code
+from ncu_mcp.render.html.listing import build_listing, locate
+from ncu_mcp.render.html.memory import memory_diagram
 from ncu_mcp.render.markdown import comparison as wording
-from ncu_mcp.render.markdown.diagnosis import gain, plan
-from ncu_mcp.results.comparison import Comparison
-from ncu_mcp.results.diagnosis import Diagnosis
-from ncu_mcp.results.source import SourceMap
+from ncu_mcp.render.markdown.diagnosis import gain, rates
 
 _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)", re.S)
 
 
-def render_page(
-    diagnosis: Diagnosis,
-    sources: Sequence[SourceMap],
-    timeline: KernelTimeline | None,
-    comparison: Comparison | None,
-) -> str:
-    """`sources` are rankings of the launch's lines. The last is by time."""
+def render_page(contents: Contents) -> str:
+    diagnosis, timeline, changes = contents.diagnosis, contents.timeline, contents.changes
     charts = {}
     if roofline := diagnosis.roofline:
         svg = as_inline_svg(partial(draw_roofline, roofline=roofline), "roofline")
@@ -43,16 +39,25 @@ def render_page(
     if timeline:
         svg = as_inline_svg(partial(draw_timeline, timeline=timeline), "timeline")
         charts["timeline"] = (Markup(svg), timeline_caption(timeline))
+    is_debug = any(caveat.id == DEBUG_BUILD for caveat in diagnosis.caveats)
+    loops = (changes.earlier.sass, contents.code.sass) if changes else ()
     template = _environment().get_template("report.html")
-    return template.render(
-        diagnosis=diagnosis,
-        comparison=comparison,
-        timeline=timeline,
+    page = template.render(
+        {field.name: getattr(contents, field.name) for field in fields(contents)},
+        # A debug build's findings may go with the next build, so none of them leads the page.
+        first=diagnosis.findings[0] if diagnosis.findings and not is_debug else None,
         charts=charts,
         missing={kind: why_missing(kind, diagnosis, timeline) for kind in get_args(ChartKind)},
-        listing=build_listing(sources),
-        sources=sources,
+        listing=build_listing(contents.source, diagnosis.findings),
+        locate=partial(locate, ranking=contents.source),
+        hot=hot_code(contents.code.sass),
+        hot_pair=[hot_code(code, MOST_ROWS_BESIDE) for code in loops],
+        diagram=memory_diagram(
+            contents.memory, contents.code.mix, diagnosis.loads, diagnosis.duration_ns
+        ),
     )
+    # No text of a report has a line break left, so only the templates' indentation goes.
+    return re.sub(r"\n\s+", "\n", page.lstrip())
 
 
 @cache
@@ -62,18 +67,23 @@ def _environment() -> Environment:
         autoescape=True,
         finalize=_visible,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters.update(
-        prose=_prose, percent=_percent, command=shlex.join, file_name=text.file_name, metric=_metric
+        prose=_prose,
+        sentence=_sentence,
+        percent=_percent,
+        address="{:#06x}".format,
+        command=shlex.join,
+        file_name=text.file_name,
+        metric=_metric,
     )
     environment.globals.update(
         text=text,
         shorten=shorten,
         bars=bars,
         gain=gain,
-        plan=plan,
+        rates=rates,
+        stall_reasons=REASONS,
         wording=wording,
         Colour=Colour,
         version=__version__,
@@ -96,10 +106,15 @@ def _prose(sentence: object) -> Markup:
     return Markup().join([parts[0], *marked])
 
 
+def _sentence(words: str) -> Markup:
+    """A phrase of ours, made to stand alone."""
+    return _prose(words[:1].upper() + words[1:] + "." * (not words.endswith(".")))
+
+
 def _metric(name: str) -> Markup:
     """Lets a long name wrap between its words."""
     return Markup("<wbr>").join(re.split(r"(?<=[^._])(?=[._])", str(_visible(name))))
 
 
 def _percent(fraction: float) -> str:
-    return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
+    return "<1%" if 0 < fraction <= 0.005 else f"{fraction:.0%}"

@@ -1,0 +1,37 @@
+"""The answers that one page shows."""
+
+from dataclasses import dataclass
+
+from ncu_mcp.analysis.timeline import KernelTimeline
+from ncu_mcp.render.html.source_diff import SourceDiff
+from ncu_mcp.results.comparison import Comparison
+from ncu_mcp.results.diagnosis import Diagnosis
+from ncu_mcp.results.inspection import Inspection
+from ncu_mcp.results.overview import Overview
+from ncu_mcp.results.source import SourceMap
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    sass: Inspection
+    mix: Inspection
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    """What a comparison needs besides, to show the change in the code."""
+
+    earlier: Code
+    source: SourceDiff
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    diagnosis: Diagnosis
+    source: SourceMap  # ranked by time
+    code: Code
+    memory: Inspection
+    timeline: KernelTimeline | None
+    overview: Overview
+    comparison: Comparison | None
+    changes: Changes | None
