@@ -7,7 +7,7 @@ from ncu_mcp.analysis.views.code import fold_cold
 from ncu_mcp.results.inspection import CodeRow, Fold, Inspection
 
 MOST_ROWS = 150
-MOST_ROWS_BESIDE = 50  # outside the main loop, and on each side of a comparison
+MOST_ROWS_BESIDE = 50  # beside a loop that has most samples, and on each side of a comparison
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,7 @@ class HotCode:
     main: Part  # the main loop, or the whole of a kernel that has none
     rest: Part | None
     is_loop: bool
+    is_specialised: bool  # other warps have other jobs
     samples: int  # of the whole kernel
     peak: int  # the most samples on one instruction
     loop_ends: dict[int, int]  # by start
@@ -57,10 +58,13 @@ def hot_code(code: Inspection, limit: int = MOST_ROWS) -> HotCode | None:
     if not any(row.loop_depth for row in loop):
         loop = []  # matrix instructions alone make a region, too
     rest = [row for row in rows if loop and row.region != "loop"]
+    main = part(loop or rows, limit)
+    is_rest_hotter = main.share is not None and main.share < 1 / 2
     return HotCode(
-        main=part(loop or rows, limit),
-        rest=part(rest, MOST_ROWS_BESIDE) if rest else None,
+        main=main,
+        rest=part(rest, limit if is_rest_hotter else MOST_ROWS_BESIDE) if rest else None,
         is_loop=bool(loop),
+        is_specialised=any(row.region in ("producer", "helper") for row in rest),
         samples=samples,
         peak=max(row.samples or 0 for row in rows),
         loop_ends={span.start: span.end for span in code.loops},

@@ -56,7 +56,7 @@ def build_listing(ranking: SourceMap, findings: Sequence[Finding]) -> list[FileL
                 number,
                 None if known[number] is None else shown,
                 shares[version, number],
-                named[version, number],
+                list(dict.fromkeys(named[version, number])),
                 follows_gap=number != numbers[0] and number - 1 not in known,
             )
             for number, shown in zip(numbers, _dedent([known[n] for n in numbers]), strict=True)
@@ -75,13 +75,15 @@ def locate(place: LineRef, ranking: SourceMap) -> tuple[LineRef, MappedFile | No
     if line and line.text and not place.text:
         found = LineRef(file=line.file, line=line.line, text=line.text, share=place.share)
         return found, file
-    return place, None if place.text else file
+    return place, file if file and (file.revisions or not place.text) else None
 
 
 def _ranked(place: LineRef, ranking: SourceMap) -> BlamedLine | None:
     if any(file.file == place.file for file in ranking.files):
         same = (x for x in ranking.lines if (x.file, x.line) == (place.file, place.line))
-        return next(same, None)
+        # Edited lines can all have the number of the nearest line that is left.
+        start = (place.text or "").removesuffix("…")
+        return next((x for x in same if " ".join((x.text or "").split()).startswith(start)), None)
     # Git knows the file under its full path, or under a new name with other line numbers.
     names = [f.file for f in ranking.files if f"/{f.recorded}".endswith(f"/{place.file}")]
     lines = (x for x in ranking.lines if x.file in names)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ncu_mcp import metrics as m
+from ncu_mcp.account.loads import LIMITING
 from ncu_mcp.render.text import with_prefix
 from ncu_mcp.results.diagnosis import UnitLoad
 from ncu_mcp.results.inspection import Inspection, Level, Traffic
@@ -53,10 +54,9 @@ def memory_diagram(
         copied = sum(row.bytes or 0 for row in copies) if copies else None
         moved["copies"] = ("TMA and async copies", copied, _parts(copies))
         del moved["l2"]  # its total has the copies too, so it belongs to neither link
-    remote = next((load for load in loads if load.unit == "link" and load.percent >= 1), None)
+    remote = next(filter(_shows_remote_memory, loads), None)
     if remote:
-        is_counted = any(remote.evidence.metric in c.names for c in m.REMOTE_SECTORS.values())
-        crossed = remote.evidence.value * m.SECTOR_BYTES if is_counted else None
+        crossed = remote.evidence.value * m.SECTOR_BYTES if _counts_sectors(remote) else None
         moved["remote"] = ("Out of this GPU", crossed, [])
     most = max(size or 0 for _, size, _ in moved.values()) or 1
     links = {
@@ -70,6 +70,15 @@ def memory_diagram(
         for name, (title, size, parts) in moved.items()
     }
     return Diagram(levels, links, remote)
+
+
+def _shows_remote_memory(load: UnitLoad) -> bool:
+    """L2's counters for such traffic are a little busy in kernels that have none."""
+    return load.unit == "link" and (_counts_sectors(load) or load.percent >= LIMITING)
+
+
+def _counts_sectors(load: UnitLoad) -> bool:
+    return any(load.evidence.metric in concept.names for concept in m.REMOTE_SECTORS.values())
 
 
 def _parts(rows: Iterable[Traffic]) -> list[str]:

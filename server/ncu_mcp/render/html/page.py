@@ -24,6 +24,7 @@ from ncu_mcp.render.html.contents import Contents
 from ncu_mcp.render.html.hot_code import MOST_ROWS_BESIDE, hot_code
 from ncu_mcp.render.html.listing import build_listing, locate
 from ncu_mcp.render.html.memory import memory_diagram
+from ncu_mcp.render.html.run import kernel_rows
 from ncu_mcp.render.markdown import comparison as wording
 from ncu_mcp.render.markdown.diagnosis import gain, rates
 
@@ -46,6 +47,7 @@ def render_page(contents: Contents) -> str:
         {field.name: getattr(contents, field.name) for field in fields(contents)},
         # A debug build's findings may go with the next build, so none of them leads the page.
         first=diagnosis.findings[0] if diagnosis.findings and not is_debug else None,
+        kernel_rows=kernel_rows(contents.overview, diagnosis),
         charts=charts,
         missing={kind: why_missing(kind, diagnosis, timeline) for kind in get_args(ChartKind)},
         listing=build_listing(contents.source, diagnosis.findings),

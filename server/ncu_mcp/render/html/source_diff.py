@@ -174,8 +174,8 @@ def _mentions(lines: list[str], kernel: KernelText) -> bool:
 
 def _hunks(old: list[tuple[int, str]], new: list[tuple[int, str]]) -> Iterator[list[DiffRow]]:
     """A line that was only indented again is not a change."""
-    matcher = SequenceMatcher(None, *([line.strip() for _, line in side] for side in (old, new)))
-    for group in matcher.get_grouped_opcodes(_CONTEXT_LINES):
+    first, second = ([line.strip() for _, line in side] for side in (old, new))
+    for group in SequenceMatcher(None, first, second).get_grouped_opcodes(_CONTEXT_LINES):
         rows = []
         for tag, start, end, new_start, new_end in group:
             earlier, later = old[start:end], new[new_start:new_end]
