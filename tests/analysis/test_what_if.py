@@ -8,10 +8,11 @@ from ncu_mcp import metrics as m
 from ncu_mcp.analysis import narrative
 from ncu_mcp.analysis.assessment import assess
 from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.metrics import Path
 from tests.analysis.faults import FAULTS, FOR_LOADS, TILES, waits
 from tests.support import textbook
-from tests.support.launches import profile
+from tests.support.launches import profile, without
 
 BODY = 0.997
 
@@ -105,3 +106,14 @@ def test_a_full_unit_with_no_finding_is_a_roof_only_if_its_work_is_necessary():
     filled = hypothesis("scale_vectors", l2=95, issue=1)
     assert "although there may be one" in filled
     assert "at this roof" not in filled
+
+
+def test_on_an_integrated_gpu_excess_sectors_are_not_necessary_work():
+    def ceiling(turns):
+        values = {m.device("integrated"): 1}
+        whole = textbook.counted("scale_words", l2=60, issue=1, turns={"G.E": turns}, values=values)
+        kept = without(whole.launch, [name for name in whole.launch.metrics if "dram" in name])
+        return Profile(kept, whole.code).what_if.ceiling(Change())
+
+    assert ceiling(1) == pytest.approx(1 / 0.602, rel=0.01)
+    assert ceiling(4) == pytest.approx(1 / 0.152, rel=0.01)

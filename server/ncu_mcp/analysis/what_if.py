@@ -144,7 +144,8 @@ class WhatIf:
         # An integrated GPU has no DRAM counters, but its L2 carries all of that traffic.
         memory = Path.DRAM if Path.DRAM in self._pressures else Path.L2
         is_measured = memory is Path.DRAM or launch.value(m.device("integrated"))
-        moved = account.dram_bytes
+        touched = sum(entry.traffic for entry in account.entries) * m.SECTOR_BYTES
+        moved = account.dram_bytes if memory is Path.DRAM else touched
         bounds = (
             launch.value(m.ACCESSIBLE_BYTES),
             sum(e.bytes for e in account.entries if e.traffic),

@@ -15,7 +15,6 @@ from ncu_mcp.results.diagnosis import (
     Diagnosis,
     DurationGap,
     Finding,
-    PlanStep,
     Speedup,
     UnitLoad,
 )
@@ -62,10 +61,6 @@ def _size(speedup: Speedup) -> str:
         return "little gain by itself"
     basis = " for each unit of work" * speedup.per_unit_of_work
     return f"about {text.factor(speedup.expected)}{basis}"
-
-
-def plan(steps: list[PlanStep]) -> str | None:
-    return None
 
 
 def rates(achieved: Achieved) -> str | None:
