@@ -46,7 +46,7 @@ class Failure:
 
 
 _WAITS_FOR_RANKS = (
-    "A collective kernel waits for the other ranks, which ncu holds back while it replays. Profile "
+    "A collective waits for the other ranks, which can't answer while ncu replays it. Profile "
     "all ranks together with `communicator` (--communicator, ncu 2026.1 or later), or choose "
     "another kernel with `kernel`."
 )
@@ -104,7 +104,7 @@ def no_kernels(available: tuple[str, ...] = ()) -> Failure:
         return Failure(
             "no-kernels",
             "No kernels were profiled: the filter matched none of those that ran.",
-            "A kernel name must equal the bare function name; use a regex for part of one, and "
+            "A kernel filter must equal the bare function name, unless it is a regex. Also "
             "check that the skip is below the number of launches.",
             available,
         )

@@ -14,11 +14,11 @@ class KnownError(NamedTuple):
 
 
 PERMISSION_REMEDY = (
-    "Someone with the rights must act. The lasting fix lets every user of the host read counters: "
-    "its administrator runs `echo 'options nvidia NVreg_RestrictProfilingToAdminUsers=0' | sudo "
+    "To let every user of this host read the counters, an administrator "
+    "runs `echo 'options nvidia NVreg_RestrictProfilingToAdminUsers=0' | sudo "
     "tee /etc/modprobe.d/ncu-profiling.conf`, then `sudo update-initramfs -u` (on Red Hat, `sudo "
     "dracut -f`), and reboots. On Jetson, ncu must always run with sudo. In a container, root is "
-    "not enough: whoever starts it adds --cap-add=SYS_ADMIN. On WSL or Windows, allow GPU "
+    "not enough: whoever starts it must add --cap-add=SYS_ADMIN. On WSL or Windows, allow GPU "
     "performance counters in the NVIDIA Control Panel."
 )
 
@@ -38,7 +38,8 @@ OUT_OF_MEMORY = KnownError(
     r"out of memory|OutOfMemory|bad_alloc|Context(?:Save|Restore)Failed|CheckpointRestoreError"
     r"|Failed to (?:save|restore|allocate|back ?up) (?:\w+ ){0,5}memory"
     r"|Insufficient (?:free )?memory",
-    "Memory ran out. Kernel replay keeps a copy of the GPU's memory, on the host if need be.",
+    "Memory ran out. To replay a kernel, ncu keeps a copy of the GPU's memory, and puts it in host "
+    "memory if the GPU has no room.",
     'Use replay_mode="application", which keeps no copy, or profile a small reproducer.',
 )
 
@@ -89,7 +90,7 @@ _KNOWN = (
         "clock-lock",
         r"LockingClocksFailed|\block\w* (?:the |GPU |GPU's )*clock",
         "The GPU's clocks could not be locked, as on a MIG instance.",
-        'Capture with clocks="none" (--clock-control none); times then follow the free clock.',
+        'Capture with clocks="none" (--clock-control none). Times will then vary with the clock.',
     ),
     # Files and the installation.
     KnownError(
@@ -152,7 +153,8 @@ _KNOWN = (
         "launch-failed",
         r"Launch ?Failed",
         "A kernel failed while it was profiled (LaunchFailed), so its metrics are missing or n/a. "
-        "It may fault, outlast the display watchdog, or not survive replay.",
+        "It may have a bug, run for longer than the display's watchdog allows, or not work when it "
+        "is replayed.",
         "Check it with compute-sanitizer. If it is clean, shorten it or turn the watchdog off, "
         'and try fewer sections or replay_mode="application".',
     ),
@@ -162,7 +164,7 @@ _KNOWN = (
         r"is not an executable|Missing executable|be a shell script|Executable not"
         r"|Launching the target application failed|Working directory not found",
         "ncu could not start the program: {line}",
-        "Check the path against `cwd`. A script needs its interpreter first, as in python x.py.",
+        "A relative path starts from `cwd`. A script needs its interpreter first: `python x.py`.",
     ),
     KnownError(
         "no-cuda-call",
@@ -181,7 +183,7 @@ _KNOWN = (
     KnownError(
         "stream-capture",
         r"stream capture",
-        "ncu passes over launches while the program records a CUDA graph.",
+        "ncu skips launches while the program records a CUDA graph.",
         "Profile a launch after the recording (`launch_skip` or `nvtx_range`), run the program "
         "without graphs, or update the driver.",
     ),
@@ -204,7 +206,7 @@ _KNOWN = (
         r"API during capture|supported (?:in|during) range replay|outside the range"
         r"|accessing unified memory|Selected range is not|invalid capture range|adjusting the range"
         r"|only supported (?:in|with) kernel replay|range end marker",
-        "Range replay can't take what this range holds: {line}",
+        "This range holds something that range replay doesn't support: {line}",
         "Narrow the range to kernel launches and make sure that it ends, or use "
         'replay_mode="app-range" or "kernel".',
     ),
@@ -271,8 +273,8 @@ _KNOWN = (
     KnownError(
         "pm-sampling-unsupported",
         r"PM Sampling is not supported|UnsupportedForPmSampling",
-        "This GPU has no PM sampling (Volta and vGPUs don't).",
-        'Use another goal than "timeline".',
+        "This GPU can't sample its counters over time (PM sampling): Volta and vGPUs lack that.",
+        'Use a goal other than "timeline".',
     ),
     KnownError(
         "unsupported-gpu",
@@ -313,7 +315,7 @@ _KNOWN = (
     KnownError(
         "unknown-section",
         r"did not match any section|No metrics to collect",
-        "A section's or a set's name is wrong: {line}",
+        "ncu doesn't know a section or a set that was asked for: {line}",
         "Give exact names, one per --section (a pattern needs the prefix regex:); "
         "`ncu --list-sections` lists them.",
     ),

@@ -183,5 +183,5 @@ async def test_an_mcp_client_gets_progress_and_a_report_it_can_diagnose(stand_in
         result = json.loads(reply.content[0].text)
         diagnosis = await call_json(client, "diagnose", report=result["report_id"])
     assert diagnosis["limiter"] == "l1"
-    assert "launch 1 of up to 10 (triage)" in [message for _, message in seen]
+    assert "profiling launch 1 of up to 10 (triage)" in [message for _, message in seen]
     assert [done for done, _ in seen] == sorted({done for done, _ in seen})

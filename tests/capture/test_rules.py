@@ -210,7 +210,7 @@ def test_stable_and_realistic_are_kept_apart(collect):
     assert realistic.program_runs == realistic.expected_passes > 1
     assert values(realistic.argv, "--app-replay-mode") == ["strict"]
     assert "runs about 9 times" in render_collect_profile(realistic)
-    assert stable.trade_off.startswith("Stable") and realistic.trade_off.startswith("Realistic")
+    assert "are flushed" in stable.trade_off and "are not flushed" in realistic.trade_off
 
 
 def test_clock_locking_can_be_forbidden(collect, monkeypatch):

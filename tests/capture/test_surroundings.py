@@ -44,7 +44,7 @@ def test_the_program_shown_is_the_one_that_ncu_runs(collect, stub, real_ncu, pro
     (project / "true").symlink_to(stub)
     assert collect(["true"], dry_run=True).surroundings.program == str(project / "true")
     assert "the stub ran" in error_of(collect, ["true"])
-    assert "Program: not found" in render_collect_profile(collect(["absent"], dry_run=True))
+    assert "program was not found" in render_collect_profile(collect(["absent"], dry_run=True))
 
 
 def test_a_virtual_environment_that_is_not_active_is_pointed_out(collect, no_ncu, project):

@@ -10,7 +10,7 @@ from ncu_mcp.capture.aim import aim_at, describe_shape
 from ncu_mcp.capture.options import as_recorded
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.suggest import as_next_capture
-from ncu_mcp.capture.timing_loops import chosen_candidate
+from ncu_mcp.capture.timing_loops import chosen_candidate, launch_to_capture
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.quoting import code
 from ncu_mcp.results.base import NextCapture
@@ -22,7 +22,7 @@ _CLEARLY_FASTER = 1.15  # locked clocks repeat to a few percent
 
 def choose(asked: Request, survey: Request, report: Report) -> tuple[LaunchInfo, Request]:
     """The top kernel's launch in the report of `survey`, and the request that diagnoses it."""
-    launch = _target(main_kernel(group_kernels(report.launches)), report)
+    launch = launch_to_capture(main_kernel(group_kernels(report.launches)), report.launches)
     aim = aim_at(launch, report.launches, as_recorded(survey), only_by_count=asked.only_by_count)
     return launch, replace(replace(asked.as_diagnosis(), launch_count=1), **aim)
 
@@ -43,11 +43,6 @@ def follow_up(surveyed: Capture, asked: Request, survey: Request, report: Report
     return surveyed.model_copy(update={"warnings": warnings, "next_capture": capture})
 
 
-def _target(main: KernelGroup, report: Report) -> LaunchInfo:
-    chosen = None if main.is_autotuned else chosen_candidate(main, report.launches)
-    return chosen.launches[-1] if chosen else main.first_steady
-
-
 def _next_capture(asked: Request, survey: Request, report: Report) -> NextCapture:
     asked = replace(asked, name=None)
     if phase := stuck_in(survey, report):
@@ -55,10 +50,11 @@ def _next_capture(asked: Request, survey: Request, report: Report) -> NextCaptur
         seen = (survey.launch_skip or 0) + survey.launch_limit * (phase == "initialisation")
         count = _LONGER * survey.launch_limit
         longer = replace(asked, goal="survey", launch_skip=seen or None, launch_count=count)
-        capture = as_next_capture(longer, "To get past start-up.")
+        capture = as_next_capture(longer, "A longer survey may get past start-up.")
         return capture.model_copy(update={"arguments": capture.arguments | {"goal": asked.goal}})
     launch, aimed = choose(asked, survey, report)
-    return as_next_capture(aimed, f"To diagnose the top kernel, {code(launch.kernel, 80)}.", launch)
+    reason = f"The kernel to diagnose is {code(launch.kernel, 80)}, which takes the most time."
+    return as_next_capture(aimed, reason, launch)
 
 
 def _shortfalls(survey: Request, report: Report) -> Iterator[str]:
@@ -71,8 +67,8 @@ def _shortfalls(survey: Request, report: Report) -> Iterator[str]:
         )
     elif report.launch_count >= limit:
         yield (
-            f"The survey stopped at its limit of {limit} launches, so later kernels "
-            "are unseen. Use `launch_skip` or `nvtx_range` to reach the steady state."
+            f"The survey stopped at its limit of {limit} launches, so it missed any later "
+            "kernels. Use `launch_skip` or `nvtx_range` to reach the steady state."
         )
     elif main.is_setup and not survey.names_kernel:
         yield (
@@ -82,21 +78,22 @@ def _shortfalls(survey: Request, report: Report) -> Iterator[str]:
     if faster := main.overlooked:
         yield (
             f"The autotuner of {code(main.name, 80)} chose {describe_shape(main.launches[-1])}, "
-            f"but profiling disturbs its timings. The aim is at {describe_shape(faster.typical)}, "
-            "which was faster, and which it would probably choose in a normal run."
+            "but profiling disturbs its timings. In a normal run it would probably choose the "
+            f"faster {describe_shape(faster.typical)}, so that is the shape to diagnose."
         )
     elif not main.is_autotuned and (rival := _possible_winner(main, survey, report)):
+        aimed = launch_to_capture(main, report.launches)
         yield (
-            f"{code(main.name, 80)} ran in one shape after another, and the aim is at "
-            f"{describe_shape(_target(main, report))}. If these were an autotuner's candidates, "
-            f"its usual choice is the faster {describe_shape(rival.typical)}. To be sure, warm up, "
-            "and then use `nvtx_range`."
+            f"{code(main.name, 80)} ran in one shape after another, and the one picked for "
+            f"diagnosis has {describe_shape(aimed)}. If an autotuner was trying them, it would "
+            f"normally choose the faster {describe_shape(rival.typical)}. To be sure, put an NVTX "
+            "range around the work that follows the warm-up, and give it as `nvtx_range`."
         )
 
 
 def _possible_winner(main: KernelGroup, survey: Request, report: Report) -> Configuration | None:
     """A faster shape than the one aimed at, where the launches can't tell tuning from phases."""
-    aimed = main.configuration_of(_target(main, report))
+    aimed = main.configuration_of(launch_to_capture(main, report.launches))
     fastest = min(main.configurations, key=lambda its: its.median_ns or math.inf)
     if (fastest.median_ns or math.inf) * _CLEARLY_FASTER > (aimed.median_ns or 0):
         return None

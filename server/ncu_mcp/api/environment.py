@@ -20,8 +20,9 @@ from ncu_mcp.results.environment import Environment, GpuInfo, Problem
 from ncu_mcp.session import Session
 
 _ELSEWHERE = (
-    "In a container, start it with --gpus all. For a remote GPU, run the server there "
-    '(`ssh HOST ncu-mcp serve`); on a login node, capture with launcher=["srun", ...].'
+    "If this is a container, start it with `--gpus all`. If the GPU is on another machine, run the "
+    "server there (`ssh HOST ncu-mcp serve`). On a Slurm login node, capture with "
+    '`launcher=["srun", ...]`.'
 )
 
 
@@ -41,13 +42,13 @@ def check_environment(session: Session) -> Environment:
     problems += _counter_problems(permission, machine.mig, wsl)
     can_capture = not any(problem.blocks_capture for problem in problems)
     works = [
-        "Analysing, comparing and exporting existing reports, which needs no GPU or ncu.",
-        "Planning a capture to run elsewhere: collect_profile with dry_run.",
+        "You can analyse, compare and export existing reports.",
+        "`collect_profile` with `dry_run` gives a command to run on another machine.",
     ]
     if ncu:
-        works.append("Looking up a chip's metrics: query_metrics with `chip`.")
+        works.append("`query_metrics` with `chip` looks up the metrics that a chip has.")
     if can_capture:
-        works.append("Capturing with collect_profile.")
+        works.append("`collect_profile` can capture.")
     return Environment(
         can_capture=can_capture,
         ncu=ncu.path if ncu else None,
@@ -78,13 +79,13 @@ def _ncu_problems(
         fitting = (one for one in installation.found() if not any(fit.misfits(one, machine)))
         if other := next(fitting, None):
             problem = f"ncu {other.version} at {code(other.path, 300)} fits this machine."
-            yield _caution("better-ncu", problem, "Point NCU_MCP_NCU at it, or unset that.")
+            yield _caution("better-ncu", problem, "Set NCU_MCP_NCU to that path, or unset it.")
     elif machine.has_unlisted_gpu or not all(fit.is_checked(ncu, gpu) for gpu in machine.visible):
         problem = "Whether this ncu supports the GPU can't be checked from here."
         yield _caution("gpu-not-checked", problem, 'A capture with goal="survey" will tell.')
     if "PmSampling" not in ncu.sections:
-        problem = f'ncu {ncu.version} has no PM sampling, so goal="timeline" is unavailable.'
-        yield _caution("no-pm-sampling", problem, "NCU_MCP_NCU can name a newer one.")
+        problem = f'ncu {ncu.version} cannot sample counters over time, as goal="timeline" needs.'
+        yield _caution("no-pm-sampling", problem, "For that, set NCU_MCP_NCU to a newer ncu.")
 
 
 def _gpu_problems(machine: Machine) -> Iterator[Problem]:
@@ -98,7 +99,7 @@ def _gpu_problems(machine: Machine) -> Iterator[Problem]:
         )
     elif machine.driver:
         problem = "An NVIDIA driver is loaded, but no GPU can be reached."
-        remedy = f"See what nvidia-smi says; a driver's update needs a reboot. {_ELSEWHERE}"
+        remedy = f"See what `nvidia-smi` says, and reboot if the driver was updated. {_ELSEWHERE}"
         yield _blocker("no-gpu", problem, remedy)
     else:
         yield _blocker("no-driver", "No NVIDIA driver or GPU was found.", _ELSEWHERE)
@@ -106,18 +107,19 @@ def _gpu_problems(machine: Machine) -> Iterator[Problem]:
 
 def _counter_problems(permission: Permission, mig: bool, wsl: bool) -> Iterator[Problem]:
     if permission == "admin_only":
-        problem = "The driver keeps GPU counters for administrators (ERR_NVGPUCTRPERM)."
+        problem = "The driver lets only administrators read GPU counters (ERR_NVGPUCTRPERM)."
         once = 'For one capture, collect_profile with launcher=["sudo"] prints a command to run.'
         yield _blocker("counter-permission", problem, f"{PERMISSION_REMEDY} {once}")
     if holders := counter_holders():
         yield _caution(
             "counters-busy",
             f"These are running and may hold the counters: {', '.join(holders)}.",
-            "If a capture finds them busy, wait; DCGM's owner can run `dcgmi profile --pause`.",
+            "If a capture fails for that reason, wait for them to end. Whoever runs DCGM can pause "
+            "it with `dcgmi profile --pause`.",
         )
     if mig:
         problem = "MIG is on, so clocks can't be locked."
-        yield _caution("mig", problem, "Captures use free clocks, and say so. Compare cycles.")
+        yield _caution("mig", problem, "Times will vary with the clock, so compare cycle counts.")
     if wsl:
         yield _caution(
             "wsl",

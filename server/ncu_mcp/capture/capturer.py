@@ -25,7 +25,9 @@ _AUTO_NOTE = (
     "After this survey, `auto` runs the program again to diagnose the kernel with the most time "
     "(about {passes} passes), all within {seconds:g} s."
 )
-_ENDLESS_NOTE = "If the program doesn't end by itself, kill=true saves waiting for it."
+_ENDLESS_NOTE = (
+    "If the program doesn't end by itself, give kill=true to end it once it is captured."
+)
 # Long enough for an autotuner to compile its next candidate.
 _QUIET_S = 30.0
 
@@ -191,16 +193,15 @@ def _progress(plan: Plan, output: Output) -> tuple[float, str]:
     if not output.launches_started:
         return 0, "the program is running, and no launch has been profiled yet"
     if plan.request.per_shape:
-        return 0.5, f"launch {output.launches_started}, of a new shape"
+        return 0.5, f"profiling launch {output.launches_started}, of a new shape"
     if has_captured_all(plan, output):
         return 1, (
             f"all {output.launches_finished} launches are captured, and the program is still "
             "running; cancelling now ends it and keeps the report"
         )
     limit = max(plan.request.launch_limit, output.launches_started)
-    return output.launches_started / (
-        limit + 1
-    ), f"launch {output.launches_started} of up to {limit}"
+    share = output.launches_started / (limit + 1)
+    return share, f"profiling launch {output.launches_started} of up to {limit}"
 
 
 def _cancelled(planned: Capture) -> Capture:

@@ -128,9 +128,9 @@ def unsaved(run: Run, report: Report) -> Iterator[str]:
 def missing(names: Sequence[str]) -> Iterator[str]:
     if names:
         yield (
-            f"Asked for but not collected, for at least one launch: {_listed(names)}. Replay may "
-            'have run out of memory: try replay_mode="application" or a small reproducer. '
-            "query_metrics tells whether this chip has a metric."
+            f"At least one launch lacks {_listed(names)}, which the capture asked for. Replay may "
+            'have run out of memory, so try replay_mode="application" or a small reproducer. '
+            "`query_metrics` tells whether this chip has a metric."
         )
 
 
@@ -165,7 +165,7 @@ def shortfalls(
     if lacks_source:
         yield (
             "No source was imported. Build with -lineinfo, and give `source_folders` if the files "
-            "have moved since; a library's kernels have none."
+            "have moved since the build. A library's kernels have no source to import."
         )
 
 
@@ -192,7 +192,7 @@ def _cause(plan: Plan, run: Run, secrets: Sequence[str]) -> Failure | None:
 def _clocks_left_locked(plan: Plan, run: Run) -> Iterator[str]:
     if run.ncu_was_killed and plan.request.clock_control != "none":
         yield (
-            "ncu was not seen to stop when asked, so the clocks may still be locked: "
+            "ncu was not seen to stop when asked, so the GPU's clocks may still be locked. "
             "`ncu --clock-control reset` frees them."
         )
 
@@ -204,7 +204,7 @@ def _silent_failure(plan: Plan, run: Run, unusable: str | None) -> Failure:
     return Failure(
         "ncu-error",
         f"{who} ended without a usable report, and ncu logged no error.",
-        "Read the output, if any; dry_run gives the command to try by hand.",
+        "Read the program's output, if any. `dry_run` gives the command, to try by hand.",
     )
 
 

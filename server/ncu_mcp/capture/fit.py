@@ -48,8 +48,8 @@ def misfits(ncu: Ncu, machine: Machine) -> Iterator[Problem]:
     if ncu.version < OLDEST_SUPPORTED:
         yield Problem(
             id="old-ncu",
-            problem=f"ncu {ncu.version} is older than {OLDEST_SUPPORTED}, and may refuse our "
-            "options.",
+            problem=f"ncu {ncu.version} is older than {OLDEST_SUPPORTED}, and may refuse some "
+            "of the options that a capture uses.",
             remedy=INSTALL_REMEDY,
             blocks_capture="--config-file" not in ncu.options,  # every capture passes it
         )

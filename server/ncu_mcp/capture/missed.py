@@ -79,5 +79,5 @@ def _out_of_reach(request: Request) -> Iterator[str]:
     if request.kernel_id:
         yield "Check the context, the stream and the launch's number in `kernel_id`."
     if _has_skip(request):
-        yield "The skip may be more than the launches that match."
+        yield "The skip may be larger than the number of launches that match."
         yield corrected_call(replace(request, launch_skip=0, skip_before_match=None))

@@ -14,18 +14,18 @@ _SHELL_SYNTAX = frozenset({"|", "||", "&&", ";", ">", ">>", "<", "2>&1", "&"})
 def trade_off(request: Request) -> str:
     if request.measure == "realistic":
         return (
-            "Realistic: caches stay as the program leaves them and clocks are free, so times are "
-            "close to a normal run's but vary more. The program runs once per pass, and must "
-            "launch the same kernels each time."
+            "This is a realistic capture. Caches are not flushed and clocks are not locked, so "
+            "times are close to a normal run's but vary more. The program runs once per pass, and "
+            "must launch the same kernels each time."
         )
     if request.clock_control == "none":
         return (
-            "Stable caches, free clocks: caches are flushed before each pass, so reuse between "
-            "kernels is hidden, and times follow the clock. Compare cycles rather than times."
+            "Caches are flushed before each pass, so a kernel can't reuse data from the one before "
+            "it. Clocks are not locked, so compare cycle counts rather than times."
         )
     return (
-        f"Stable: caches are flushed before each pass and clocks are locked to "
-        f"{request.clock_control}, so runs compare well, but times are longer than in a normal run."
+        f"Caches are flushed before each pass and clocks are locked to {request.clock_control}. "
+        "That makes captures comparable, but times can be longer than in a normal run."
     )
 
 
@@ -86,9 +86,15 @@ def _filters(asked: Request, request: Request) -> Iterator[str]:
         yield "NVTX ranges span all threads, so that a backward pass's kernels are included."
     is_escaped = any("\\" in text for text in options.nvtx_expressions(request))
     if is_escaped and request.nvtx_kind != "expression":
-        yield '`nvtx_range` is taken as one name; nvtx_kind="expression" passes ncu\'s syntax.'
+        yield '`nvtx_range` is taken as one name. For ncu\'s syntax, add nvtx_kind="expression".'
     if request.per_shape:
-        yield "The skip and the launch count apply to each grid, block and shared size by itself."
+        yield (
+            "`launch_skip` and `launch_count` apply separately to each combination of grid, block "
+            "and shared-memory size."
+        )
     is_aimed = request.names_kernel or request.nvtx_range or request.profiler_api
     if request.goal != "survey" and not is_aimed and not request.launch_skip:
-        yield 'The first launches are often set-up; goal="survey" shows where the time goes.'
+        yield (
+            "With no filter, this captures the program's first launches, which often only set up "
+            'data. goal="survey" shows which kernels take the time.'
+        )

@@ -1,6 +1,7 @@
 """Refuse a request with the rule it breaks and the call that would pass. Pure."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from ncu_mcp.quoting import block
 
 _MOST_CORRECTIONS = 30  # only so that corrections that undo each other come to an end
 _LONGEST_CALL = 3000
+_BLANK = re.compile(r'(?<=[":])(?:PROGRAM|ARGUMENT|KERNEL_NAME|RANGE_NAME|WHY [A-Z ]+)(?=[":])')
 
 
 class Refusal:
@@ -46,4 +48,5 @@ def corrected_call(request: Request) -> str:
         kept += [f"`{name}`" for name in long]
         text = json.dumps({name: arguments[name] for name in arguments if name not in long})
     with_kept = f", with your {' and '.join(kept)}" if kept else ""
-    return f"Corrected call{with_kept}:\n{block(text, 'json')}"
+    fill_in = " (replace the words in capitals)" * bool(_BLANK.search(text))
+    return f"Corrected call{with_kept}{fill_in}:\n{block(text, 'json')}"

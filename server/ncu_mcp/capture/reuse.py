@@ -84,8 +84,8 @@ def earlier_note(plan: Plan, workspace: Workspace) -> Iterator[str]:
     if alike:
         latest = max(alike, key=lambda path: path.stat().st_mtime_ns)
         yield (
-            f"{code(latest, 300)} is an earlier capture of this command and filter, to give to "
-            "`compare_reports` as `before`."
+            f"{code(latest, 300)} is an earlier capture of this command and filter. To see what "
+            "changed, give it to `compare_reports` as `before`."
         )
 
 

@@ -60,26 +60,28 @@ def _command(request: Request) -> Iterator[Refusal]:
 
 def _values(request: Request) -> Iterator[Refusal]:
     if request.launch_count is not None and request.launch_count < 1:
-        why = "Every capture has a launch limit, so `launch_count` is at least 1."
+        why = "Every capture has a launch limit, so `launch_count` must be at least 1."
         yield Refusal("filter-before-expanding", why, launch_count=1)
     lowest = {"launch_skip": 0, "skip_before_match": 0, "pm_sampling_buffer": 0}
     for name, least in (lowest | {"warp_sampling_passes": 1, "mps_clients": 1}).items():
         if (value := getattr(request, name)) is not None and value < least:
-            yield Refusal(INVALID, f"`{name}` is at least {least}.", **{name: least})
+            yield Refusal(INVALID, f"`{name}` must be at least {least}.", **{name: least})
     if request.pm_sampling_interval and request.pm_sampling_interval < 1000:
         why = (
-            "`pm_sampling_interval` is at least 1000 ns, and on Turing and A100 at least 20000 "
+            "`pm_sampling_interval` must be at least 1000 ns, or on Turing and A100 at least 20000 "
             "cycles. ncu would accept less and fail later."
         )
         yield Refusal(INVALID, why, pm_sampling_interval=20000)
     if not 0 <= (request.warp_sampling_interval or 0) <= 31:
-        why = "`warp_sampling_interval` is 0 to 31, for one sample in 2^(5+N) cycles."
+        why = (
+            "`warp_sampling_interval` must be from 0 to 31. N takes a sample every 2^(5+N) cycles."
+        )
         yield Refusal(INVALID, why, warp_sampling_interval=0)
     if not 0 < request.timeout_s <= _LONGEST_TIMEOUT_S:
-        why = "Every capture has a timeout: above 0, and at most a week."
+        why = "`timeout_s` must be more than 0, and at most a week."
         yield Refusal(INVALID, why, timeout_s=DEFAULT_TIMEOUT_S)
     if request.goal == "auto" and request.max_runs < 2 - request.names_one_kernel:
-        why = "`auto` needs one run for a kernel that is named, and otherwise two."
+        why = "`max_runs` is too low: `auto` runs the program twice, or once if `kernel` is given."
         yield Refusal(INVALID, why, max_runs=DEFAULT_MAX_RUNS)
     if request.name is not None and not _FILE_STEM.fullmatch(request.name):
         why = "`name` is a plain file name, of letters, digits and `_.+-`; `out_dir` is its folder."
@@ -148,9 +150,10 @@ def _filter_before_expanding(request: Request) -> Iterator[Refusal]:
     rule = "filter-before-expanding"
     if request.is_deep and request.goal != "auto" and not request.is_filtered:
         why = (
-            "Anything beyond survey and triage needs `kernel`, `kernel_regex`, `kernel_id`, "
-            "`nvtx_range` or a slice (`launch_skip`, `launch_count`), or it replays whichever "
-            'kernel comes first. goal="survey" lists the names.'
+            "This capture replays each launch many times, and without a filter it would spend that "
+            "on whichever kernel comes first. Choose launches with `kernel`, `kernel_regex`, "
+            '`kernel_id`, `nvtx_range`, `launch_skip` or a small `launch_count`. goal="survey" '
+            "lists the kernels' names."
         )
         if request.replays_ranges or request.whole_graphs:
             yield Refusal(rule, why, launch_skip=0)
@@ -158,8 +161,8 @@ def _filter_before_expanding(request: Request) -> Iterator[Refusal]:
     passes = request.expected_passes
     if request.launch_limit * passes > _MOST_REPLAYS and not request.reason:
         why = (
-            f"{request.launch_limit} launches at about {passes} passes each is too wide to run "
-            "without a `reason`."
+            f"{request.launch_limit} launches at about {passes} passes each could take hours. "
+            "Capture fewer, or give a `reason`."
         )
         yield Refusal(rule, why, launch_count=None)
 

@@ -71,9 +71,12 @@ def as_next_capture(request: Request, reason: str, launch: LaunchInfo | None = N
     if request.env:
         reason += " Keep your `env`."
     if request.launcher:
-        reason += " By hand, put your launcher before `ncu`, and the rank in the report's name."
+        reason += (
+            " To run it by hand, put your launcher before `ncu` and the rank in the file name."
+        )
     if launch and (request.per_shape or (request.kernel_id and request.launch_limit > 1)):
-        reason += f" It takes a launch of each shape: diagnose that with {describe_shape(launch)}."
+        shape = describe_shape(launch)
+        reason += f" Each launch shape will be captured once: diagnose the one with {shape}."
     return NextCapture(reason=reason, argv=[*argv, *request.command], arguments=call)
 
 

@@ -37,8 +37,8 @@ def surroundings_notes(request: Request, workspace: Workspace) -> Iterator[str]:
         yield "CUDA_VISIBLE_DEVICES hides every GPU."
     if machine.order_may_differ:
         yield (
-            "CUDA may number these unlike GPUs differently from nvidia-smi. To be sure of the GPU, "
-            "set CUDA_DEVICE_ORDER=PCI_BUS_ID in `env`."
+            "These GPUs are different models, so CUDA and nvidia-smi may number them differently. "
+            "To be sure of the GPU, set CUDA_DEVICE_ORDER=PCI_BUS_ID in `env`."
         )
     if ncu:
         yield from (f"{misfit.problem} {misfit.remedy}" for misfit in misfits(ncu, machine))

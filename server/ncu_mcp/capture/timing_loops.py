@@ -16,6 +16,8 @@ LEAST_REPEATS = 5  # what Triton takes just to estimate how long a launch is
 
 def timed_launches(group: KernelGroup, launches: Sequence[LaunchInfo]) -> list[LaunchInfo]:
     """The launches of `group` in timing loops, if several of its shapes had one in turn."""
+    if len(group.configurations) < 2:
+        return []
     own = {info.index for info in group.launches}
     cleared = [
         info
@@ -39,3 +41,17 @@ def chosen_candidate(group: KernelGroup, launches: Sequence[LaunchInfo]) -> Conf
     timed, last = timed_launches(group, launches), group.launches[-1]
     was_timed = any((info.grid, info.block) == (last.grid, last.block) for info in timed)
     return group.configuration_of(last) if was_timed and last != timed[-1] else None
+
+
+def typical_launch(group: KernelGroup, launches: Sequence[LaunchInfo]) -> LaunchInfo:
+    """The candidates that lost can hold more of the time than the one that was chosen."""
+    return (_overruling(group, launches) or group).typical
+
+
+def launch_to_capture(group: KernelGroup, launches: Sequence[LaunchInfo]) -> LaunchInfo:
+    chosen = _overruling(group, launches)
+    return chosen.launches[-1] if chosen else group.first_steady
+
+
+def _overruling(group: KernelGroup, launches: Sequence[LaunchInfo]) -> Configuration | None:
+    return None if group.is_autotuned else chosen_candidate(group, launches)

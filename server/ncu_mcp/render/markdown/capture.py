@@ -22,8 +22,8 @@ def render_collect_profile(result: Capture) -> str:
     return paragraphs(
         "# " + _HEADINGS[result.status].format(goal=result.goal),
         _job(result),
+        result.hypothesis,
         _outcome(result),
-        f"Limiter: {code(result.limiter)}. {result.hypothesis}" if result.hypothesis else None,
         bullets(result.warnings),
         _steps(result),
         _kernels(result),
@@ -41,8 +41,8 @@ def _job(result: Capture) -> str | None:
     if not result.job_id:
         return None
     return (
-        f"After {result.seconds:.0f} s: {result.progress}. Call `capture_status` with job_id "
-        f"{code(result.job_id)} to wait for it, or with `cancel` to stop it."
+        f"Progress after {result.seconds:.0f} s: {result.progress}. To wait for the result, call "
+        f"`capture_status` with job_id {code(result.job_id)}. To stop the capture, add `cancel`."
     )
 
 
@@ -50,11 +50,11 @@ def _outcome(result: Capture) -> str | None:
     if not result.report_id:
         return None
     ranks = f" on {_count(result.ranks, 'rank', 'ranks')}" if result.ranks else ""
-    passes = f", {_count(result.passes, 'pass', 'passes')} per launch" if result.passes else ""
+    passes = f", with {_count(result.passes, 'pass', 'passes')} per launch" if result.passes else ""
     files = [f"{name}: {code(path, 300)}" for name, path in result.files.items()]
     return (
-        f"Report {code(result.report_id)}: {_count(result.launch_count, 'launch', 'launches')}"
-        f"{ranks}{passes}, in {result.seconds:.1f} s.\n"
+        f"Report {code(result.report_id)} holds {_count(result.launch_count, 'launch', 'launches')}"
+        f"{ranks}. The capture took {result.seconds:.1f} s{passes}. It wrote these files:\n"
         + bullets([f"report: {code(result.report, 300)}", *files])
     )
 
@@ -85,7 +85,7 @@ def _kernels(result: Capture) -> str | None:
     rest = result.kernels_left_out
     return paragraphs(
         table(("Kernel", "Launches", "Total time"), rows),
-        f"`import_report` has the other {rest}." if rest else None,
+        f"`import_report` lists the other {rest}." if rest else None,
     )
 
 
@@ -96,35 +96,50 @@ def _next_step(result: Capture) -> str | None:
     if result.goal in ("survey", "auto") and result.launch is None:
         return more
     launch = f" and `launch={result.launch}`" if result.launch is not None else ""
-    return paragraphs(f"Next: `diagnose` with report {code(result.report_id)}{launch}.", more)
+    return paragraphs(f"Next, call `diagnose` with report {code(result.report_id)}{launch}.", more)
 
 
 def _plan(result: Capture) -> str:
-    runs = {1: "once", 2: "twice"}.get(result.program_runs, f"about {result.program_runs} times")
-    cost = (
-        f"Up to {_count(result.launch_limit, 'launch', 'launches')}, at an estimated "
-        f"{_count(result.expected_passes, 'pass', 'passes')} per launch (`--set full`: about "
-        f"{result.full_passes}). The program runs {runs}."
-    )
+    # Once there is a report, its own launches and passes replace the estimate.
+    facts = [_surroundings(result.surroundings), *[_cost(result)] * (not result.report_id)]
     commands = [shlex.join(argv) for argv in (*result.client_argvs[:1], result.argv)]
     if result.client_argvs:
         commands[0] += f" &  # started {_count(len(result.client_argvs), 'time', 'times')}"
     shown = [shorten(command, _LONGEST_COMMAND) for command in commands]
     return paragraphs(
-        "## Plan" if result.status != "planned" else None,
+        "## The command" if result.status != "planned" else None,
         block("\n".join(shown), "sh"),
-        'The command is cut short here; format="json" has all of it.'
+        'The command is cut short here. `format="json"` has all of it.'
         if shown != commands
         else None,
-        bullets([_surroundings(result.surroundings), cost, result.trade_off, *result.notes]),
+        bullets([*facts, result.trade_off, *result.notes]),
     )
 
 
+def _cost(result: Capture) -> str:
+    runs = {1: "once", 2: "twice"}.get(result.program_runs, f"about {result.program_runs} times")
+    launches = _count(result.launch_limit, "launch", "launches")
+    replays = (
+        f"Each takes about {result.expected_passes} passes (replays of the launch), where "
+        f"`--set full` would take about {result.full_passes}."
+        if result.expected_passes > 1
+        else "Each takes 1 pass, so nothing is replayed."
+    )
+    return f"The program runs {runs}, and ncu profiles up to {launches}. {replays}"
+
+
 def _surroundings(where: Surroundings) -> str:
-    program = code(where.program, 300) if where.program else "not found on this machine"
-    gpus = ", ".join(code(gpu, 60) for gpu in where.gpus or ())
-    gpus = gpus or ("not known from here" if where.gpus is None else "none")
-    return f"Program: {program}. Folder: {code(where.cwd, 300)}. Visible GPUs: {gpus}."
+    folder = code(where.cwd, 300)
+    program = (
+        f"The program is {code(where.program, 300)}, and it runs in {folder}."
+        if where.program
+        else f"The program was not found on this machine. It would run in {folder}."
+    )
+    if where.gpus:
+        return f"{program} Visible GPUs: {', '.join(code(gpu, 60) for gpu in where.gpus)}."
+    return f"{program} " + (
+        "Its GPUs can't be listed from here." if where.gpus is None else "No GPU is visible."
+    )
 
 
 def _count(number: int | None, one: str, many: str) -> str:

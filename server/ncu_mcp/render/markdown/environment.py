@@ -1,14 +1,16 @@
 """Markdown for `check_environment`."""
 
+from collections.abc import Iterable
+
 from ncu_mcp.quoting import code
 from ncu_mcp.render.text import bullets, paragraphs
 from ncu_mcp.results.environment import Environment
 
 _DOUBTS = ("gpu-not-checked", "unsupported-gpu", "old-ncu", "counters-busy")
 _PERMISSION = {
-    "allowed": "allowed",
-    "admin_only": "administrators only",
-    "unknown": "not known until a capture is tried",
+    "allowed": "you may read them",
+    "admin_only": "only administrators may read them",
+    "unknown": "only a capture will tell whether you may read them",
 }
 
 
@@ -18,19 +20,23 @@ def render_check_environment(result: Environment) -> str:
         for gpu in result.gpus
     )
     facts = [
-        f"ncu: {result.ncu_version} at {code(result.ncu, 300)}" if result.ncu else "ncu: not found",
-        f"Driver: {code(result.driver) if result.driver else 'not found'}",
-        f"GPUs: {gpus or 'none listed'}",
-        f"Counter permission: {_PERMISSION[result.counter_permission]}",
-        f"MIG: {'yes' if result.mig else 'no'}. WSL: {'yes' if result.wsl else 'no'}",
+        result.ncu and f"ncu: {result.ncu_version} at {code(result.ncu, 300)}",
+        result.driver and f"Driver: {code(result.driver)}",
+        gpus and f"GPUs: {gpus}",
+        (result.driver or gpus) and f"GPU counters: {_PERMISSION[result.counter_permission]}",
     ]
-    problems = [f"{problem.problem} {problem.remedy}" for problem in result.problems]
+    problems = [(p.blocks_capture, f"{p.problem} {p.remedy}") for p in result.problems]
     return paragraphs(
         _heading(result),
-        bullets(facts),
-        "## To fix or to know\n" + bullets(problems) if problems else None,
-        "## What works\n" + bullets(result.works),
+        bullets(said for blocks, said in problems if blocks),
+        _section("What was found", filter(None, facts)),
+        _section("Good to know", (said for blocks, said in problems if not blocks)),
+        None if result.can_capture else _section("What still works", result.works),
     )
+
+
+def _section(title: str, items: Iterable[str]) -> str | None:
+    return f"## {title}\n{listing}" if (listing := bullets(items)) else None
 
 
 def _heading(result: Environment) -> str:
