@@ -11,7 +11,7 @@ from ncu_mcp.analysis.views.code import fold_cold, list_code, list_loops, select
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.render.markdown.inspection import render_inspect_kernel
 from ncu_mcp.render.text import REPLY_BUDGET
-from tests.support import real, textbook
+from tests.support import real, textbook, thin
 from tests.support.installs import ROOT
 
 SAMPLES = [
@@ -123,3 +123,16 @@ def test_every_reply_fits(session, view):
     for path in (real.report("nvidia:sobelDouble.ncu-rep"), CSV):
         reply = render_inspect_kernel(api.inspect_kernel(session, path, view=view))
         assert len(reply.encode()) <= REPLY_BUDGET
+
+
+@pytest.mark.parametrize("name", ["transposeCoalesced", "addConstDouble"])
+def test_a_diagnosis_capture_gives_the_dram_rate_that_diagnose_does(session, tmp_path, name):
+    whole = real.report(f"nvidia:{name}.ncu-rep")
+    path = thin.cut_down(whole, tmp_path / "thin.ncu-rep", thin.is_diagnosis)
+    counted, derived = (api.inspect_kernel(session, one, view="memory") for one in (whole, path))
+    dram = derived.levels[0]
+    assert dram.bytes == pytest.approx(counted.levels[0].bytes, rel=0.02)
+    rate = api.diagnose(session, path).achieved.dram_bytes_per_s
+    assert dram.bytes_per_s == pytest.approx(rate, rel=1e-3)
+    assert "worked out from its load" in render_inspect_kernel(derived)
+    assert "worked out" not in render_inspect_kernel(counted)

@@ -69,8 +69,8 @@ async def test_over_stdio(tmp_path):
     add, report = real.report(ADD), real.report(TRANSPOSE)
     async with connect(cwd=tmp_path) as client:
         text = await call_text(client, "map_to_source", report=add)
-        assert "Line 56 waits for the load on line 55" in text
-        assert "The exit waits for the store on line 59" in text
+        assert "Warps wait at line 56 for this line's load" in text
+        assert "for this line's store to finish before they exit" in text
         result = await call_json(
             client, "map_to_source", report=report, finding="shared-bank-conflicts", sass=True
         )
@@ -155,7 +155,7 @@ def test_a_property_of_the_launch_falls_back_to_time(mapped, finding):
 def test_a_finding_that_is_absent_says_so(mapped):
     result = mapped("nvidia:transposeNoBankConflicts.ncu-rep", finding="shared-bank-conflicts")
     assert result.lines == []
-    assert "No instruction has any excess wavefronts" in render_map_to_source(result)
+    assert "The kernel has no excess wavefronts" in render_map_to_source(result)
     with pytest.raises(NcuMcpError, match="The ids are"):
         mapped(ADD, finding="zzz")
 
@@ -190,7 +190,7 @@ def test_an_edit_to_the_checkout_is_seen_at_once(session, mapped, tmp_path):
     assert (first().line, first().text) == (56, LOAD)
     result = mapped(ADD)
     assert (result.files[0].state, result.lines[0].recorded_line) == ("differs", 55)
-    assert "Line 57 waits for the load on line 56" in render_map_to_source(result)
+    assert "Warps wait at line 57 for this line's load" in render_map_to_source(result)
     file.write_text(text.replace(LOAD, "double a = d_in[index];"))
     assert (first().text, first().note) == (LOAD, "edited since the capture")
 
@@ -255,7 +255,7 @@ def test_a_report_with_only_the_code_gives_an_estimated_line(mapped, tmp_path):
 def test_opcodes_without_sass_are_not_called_absent(mapped):
     result = mapped("reports/v100-2019-spmv-full.nsight-cuprof-report", finding="fp64-arithmetic")
     assert "No instruction has" not in render_map_to_source(result)
-    assert "holds no SASS" in result.caveats[0].message
+    assert "(SASS), which this report lacks" in result.caveats[0].message
 
 
 def test_no_counters_gives_the_capture(mapped):

@@ -42,21 +42,29 @@ def check_claims(
     claims = list(check_text(text, launches, _labels(), kernels))
     right = sum(claim.verdict == "ok" for claim in claims)
     wrong = sum(claim.is_wrong for claim in claims)
-    if wrong:
-        summary = f"{wrong} of {right + wrong} citations don't match the report."
-    elif right:
-        summary = f"Every citation that was checked ({right}) matches the report."
-    else:
-        summary = "The text cites no metric plainly. Write each as `name = value`."
     return ClaimCheck(
         ok=right > 0 and not wrong,
-        summary=summary,
+        summary=_summary(right, wrong),
         report_id=opened.id,
         launch=info.index,
         kernel=info.kernel,
         baseline_launch=launches[0].info.index if launches[1:] else None,
         claims=claims,
     )
+
+
+def _summary(right: int, wrong: int) -> str:
+    if not (right or wrong):
+        return (
+            "The text cites no metric in a form that can be checked. Write each as "
+            "`name = value`, such as `Duration = 1.42 ms`."
+        )
+    if right + wrong == 1:
+        return f"The one citation {'matches' if right else 'does not match'} the report."
+    if wrong:
+        verb = "does" if wrong == 1 else "do"
+        return f"{wrong} of {right + wrong} citations {verb} not match the report."
+    return f"All {right} citations that could be checked match the report."
 
 
 def _labels() -> dict[str, list[str]]:

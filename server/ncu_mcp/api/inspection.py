@@ -1,22 +1,26 @@
 """The evidence behind a diagnosis."""
 
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
 from ncu_mcp import metrics as m
-from ncu_mcp.account.account import Account
 from ncu_mcp.analysis.selection import select_launch
 from ncu_mcp.analysis.views import code, memory, mix
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, ReportArg
 from ncu_mcp.api.profiles import load_profile
 from ncu_mcp.capture.suggest import suggest_capture
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.results.base import NextCapture
 from ncu_mcp.results.inspection import Inspection, View
 from ncu_mcp.session import Session
 
-# The result's fields; and what is missing, followed by the sections that collect it.
-_Filled = tuple[dict[str, object], tuple[str, ...]]
+_NO_CODE = "This file has no SASS (machine code). A `.ncu-rep` from this capture will have it."
+_NO_COUNTS = "This report doesn't say how often each instruction ran."
+_NO_MIX = "The instruction mix needs a `.ncu-rep` that counts how often each instruction ran."
+_NO_ROLES = "To sort these by purpose and by access width, each instruction needs its own count."
+_NO_TABLES = "This report lacks the memory tables, which count the bytes through L1 and L2."
 
 
 def inspect_kernel(
@@ -38,43 +42,42 @@ def inspect_kernel(
     selection = select_launch(whole, kernel, launch)
     info = selection.launch
     account = load_profile(session, opened, info.index).account
-    result = Inspection(
+    blank = partial(
+        Inspection,
         report_id=opened.id,
         launch=info.index,
         kernel=info.kernel,
         selection=selection.why,
         view=view,
     )
-    if view == "code":
-        fields, lack = _code(account, part, limit)
-    else:
-        fields, lack = _instructions(account) if view == "instructions" else _memory(account)
-    if lack:
-        reason, *sections = lack
-        fields["next_capture"] = suggest_capture(whole, info, sections, reason)
-    return result.model_copy(update=fields)
 
+    def capture(reason: str, *sections: str) -> NextCapture:
+        return suggest_capture(whole, info, sections or [m.SOURCE_COUNTERS], reason)
 
-def _code(account: Account, part: str | None, limit: int) -> _Filled:
+    is_counted = account.grade == "counted"
+    if view == "memory":
+        levels = memory.list_levels(account)
+        has_tables = all(level.bytes is not None for level in levels if level.name in ("l1", "l2"))
+        return blank(
+            levels=levels,
+            traffic=memory.list_traffic(account.launch),
+            next_capture=None if has_tables else capture(_NO_TABLES, m.MEMORY, m.MEMORY_TABLES),
+        )
+    if view == "instructions":
+        opcodes = mix.by_opcode(account)
+        return blank(
+            opcodes=opcodes,
+            accesses=mix.by_access(account),
+            roles=mix.by_role(account),
+            next_capture=None if is_counted else capture(_NO_ROLES if opcodes else _NO_MIX),
+        )
     rows = code.list_code(account)
     if not rows:
-        return {}, ("This file has no SASS, which only a `.ncu-rep` holds.", m.SOURCE_COUNTERS)
+        return blank(next_capture=capture(_NO_CODE))
     listed, folded = code.fold_cold(code.select_part(rows, part) if part else rows, limit)
-    fields = {"instructions": listed, "folded": folded, "loops": code.list_loops(account)}
-    lack = ("How often each instruction ran was not measured.", m.SOURCE_COUNTERS)
-    return dict(fields), lack * (account.grade != "counted")
-
-
-def _instructions(account: Account) -> _Filled:
-    opcodes = mix.by_opcode(account)
-    fields = {"opcodes": opcodes, "accesses": mix.by_access(account), "roles": mix.by_role(account)}
-    what = "Access widths and roles need" if opcodes else "The instruction mix needs"
-    lack = (f"{what} a `.ncu-rep` with a count for each instruction.", m.SOURCE_COUNTERS)
-    return dict(fields), lack * (account.grade != "counted")
-
-
-def _memory(account: Account) -> _Filled:
-    levels = memory.list_levels(account)
-    fields = {"levels": levels, "traffic": memory.list_traffic(account.launch)}
-    lack = ("The memory tables were not collected.", m.MEMORY, m.MEMORY_TABLES)
-    return dict(fields), lack * any(x.bytes is None for x in levels if x.name in ("l1", "l2"))
+    return blank(
+        instructions=listed,
+        folded=folded,
+        loops=code.list_loops(account),
+        next_capture=None if is_counted else capture(_NO_COUNTS),
+    )

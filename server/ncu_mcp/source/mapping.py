@@ -26,6 +26,7 @@ from ncu_mcp.source.ranking import CodeProfile, Ranking
 _BRIEF_LINES = 3
 _LEAST_BRIEF_SHARE = 0.05
 _MOST_DEFINITIONS = 5
+_MAY_LACK_LINES = "The build also needs line info, if it has none yet."
 _BLAMES = {rule.id: rule.blames for rule in RULES}
 
 
@@ -68,13 +69,13 @@ def map_launch(
     if finding and not blames:
         message = (
             f"`{finding}` is a property of the {'launch' if finding in _BLAMES else 'build'} and "
-            "has no line of its own, so this ranks by time."
+            "has no line of its own, so lines are ranked by time instead."
         )
         caveats.append(Caveat(id="no-line-of-its-own", message=message))
     if ranking is None or ranking.formula == measures.ESTIMATED:
         caveats.append(_not_measured(account, wanted, is_estimated=ranking is not None))
         answer["next_capture"] = notes.source_capture(
-            report, info, "Collect per-instruction counters and import the source."
+            report, info, "This capture collects the counters and the source."
         )
     if ranking:
         answer |= _totals(ranking)
@@ -185,15 +186,15 @@ def _not_measured(
     account: Account, wanted: Sequence[measures.Measure], *, is_estimated: bool
 ) -> Caveat:
     if is_estimated:
-        message = "These shares come from a dry run of the code, as the report has no counters."
+        message = "These shares are estimated from the code, as the report has no counters for it."
     elif not account.code.collected:
-        message = "This report has no per-instruction counters, so no line can be ranked."
+        message = "The report has no counters for single instructions, so lines can't be ranked."
     elif not account.has_code and any(isinstance(m, measures.Counted) and m.among for m in wanted):
         message = (
-            f"The {wanted[0].label} are known by their opcodes, and this report holds no SASS."
+            f"Finding the {wanted[0].label} takes the machine code (SASS), which this report lacks."
         )
     else:
-        message = f"This report has no per-instruction count of {wanted[0].label}."
+        message = f"The report doesn't count {wanted[0].label} for single instructions."
     return Caveat(id="no-source-counters", message=message)
 
 
@@ -210,17 +211,17 @@ def _without_lines(
         return caveats, found  # the build has line info; only the counters are missing
     advice = rebuild_advice(toolchain, report.settings.program, definitions)
     if profile.account.has_code and report.format == "ncu-rep":
-        situation = "The kernel has no line info."
+        situation = "The kernel was built without line info."
     elif profile.account.has_code:
-        situation = "This export has no lines: give the report itself, which needs line info."
+        situation = f"This export has no source lines, so give the report itself. {_MAY_LACK_LINES}"
     elif profile.code.instructions:
         situation = (
-            "The report has counters but not the kernel's code. Lines need both, and line info."
+            "The report lacks the kernel's code. Lines need it, from a build with line info."
         )
     else:
-        situation = "Lines also need line info, if the build lacks it."
+        situation = _MAY_LACK_LINES
     caveats.append(Caveat(id="no-line-info", message=f"{situation} {advice}"))
-    found["next_capture"] = notes.source_capture(report, info, "Then capture again.")
+    found["next_capture"] = notes.source_capture(report, info, "After rebuilding, capture again.")
     return caveats, found
 
 

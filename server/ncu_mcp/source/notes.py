@@ -34,11 +34,11 @@ def few_samples(
         return None
     if isinstance(ranking.measure, Blamed) and samples:
         message = (
-            f"Only {samples:.0f} PC samples, too few to rank lines: a share can be "
-            f"{min(100 / sqrt(samples), 100):.0f} points off. Counted findings need no samples."
+            f"The warps were sampled only {samples:.0f} times, which is too few to rank lines: a "
+            f"share can be off by {min(100 / sqrt(samples), 100):.0f} percentage points."
         )
     else:
-        message = "The report has no PC samples, so it can't say where the time goes."
+        message = "The report has no samples of the warps, so it can't say where the time goes."
     capture = suggest_capture(
         report,
         launch,
@@ -59,12 +59,12 @@ def chain_caveat(ranking: Ranking, shown: int) -> Caveat | None:
     files = {instruction.frames[0].file for instruction in code.instructions if instruction.frames}
     is_foreign = any(owner_of(line.frame.file) is not Owner.USER for line in ranking.lines[:shown])
     if not problem and (len(files) > 1 or is_foreign):
-        problem = "The compiler recorded no inlining."
+        problem = "The report doesn't record where inlined code was called from."
     if not problem:
         return None
     return Caveat(
         id="no-inlining-chain",
-        message=f"{problem} These are the innermost lines: in a helper, look at its callers.",
+        message=f"{problem} If a line is in a helper function, look at its callers too.",
     )
 
 
@@ -85,45 +85,46 @@ def line_note(file: SourceFile, line: SourceLine) -> str | None:
 
 
 def describe_file(file: SourceFile, checkout: Checkout | None) -> MappedFile:
-    fallback = "the text is the report's copy" if file.embedded else "there is no text"
+    fallback = "the text is the report's copy" if file.embedded else "its text can't be shown"
     if file.recovered:
         fallback = "the text is from git"
     revisions = file.past.revisions if file.past else ()
+    translated = "Line numbers are translated to your file."
     match file.state:
         case _ if file.recovered and file.current:
-            note = "changed or moved since the build; line numbers are translated to your file."
+            note = f"It has changed or moved since the build. {translated}"
         case "not_found" if revisions:
-            note = "removed or rewritten since the build, so the line numbers are the build's."
+            note = "It was removed or rewritten after the build, so line numbers are the build's."
         case "same":
-            note = "matches the copy in the report."
+            note = "It matches the copy in the report."
         case "differs":
-            note = "differs from the profiled copy; line numbers are translated to your file."
+            note = f"It differs from the copy that was profiled. {translated}"
         case "unverified":
             size = ", though its size is that of the compiled file" * file.has_compiled_size
-            note = f"the text is unverified: the report has no copy to compare it with{size}."
+            note = f"Its text is unverified, as the report has no copy to compare it with{size}."
         case "mismatched" if file.anchor:
             note = (
-                "changed since the build, and the report has no copy. The kernel is as long as it "
-                "was, so its lines are counted from its start; the text is unverified."
+                "It has changed since the build, and the report has no copy. The kernel is as long "
+                "as it was, so lines are counted from the kernel's start. Their text is unverified."
             )
         case "mismatched":
             note = (
-                "changed since the build (its size differs), and the report has no copy. The "
-                "numbers are those of the build, and the unverified text is left out: capture "
-                "again with the source imported."
+                "It has changed since the build (its size differs), and the report has no copy. "
+                "Line numbers are those of the build, so their text would be unverified and is "
+                "left out. Capture again with the source imported."
             )
         case "misfiled":
             note = (
-                "doesn't mention the kernel's function, so the compiler recorded the wrong file. "
-                "Look for these line numbers where the function is defined."
+                "It doesn't mention the kernel's function, so the compiler recorded the wrong "
+                "file. Look for these line numbers in the file that defines that function."
             )
         case "ambiguous":
             note = f"{len(file.candidates)} files fit, so {fallback}. Narrow `source_root` to one."
         case "not_found" if checkout is None:
-            note = f"no checkout was searched, so {fallback}. Pass `source_root`."
+            note = f"No folder was searched, so {fallback}. Give your checkout as `source_root`."
         case "not_found":
-            limit = f"'s first {MOST_FOLDERS:,} folders" * checkout.is_partly_searched
-            note = f"not in `source_root`{limit}, so {fallback}."
+            limit = f"the first {MOST_FOLDERS:,} folders of " * checkout.is_partly_searched
+            note = f"It is not in {limit}`source_root`, so {fallback}."
     return MappedFile(
         file=file.name,
         recorded="/" * file.recorded.startswith("/") + "/".join(path_parts(file.recorded)),

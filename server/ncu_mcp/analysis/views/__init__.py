@@ -1,1 +1,1 @@
-"""The evidence that `inspect_kernel` shows: measurements only, and no estimates."""
+"""The evidence that `inspect_kernel` shows. None of it comes from a dry run of the code."""

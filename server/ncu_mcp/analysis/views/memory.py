@@ -47,11 +47,11 @@ def list_levels(account: Account) -> list[Level]:
             bytes_per_s=moved * 1e9 / duration if moved is not None and duration else None,
             pct_of_peak=load.value if load else None,
             hit_rate=hits.value if hits else None,
-            evidence=[Evidence.of(one) for one in (*counts, load, hits) if one],
+            evidence=[Evidence.of(one) for one in dict.fromkeys((*counts, load, hits)) if one],
         )
 
     return [
-        level("dram", *_dram_bytes(launch)),
+        level("dram", account.extent.dram_bytes, _dram_counts(account)),
         level("l2", *_cache_bytes(launch, "lts"), launch.read(m.L2_HIT_RATE)),
         level("l1", *_l1_bytes(launch), launch.read(m.L1_HIT_RATE)),
         level("shared", _shared_bytes(account), []),
@@ -75,12 +75,14 @@ def list_traffic(launch: Launch) -> list[Traffic]:
     return [row for row in rows if row.bytes or row.wavefronts]
 
 
-def _dram_bytes(launch: Launch) -> tuple[float | None, list[Reading]]:
+def _dram_counts(account: Account) -> list[Reading]:
+    """What the account took DRAM's bytes from: its counts, or else its rate, or else its load."""
+    launch, load = account.launch, account.loads.of_path(m.Path.DRAM)
     read, written = launch.read(m.DRAM_READ_BYTES), launch.read(m.DRAM_WRITE_BYTES)
     if read and written:
-        return read.value + written.value, [read, written]
-    rate, duration = launch.read(m.DRAM_RATE), launch.read(m.DURATION)
-    return (rate.value * duration.value / 1e9, [rate]) if rate and duration else (None, [])
+        return [read, written]
+    basis = launch.read(m.DRAM_RATE) or (load.reading if load else None)
+    return [basis] if basis else []
 
 
 def _cache_bytes(launch: Launch, unit: str) -> tuple[float | None, list[Reading]]:

@@ -1,28 +1,31 @@
 """`inspect_kernel` as Markdown."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
+from ncu_mcp.account.loads import LIMITING
 from ncu_mcp.analysis.views.code import fold_cold
 from ncu_mcp.quoting import block, code, shorten
 from ncu_mcp.render import text
 from ncu_mcp.render.text import number, paragraphs, table
-from ncu_mcp.results.inspection import CodeRow, Fold, Inspection, Traffic
+from ncu_mcp.results.inspection import CodeRow, Fold, Inspection, Level, Traffic
 
 _TITLES = {"code": "Code", "instructions": "Instruction mix", "memory": "Memory traffic"}
-_LEVELS = {"dram": "DRAM", "l2": "L2", "l1": "L1", "shared": "Shared"}
+_LEVELS = {"dram": "DRAM", "l2": "L2", "l1": "L1", "shared": "Shared memory"}
 _ROLES = {
     "overhead": "addressing, tests and loop control",
     "expansion": "divisions and precise functions",
     "waiting": "polling of memory barriers",
+    "memory": "loads and stores",
+    "atomic": "atomics",
 }
-_MOST_OPCODES = 25
+_LEAST_OPCODE_SHARE = 0.01
 _NOT_MEASURED = "-"
 
 
 def render_inspect_kernel(result: Inspection) -> str:
     def reply(body: str | None) -> str:
         return paragraphs(
-            f"## {_TITLES[result.view]} of {code(result.kernel, 80)}, launch {result.launch}",
+            f"# {_TITLES[result.view]} of {code(result.kernel, 80)} (launch {result.launch})",
             result.selection,
             body,
             text.next_capture(result.next_capture) if result.next_capture else None,
@@ -40,17 +43,32 @@ def _code(result: Inspection, limit: int) -> str | None:
     rows, folds = fold_cold(result.instructions, limit, result.folded)
     items: list[CodeRow | Fold] = [*rows, *folds]
     items.sort(key=lambda item: item.start if isinstance(item, Fold) else item.address)
+    has_loops = any(row.loop_depth for row in rows)
     return paragraphs(
-        "Each row has the address, the warps that ran it, the lanes that were on, its samples and "
-        "their main stall. Samples fall on the instruction that waits, and `map_to_source` names "
-        "what it waits for. A `|` marks each loop around it, and `-` means not measured.",
+        _most_sampled(result),
         block("\n".join(_listing(items, result))),
-        'Open folded code with `part`, such as "loop" or an address range.' if folds else None,
+        " ".join(
+            ["Each `|` marks a loop around the instruction."] * has_loops
+            + ["To list what is folded (`...`), give its addresses as `part`."] * bool(folds)
+        ),
+    )
+
+
+def _most_sampled(result: Inspection) -> str | None:
+    top = max(result.instructions, key=lambda row: row.samples or 0)
+    if not top.samples:
+        return None
+    return (
+        f"Warps were sampled most often at `{top.address:#06x}`, {code(top.sass, 80)}. A sample "
+        "falls on the instruction that waits, and `map_to_source` names what it waits for."
     )
 
 
 def _listing(items: list[CodeRow | Fold], result: Inspection) -> Iterator[str]:
     ends = {loop.start: loop.end for loop in result.loops}
+    is_counted = any(row.executed is not None or row.samples for row in result.instructions)
+    figures = f"{'warps':>11} {'lanes':>5} {'samples':>7} " * is_counted
+    yield f"offset {figures}instruction{'  (main stall)' * is_counted}"
     region = place = None
     for item in items:
         if isinstance(item, Fold):
@@ -60,14 +78,15 @@ def _listing(items: list[CodeRow | Fold], result: Inspection) -> Iterator[str]:
             region = item.region
             yield f"[{region}]"
         if item.address in ends:
-            yield f"a loop, to {ends[item.address]:#x}:"
+            yield f"A loop runs from here to {ends[item.address]:#x}:"
         here = f"{shorten(text.file_name(item.file), 40)}:{item.line}" if item.file else None
         if here and item.kernel_line:
-            here += f", from line {item.kernel_line}"
+            here += f", inlined at line {item.kernel_line}"
         lanes = None if item.lanes is None else round(item.lanes)
+        figures = f"{_amount(item.executed):>11} {_amount(lanes):>5} {_amount(item.samples):>7} "
         yield (
-            f"{item.address:#06x} {_amount(item.executed):>9} {_amount(lanes):>2} "
-            f"{_amount(item.samples):>6} {'|' * item.loop_depth}{shorten(item.sass, 80)}"
+            f"{item.address:#06x} {figures * is_counted}"
+            f"{'|' * item.loop_depth}{shorten(item.sass, 80)}"
             + f"  ({item.stall})" * bool(item.stall)
             + f"  // {here}" * (here not in (place, None))
         )
@@ -90,18 +109,26 @@ def _mix(result: Inspection) -> str | None:
         rows = [(name, number(runs), f"{runs / total:.1%}") for name, runs in amounts.items()]
         return table((title, "Warp instructions", "Share"), rows) if rows else None
 
-    top = {code(name, 30): runs for name, runs in list(result.opcodes.items())[:_MOST_OPCODES]}
+    top = {
+        code(name, 30): runs
+        for name, runs in result.opcodes.items()
+        if runs >= _LEAST_OPCODE_SHARE * total
+    }
     if rest := total - sum(top.values()):
-        top[f"{len(result.opcodes) - len(top)} others"] = rest
+        top[text.count(len(result.opcodes) - len(top), "other")] = rest
+    roles = {_ROLES.get(role, role): runs for role, runs in result.roles.items()}
+    lead = f"Warps ran {total:,} instructions."
+    if main := next(iter(roles), None):
+        lead += f" The largest share, {roles[main] / total:.0%}, went to {main}."
     return paragraphs(
-        f"Warps ran {total:,} instructions.",
-        counts("Role", {_ROLES.get(role, role): runs for role, runs in result.roles.items()}),
-        counts("Access, for each thread", result.accesses),
+        lead,
+        counts("Purpose", roles),
+        counts("Access, by bytes per thread", result.accesses),
         counts("Opcode", top),
     )
 
 
-def _memory(result: Inspection) -> str:
+def _memory(result: Inspection) -> str | None:
     levels = [
         (
             _LEVELS[level.name],
@@ -111,8 +138,8 @@ def _memory(result: Inspection) -> str:
             _percent(level.hit_rate),
         )
         for level in result.levels
+        if level.bytes != 0 or level.name != "shared" or any(r.wavefronts for r in result.traffic)
     ]
-    header = ("Access", "Bytes", "Requests", "Sectors per request", "L1 hit rate")
     moving = [_moved(row) for row in result.traffic if row.bytes]
     shared = [
         (row.name, _amount(row.wavefronts), _amount(row.bank_conflicts))
@@ -120,14 +147,42 @@ def _memory(result: Inspection) -> str:
         if row.wavefronts
     ]
     return paragraphs(
-        table(("Level", "Bytes", "Rate", "Share of peak", "Hit rate"), levels),
-        "A share of peak is that of the level's busiest part, which may not be its bytes. Shared "
-        "bytes are those that threads load and store, without copies or WGMMA's reads. A `-` means "
-        "not measured.",
-        table(header, moving) if moving else None,
-        "The requests of async copies are also among those of global loads."
+        _busiest(result.levels),
+        _measured(("Level", "Bytes", "Rate", "Load (share of peak)", "Hit rate"), levels),
+        " ".join(_level_notes(result)),
+        _measured(("Access", "Bytes", "Requests", "32-byte sectors each", "L1 hit rate"), moving),
+        "The requests of async copies are also counted among those of global loads."
         * any(row.name.startswith("async") for row in result.traffic),
-        table(("Access", "Wavefronts", "Bank conflicts"), shared) if shared else None,
+        _measured(("Access", "Passes (wavefronts)", "Bank conflicts"), shared),
+    )
+
+
+def _busiest(levels: Sequence[Level]) -> str | None:
+    # Shared memory is a part of L1, whose load includes it.
+    loaded = [level for level in levels if level.pct_of_peak and level.name != "shared"]
+    if len(loaded) < len(levels) - 1:
+        return None
+    top = max(loaded, key=lambda level: level.pct_of_peak or 0)
+    said = f"The busiest level is {_LEVELS[top.name]}, at {top.pct_of_peak:.0f}% of its peak."
+    aside = " That is the load on its busiest part, which can be high even if few bytes move."
+    return said + aside * (top.name != "dram" and (top.pct_of_peak or 0) >= LIMITING)
+
+
+def _level_notes(result: Inspection) -> Iterator[str]:
+    has_copies = any(row.name.startswith(("async", "TMA")) for row in result.traffic)
+    for level in (level for level in result.levels if level.bytes):
+        if level.name == "dram" and not any("bytes" in one.metric for one in level.evidence):
+            yield "DRAM's bytes were not counted, so they are worked out from its load."
+        if level.name == "shared" and has_copies:
+            yield "Shared memory's bytes leave out async copies and what tensor cores read."
+
+
+def _measured(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str | None:
+    """A table without its empty rows and columns."""
+    rows = [row for row in rows if set(row[1:]) != {_NOT_MEASURED}]
+    kept = [i for i in range(len(header)) if any(row[i] != _NOT_MEASURED for row in rows)]
+    return (
+        table([header[i] for i in kept], ([row[i] for i in kept] for row in rows)) if rows else None
     )
 
 

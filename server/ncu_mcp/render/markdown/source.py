@@ -3,10 +3,11 @@
 import textwrap
 from collections.abc import Iterator
 
-from ncu_mcp.account import counters
+from ncu_mcp.account import counters, measures
+from ncu_mcp.analysis.phrases import listed, percent
 from ncu_mcp.quoting import block, code, shorten
 from ncu_mcp.render import text
-from ncu_mcp.render.text import bullets, number, paragraphs
+from ncu_mcp.render.text import bullets, paragraphs
 from ncu_mcp.results.source import (
     BlamedLine,
     Excerpt,
@@ -22,6 +23,15 @@ from ncu_mcp.results.source import (
 _LEAST_DETAILED_SHARE = 0.05
 _MOST_FILES = 5
 _MOST_HOT_SASS = 40
+_LEAST_UNPLACED = 0.01
+_WASTEFUL = 1.1  # times the ideal
+_OTHER_STALLS = {
+    "no_instructions": "instructions to be fetched",
+    "imc_miss": "a constant to be fetched",
+    "wait": "an earlier instruction's result",
+    "branch_resolving": "a branch",
+    "not_selected": "their turn",
+}
 _QUEUES = ("lg_throttle", "mio_throttle", "tex_throttle", "math_pipe_throttle")
 _WAITS = ("long_scoreboard", "short_scoreboard", "barrier", "membar", "gmma", "warpgroup_arrive")
 
@@ -48,54 +58,68 @@ def _reply(result: SourceMap, detailed: int, shown: int, is_cut: bool) -> str:
     rows = [f"{place}. {_headline(line)}" for place, line in enumerate(result.lines[:shown], 1)]
     left_out = result.lines_left_out + len(result.lines) - shown
     share_left_out = result.share_left_out + sum(line.share for line in result.lines[shown:])
-    more = f"{left_out} more line{'s' * (left_out > 1)}, with {_percent(share_left_out)} in all" + (
-        "." if is_cut else ": raise `top`."
+    more = (
+        f"The remaining {percent(share_left_out)} is on {text.count(left_out, 'more line')}."
+        + " Raise `top` to list more." * (not is_cut)
     )
     definitions = [f"{_place(d.file, d.line)} {code(d.text)}" for d in result.definitions]
     return paragraphs(
-        f"## Source of {code(result.kernel, 80)}, launch {result.launch}",
-        result.selection,
-        _summary(result),
+        f"# {_title(result)}",
+        " ".join(filter(None, (result.selection, *_summary(result)))),
         bullets(caveat.message for caveat in result.caveats),
-        *(f"### {rows[i]}\n{_details(result.lines[i])}" for i in range(detailed)),
+        *(f"## {rows[i]}\n{_details(result.lines[i])}".rstrip() for i in range(detailed)),
         "\n".join(rows[detailed:]),
         more if left_out else None,
-        'Cut to fit; `format="json"` has every line in full.' if is_cut else None,
+        'This reply was cut to fit. `format="json"` has every line in full.' if is_cut else None,
         _hot_sass(result.hot_sass),
-        f"Defined, going by its name, at:\n{bullets(definitions)}" if definitions else None,
+        f"A kernel of this name is defined at:\n{bullets(definitions)}" if definitions else None,
         _files(result),
         text.next_capture(result.next_capture) if result.next_capture else None,
     )
 
 
-def _summary(result: SourceMap) -> str | None:
+def _title(result: SourceMap) -> str:
+    subject = f"{code(result.kernel, 80)} (launch {result.launch})"
+    if result.ranked_by and not result.total:
+        return f"There is nothing to rank in {subject}"
+    if not result.lines:
+        return f"No source line can be named for {subject}"
+    top = result.lines[0]
+    return f"{_place(top.file, top.line)} ranks first in {subject}"
+
+
+def _summary(result: SourceMap) -> Iterator[str]:
     if result.ranked_by is None:
-        return None
+        return
+    by_time = result.ranked_by in (measures.TIME.label, measures.WORKING_TIME.label)
+    what = "samples" if by_time else result.ranked_by
+    is_estimated = result.formula == measures.ESTIMATED
+    basis = f"({result.formula if is_estimated else code(result.formula)})"
     if not result.total:
-        return f"No instruction has any {result.ranked_by} ({code(result.formula)})."
-    summary = f"Ranked by {result.ranked_by} ({code(result.formula)}): {result.total:,} in all."
-    if result.samples_without_line is None or not result.lines:
-        return summary
-    return f"{summary} {_percent(result.samples_without_line)} of the samples have no line."
+        yield f"The kernel has no {what} {basis}."
+    elif by_time:
+        yield (
+            f"Percentages are shares of the warps' time, from {result.total:,} samples. "
+            "A wait is charged to the code that causes it."
+        )
+    else:
+        yield f"Percentages are shares of the kernel's {result.total:,} {what} {basis}."
+    if result.ranked_by == measures.WORKING_TIME.label:
+        yield "Warps that wait by design, such as those that only copy tiles, are left out."
+    if result.lines and (result.samples_without_line or 0) >= _LEAST_UNPLACED:
+        yield f"{percent(result.samples_without_line or 0)} of the samples belong to no line."
 
 
 def _headline(line: BlamedLine) -> str:
-    shown = f" {code(line.text)}" if line.text else ""
-    edited = " (since edited)" if line.edited else ""
-    return f"{_place(line.file, line.line)}, {_percent(line.share)}{edited}{shown}"
+    shown = f": {code(line.text)}" if line.text else ""
+    edited = ", since edited" if line.edited else ""
+    return f"{_place(line.file, line.line)} ({percent(line.share)}{edited}){shown}"
 
 
 def _details(line: BlamedLine) -> str:
-    facts = [*_origin(line), *(_wait(waiter, line) for waiter in line.waiters)]
+    facts = [*_origin(line), *_waste(line), *_waits(line)]
     facts += _structure(line.structure) if line.structure else ()
-    own = [
-        f"{counter.label} {number(line.counters[name])}"
-        for counter in counters.SHOWN
-        if (name := counter.name_in(line.counters))
-    ]
-    if own:
-        facts.append(f"Its own counters: {', '.join(own)}.")
-    more_sass = f"{line.sass_left_out} lighter instructions are left out."
+    more_sass = f"{line.sass_left_out} instructions with smaller shares are left out."
     parts = [
         bullets(facts),
         _context(line) if line.context else None,
@@ -108,43 +132,91 @@ def _details(line: BlamedLine) -> str:
 def _origin(line: BlamedLine) -> Iterator[str]:
     recorded = line.recorded_line or line.line
     if line.edited:
-        yield f"Edited or removed since. What follows is as it was profiled, at line {recorded}."
+        yield (
+            "This line has been edited or removed since the capture. What follows shows it as it "
+            f"was profiled, at line {recorded}."
+        )
     elif line.recorded_line:
-        yield f"Line {recorded} when profiled."
+        yield f"It was line {recorded} when it was profiled."
     if line.inlined_from:
-        yield f"Includes code inlined from {_at(line.inlined_from, line)}."
+        yield f"It includes code inlined from {_at(line.inlined_from, line)}."
     for site in line.call_sites:
-        path = ", from ".join(_at(position, line) for position in site.path)
-        part = f" ({_percent(site.share)} of it)" if site.share < 0.995 else ""
-        yield f"Called from {path}{part}."
+        path = ", which is called from ".join(_at(position, line) for position in site.path)
+        is_all = site.share >= 0.995
+        lead = (
+            "It is called from" if is_all else f"{percent(site.share)} of it comes from a call at"
+        )
+        yield f"{lead} {path}."
 
 
-def _wait(waiter: Waiter, line: BlamedLine) -> str:
+def _waste(line: BlamedLine) -> Iterator[str]:
+    """Those of the line's own counters that show something to remove."""
+
+    def own(counter: counters.Counter) -> int:
+        return line.counters.get(counter.name_in(line.counters) or "", 0)
+
+    moved, ideal = own(counters.SECTORS), own(counters.IDEAL_SECTORS)
+    if moved > _WASTEFUL * ideal > 0:
+        yield f"Its global accesses move {moved:,} sectors of 32 bytes, where {ideal:,} would do."
+    taken, ideal = own(counters.WAVEFRONTS), own(counters.IDEAL_WAVEFRONTS)
+    if taken > _WASTEFUL * ideal > 0:
+        yield (
+            f"Its shared-memory accesses take {taken:,} passes (wavefronts), where {ideal:,} would "
+            "do without bank conflicts."
+        )
+    if local := own(counters.LOCAL_SECTORS):
+        yield f"It moves {local:,} sectors of local memory, 32 bytes each."
+    if divergent := own(counters.DIVERGENT):
+        yield f"Its branches split a warp {text.count(divergent, 'time')}."
+
+
+def _waits(line: BlamedLine) -> Iterator[str]:
+    alike: dict[tuple[str, str, bool], list[Waiter]] = {}
+    for waiter in line.waiters:
+        alike.setdefault((waiter.stall, waiter.cause, waiter.guess), []).append(waiter)
+    for (stall, cause, is_guess), waiters in alike.items():
+        places = listed(_waiting_place(waiter, line) for waiter in waiters)
+        share = percent(sum(waiter.share for waiter in waiters))
+        yield (
+            f"Warps wait {places}{',' * is_guess} {'probably ' * is_guess}{_awaited(stall, cause)} "
+            f"({code(stall, 30)}, {share} of all samples)."
+        )
+
+
+def _waiting_place(waiter: Waiter, line: BlamedLine) -> str:
+    if waiter.at is None:
+        return "in code that has no line"
     is_here = waiter.at == Position(file=line.file, line=line.line)
-    who = "it" if is_here else _at(waiter.at, line) if waiter.at else "code with no line"
-    cause = f"{waiter.cause} on line {line.line}"
-    if waiter.stall == "drain":
-        event = f"the exit waits for the {cause} to finish"
-    elif waiter.stall in _QUEUES:
-        event = f"{who} waits for a queue that the {cause} fills"
-    elif waiter.stall in _WAITS and waiter.cause != "instruction":
-        event = f"{who} waits for " + (f"its own {waiter.cause}" if is_here else f"the {cause}")
-    else:
-        event = f"{who} stalls" + ("" if is_here else f" on line {line.line}")
-    sentence = f"Guess: {event}" if waiter.guess else event[0].upper() + event[1:]
-    return f"{sentence} ({code(waiter.stall, 30)}, {_percent(waiter.share)} of samples)."
+    return "here" if is_here else f"at {_at(waiter.at, line)}"
+
+
+def _awaited(stall: str, cause: str) -> str:
+    if stall == "drain":
+        return f"for this line's {cause} to finish before they exit"
+    if stall in _QUEUES:
+        return f"for room in a queue that this line's {cause} fills"
+    if stall in _WAITS and cause != "instruction":
+        return f"for this line's {cause}"
+    return f"for {_OTHER_STALLS[stall]}" if stall in _OTHER_STALLS else "because of this line"
 
 
 def _structure(outline: Outline) -> Iterator[str]:
-    if scopes := [*filter(None, [outline.function]), *outline.loops]:
-        yield f"In {' > '.join(map(_excerpt, scopes))}."
+    scopes = [f"in {_excerpt(outline.function)}"] if outline.function else []
+    if outline.loops:
+        scopes.append(f"inside {listed(map(_excerpt, outline.loops))}")
+    if scopes:
+        yield f"It is {', '.join(scopes)}."
     if outline.statement:
-        yield f"From the statement {_excerpt(outline.statement)}."
+        yield f"Its work comes from the statement {_excerpt(outline.statement)}."
     if outline.expressions:
-        index = f", with {', '.join(map(_excerpt, outline.index))}" if outline.index else ""
-        yield f"Look at {' or '.join(map(code, outline.expressions))}{index}."
+        index = (
+            f" The index comes from {listed(map(_excerpt, outline.index))}."
+            if outline.index
+            else ""
+        )
+        yield f"Look at {listed(map(code, outline.expressions), 'or')}.{index}"
     if outline.declarations:
-        yield f"Declared as {', '.join(map(_excerpt, outline.declarations))}."
+        yield f"The data is declared as {listed(map(_excerpt, outline.declarations))}."
 
 
 def _context(line: BlamedLine) -> str:
@@ -163,26 +235,31 @@ def _hot_sass(lines: list[SassLine]) -> str | None:
         return None
     more = len(lines) - _MOST_HOT_SASS
     cut = f'\n{more} more are in `format="json"`.' if more > 0 else ""
-    return f"The instructions most to blame:\n{_sass(lines[:_MOST_HOT_SASS])}{cut}"
+    listing = _sass(lines[:_MOST_HOT_SASS])
+    return f"These machine instructions (SASS) have the largest shares:\n{listing}{cut}"
 
 
 def _sass(lines: list[SassLine]) -> str:
-    rows = (f"{_percent(s.share):>4} {s.offset:>7} {shorten(s.text or '?', 90)}" for s in lines)
+    rows = (f"{percent(s.share):>4} {s.offset:>7} {shorten(s.text or '?', 90)}" for s in lines)
     return block("\n".join(rows))
 
 
 def _files(result: SourceMap) -> str | None:
-    if not result.files:
+    """A file that is as it was profiled needs no word."""
+    files = [file for file in result.files if file.state != "same" or file.revisions]
+    if not files:
         return None
     root = f" (`source_root` is {code(result.source_root)})" if result.source_root else ""
-    more = len(result.files) - _MOST_FILES
+    more = len(files) - _MOST_FILES
     cut = [f'{more} more are in `format="json"`.'] if more > 0 else []
-    return f"Files{root}:\n{bullets([*map(_file, result.files[:_MOST_FILES]), *cut])}"
+    return f"About the source files{root}:\n{bullets([*map(_file, files[:_MOST_FILES]), *cut])}"
 
 
 def _file(file: MappedFile) -> str:
     is_found = file.state not in ("ambiguous", "not_found") or file.revisions
-    candidates = f" Candidates: {', '.join(map(code, file.candidates))}." if file.candidates else ""
+    candidates = (
+        f" It could be {listed(map(code, file.candidates), 'or')}." if file.candidates else ""
+    )
     return f"{code(file.file if is_found else file.recorded, 160)}: {file.note}{candidates}"
 
 
@@ -197,7 +274,3 @@ def _place(file: str, line: int) -> str:
 
 def _excerpt(excerpt: Excerpt) -> str:
     return f"{code(excerpt.text)} (line {excerpt.line})"
-
-
-def _percent(fraction: float) -> str:
-    return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"

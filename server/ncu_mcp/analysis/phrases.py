@@ -1,0 +1,31 @@
+"""Words that several replies share."""
+
+from collections.abc import Iterable
+
+from ncu_mcp.results.diagnosis import Limiter
+
+# Each completes "limited by".
+LIMITERS: dict[Limiter, str] = {
+    "dram": "DRAM",
+    "link": "memory outside the GPU",
+    "l2": "the L2 cache",
+    "l1": "the L1 and shared-memory unit",
+    "tensor": "the tensor cores",
+    "tmem": "tensor memory",
+    "fp64": "the FP64 pipe",
+    "math": "an arithmetic pipe",
+    "issue": "instruction issue",
+    "latency": "latency",
+    "launch": "too small a launch",
+    "unknown": "unknown",
+}
+
+
+def listed(items: Iterable[str], joint: str = "and") -> str:
+    """Such as "a, b and c"."""
+    *others, last = items
+    return f"{', '.join(others)} {joint} {last}" if others else last
+
+
+def percent(fraction: float) -> str:
+    return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
