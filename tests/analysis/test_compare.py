@@ -190,7 +190,7 @@ def test_a_gain_is_credited_to_the_waste_that_fell(session):
     (credited,) = (change for change in result.findings if change.share_of_gain)
     assert (credited.id, credited.status) == ("shared-bank-conflicts", "reduced")
     assert credited.amount.after / credited.amount.before == pytest.approx(0.53, abs=0.01)
-    assert result.summary.startswith("The counters for `shared-bank-conflicts` improved, which")
+    assert result.summary.startswith("The change reduced `shared-bank-conflicts`, which explains")
 
 
 def test_a_fix_that_was_worth_nothing_does_not_explain_a_gain(session, save):

@@ -15,7 +15,7 @@ from ncu_mcp.model import CaptureSettings, LaunchInfo, Report
 from ncu_mcp.render.markdown.comparison import render_compare_reports
 from tests.support import real
 from tests.support.client import NCU_MCP
-from tests.support.launches import HEALTHY
+from tests.support.launches import HEALTHY, write_raw_csv
 from tests.support.runs import timed
 
 # Of the sectors, and of the operations when it takes 0.6 of the time.
@@ -181,7 +181,7 @@ def test_shorter_launches_of_unknown_size_get_both_readings(session, save):
     before = timed(*[1000] * 4, values=UNCOUNTED)
     result = compare(session, save, before, timed(*[600] * 16, values=UNCOUNTED))
     assert render_compare_reports(result).startswith("# Either 1.67x faster or 2.4x slower")
-    assert "length changed, the speedup is 1.67x" in result.summary
+    assert "ran for longer, the speedup is 1.67x" in result.summary
     assert "the same job, it is 0.42x" in result.summary
     harmless = compare(session, save, before, timed(*[500] * 8, values=UNCOUNTED))
     assert (harmless.readings, harmless.regression) == ([2, 1], False)
@@ -189,7 +189,7 @@ def test_shorter_launches_of_unknown_size_get_both_readings(session, save):
 
 def test_a_fusion_that_ran_less_often_gets_both_readings(session, save):
     result = compare(session, save, loop(10, a=1000, b=1000), loop(5, x=1500, y=1500))
-    assert "length changed, the speedup is 0.67x" in result.summary
+    assert "ran for longer, the speedup is 0.67x" in result.summary
 
 
 def test_a_removal_does_not_excuse_a_kernel_elsewhere(session, save):
@@ -211,14 +211,14 @@ def test_lists_the_kernels_that_came_and_went(session, save):
 def test_a_small_part_that_regressed_is_not_hidden_by_the_total(session, save):
     result = compare(session, save, loop(3, a=9000, b=10), loop(3, a=9000, b=50))
     reply = render_compare_reports(result)
-    assert reply.startswith("# Parts changed")
+    assert reply.startswith("# Some kernels changed")
     assert "5.0x slower; fails the check" in reply
 
 
 def test_a_kernel_that_lost_its_duration_fails_the_gate(session, save):
     result = compare(session, save, loop(3, a=1000, b=500), loop(3, a=1000, b=None))
     assert result.regression
-    assert "for want of a duration: `b`" in result.differences[0]
+    assert "leaves out `b`, whose time was not measured" in result.differences[0]
 
 
 def test_many_kernels_fit_in_a_reply(session, save):
@@ -349,3 +349,12 @@ def test_a_kernel_that_was_cut_from_a_paste_is_no_gain(session, tmp_path):
     result = api.compare_reports(session, *paths, fail_over_pct=5)
     assert result.verdict != "faster" and result.regression
     assert "later text is incomplete" in " ".join((*result.differences, result.summary))
+
+
+def test_the_reply_points_to_the_kernel_that_changed(session, tmp_path):
+    before, after = (
+        write_raw_csv(tmp_path / f"{us}.csv", [*timed(900, kernel="a"), *timed(us, kernel="b")])
+        for us in (400, 100)
+    )
+    reply = render_compare_reports(api.compare_reports(session, before, after))
+    assert "why `b` changed, compare again with `before_launch=1` and `after_launch=1`" in reply

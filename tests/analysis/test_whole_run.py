@@ -8,8 +8,10 @@ from ncu_mcp.analysis.kernels import KernelGroup
 from ncu_mcp.analysis.whole_run import summarise_ranks
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import LaunchInfo
+from ncu_mcp.render.markdown.overview import render_import_report
 from tests.support import real
 from tests.support.launches import launch, write_raw_csv
+from tests.support.runs import timed
 
 NVTX = "reports/rtx3070-nvtx-daxpy.ncu-rep"
 
@@ -171,3 +173,39 @@ def test_the_next_capture_reaches_the_diagnosed_kernel(session):
             assert [i for i in launches if re.search(pattern[6:], i.signature)] == [info]
         else:
             assert [i for i in launches if i.kernel == pattern] == [info]
+
+
+def test_a_saving_in_a_minor_kernel_is_not_the_next_step(session):
+    overview = api.import_report(session, real.report("exports/old-text-reductions-atomic.txt"))
+    assert overview.kernels[0].share > 0.99 and overview.opportunities[0].launch != 0
+    assert "`launch=0`" in overview.next_steps[0]
+    assert "could save" not in render_import_report(overview)
+
+
+@pytest.mark.parametrize(
+    "name", ["inputs/compute-total-only.txt", "exports/euro-spaces-2020-text-dgemm.txt"]
+)
+def test_totals_without_their_units_do_not_show_what_limits(session, name):
+    overview = api.import_report(session, real.report(name))
+    assert overview.kernels[0].limiter == "unknown"
+    assert "which unit limits" in overview.cannot_answer
+
+
+def test_the_shape_that_follows_the_timing_loops_is_typical(session, tmp_path):
+    (fill,) = timed(80, kernel="FillFunctor")
+    (loser,), (winner,) = timed(400, grid=1024), timed(60, grid=64)
+    launches = [*[fill, loser] * 6, *[fill, winner] * 6, *[winner] * 3]
+    overview = api.import_report(session, write_raw_csv(tmp_path / "r.csv", launches))
+    kernel = overview.kernels[0]
+    assert (kernel.tags, kernel.configurations[0].grid) == (["autotuning"], (64, 1, 1))
+    assert launches[kernel.typical_launch] is winner
+    assert f"`launch={kernel.typical_launch}`" in overview.next_steps[0]
+
+
+def test_nobody_is_told_to_rebuild_a_library(session, tmp_path):
+    def reply(kernel):
+        path = write_raw_csv(tmp_path / f"{kernel}.csv", [launch(kernel=kernel)])
+        return render_import_report(api.import_report(session, path))
+
+    assert "-lineinfo" in reply("stencil")
+    assert "-lineinfo" not in reply("ampere_sgemm_128x64_nn")

@@ -11,6 +11,7 @@ from ncu_mcp.analysis.arithmetic import main_arithmetic
 from ncu_mcp.analysis.assessment import Assessment
 from ncu_mcp.analysis.caveats import is_debug_build
 from ncu_mcp.analysis.kernels import Configuration, group_of
+from ncu_mcp.analysis.phrases import listed
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.results.comparison import LaunchChange, MetricChange
@@ -70,7 +71,7 @@ def _clocks(before: Side, after: Side, ratio: float | None) -> Iterator[str]:
         if first and second and _apart(first, second, _CLOCKS_DIFFER):
             said = f"The {name} clock went from {first / 1e9:.2f} to {second / 1e9:.2f} GHz."
             if ratio:
-                said += f" In its cycles, the kernel's speedup is {ratio * first / second:.2f}x."
+                said += f" Measured in its cycles, the speedup is {ratio * first / second:.2f}x."
             yield said
 
 
@@ -80,12 +81,12 @@ def _settings(before: Side, after: Side) -> Iterator[str]:
         if side.report.losses:
             yield f"The {when} text is incomplete, so this covers only a part of the run."
     if first.cache_control and second.cache_control and first.cache_control != second.cache_control:
-        warm = "before" if first.cache_control == "none" else "after"
-        yield f"Cache control differs: only the run {warm} had warm caches."
+        warm = "earlier" if first.cache_control == "none" else "later"
+        yield f"Only the {warm} capture had warm caches: the other one flushed them."
     if first.replay_mode and second.replay_mode and first.replay_mode != second.replay_mode:
-        yield "The replay modes differ."
+        yield "The two captures used different replay modes, which can change the times."
     if not (before.profile.launch.info.gpu and after.profile.launch.info.gpu):
-        yield "A file doesn't name its GPU: check that both ran on the same one."
+        yield "At least one file doesn't name its GPU, so check that both ran on the same one."
     if all(side.profile.account.grade != "counters" for side in (before, after)):
         debug = [is_debug_build(side.profile) for side in (before, after)]
         if any(debug):
@@ -95,10 +96,10 @@ def _settings(before: Side, after: Side) -> Iterator[str]:
 
 def _work(before: Side, after: Side) -> Iterator[str]:
     if moved := _moved_amounts(before.profile, after.profile):
-        changed = "; ".join(
-            f"{name} {old:,.0f} to {new:,.0f}" for name, (old, new) in moved.items()
+        changed = listed(
+            f"{name} went from {old:,.0f} to {new:,.0f}" for name, (old, new) in moved.items()
         )
-        yield f"The amount of work in a launch may differ ({changed}): check the problem size."
+        yield f"The amount of work in a launch may differ, so check the problem size: {changed}."
 
 
 def work_ratio(before: Profile, after: Profile) -> float | None:
@@ -130,7 +131,7 @@ def _amounts(profile: Profile) -> dict[str, float | None]:
         "arithmetic operations": arithmetic.per_s * seconds
         if arithmetic and not arithmetic.is_estimate
         else None,
-        "ideal global sectors": profile.value(m.IDEAL_SECTORS),
+        "global memory sectors needed": profile.value(m.IDEAL_SECTORS),
     }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from ncu_mcp.account.measures import ESTIMATED, Counted, Measure
 from ncu_mcp.analysis.compare import Side, work_ratio
 from ncu_mcp.analysis.gains import WORTHWHILE
+from ncu_mcp.analysis.phrases import listed
 from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.results.comparison import Amount, FindingChange, FindingStatus, Verdict
 from ncu_mcp.results.diagnosis import Finding
@@ -38,15 +39,14 @@ def explain(changes: Sequence[FindingChange], verdict: Verdict) -> str:
     improved = credited or list(filter(_has_improved, changes))
     if not improved:
         is_news = verdict == "faster" and changes
-        return "No earlier finding is seen to explain the gain." if is_news else ""
-    *others, last = (f"`{change.id}`" for change in improved)
-    said = f"The counters for {', '.join(others)}{' and ' * bool(others)}{last} improved"
+        return "None of the earlier findings explains the gain." if is_news else ""
+    said = "The change reduced " + listed(f"`{change.id}`" for change in improved)
     if verdict != "faster":
         result = {"slower": "slower", "no_change": "no faster"}.get(verdict)
         return f"{said}, but the kernel is {result}." if result else f"{said}."
     if credited:
         is_enough = sum(change.share_of_gain for change in credited) >= _EXPLAINS
-        return f"{said}, which explains {'the' if is_enough else 'a part of the'} gain."
+        return f"{said}, which explains {'the' if is_enough else 'part of the'} gain."
     if any(change.expected is None for change in improved):
         return f"{said}, and the kernel is faster."
     return f"{said}, but that is worth too little to explain the gain."

@@ -139,15 +139,15 @@ def _matching_kernel(launch: LaunchInfo, own: Report, other: Report) -> tuple[Ke
     new = [group for group in groups if group.signature not in ours and not group.is_setup]
     named = [group for group in new if group.name == launch.kernel]
     if len(named) == 1:
-        return named[0], "by name; the signatures differ"
+        return named[0], "by name, although their signatures differ"
     if len(new) == 1 and len(ours - {group.signature for group in groups}) == 1:
-        return new[0], "as the only kernel whose name differs"
+        return new[0], "as the only kernels whose names differ"
     # Instances of one template are told apart by their signatures.
     by_text = {g.signature: g for g in named} or {g.name: g for g in reversed(new)}
     if similar := _most_similar(launch.signature if named else launch.kernel, by_text):
         return by_text[similar], "by a similar name"
     if len(new) == 1:
-        return new[0], "as the only new kernel; check that it is the right one"
+        return new[0], "because only one kernel is new, so check that it is the right one"
     names = ", ".join(
         f"{code(g.name, 60)} (launch {g.typical.index})" for g in groups[:_NAMES_LISTED]
     )

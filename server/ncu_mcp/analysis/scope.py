@@ -76,10 +76,14 @@ def whole_runs(before: Report, after: Report, kernel: str | None) -> Scope:
             )
         end = _main_launch(came or [pair.after for pair in pairs])
         return Scope(
-            (start, end), "as whole runs, with each one's largest part", None, pairs, unseen
+            (start, end),
+            "as whole runs, and the largest kernel of each is shown",
+            None,
+            pairs,
+            unseen,
         )
     end = pair.counterpart(start)
-    how = "by name" if start.kernel == end.kernel else "as a renamed kernel"
+    how = "by name" if start.kernel == end.kernel else "as one kernel that was renamed"
     return Scope((start, end), how, pair, pairs, unseen)
 
 
@@ -116,12 +120,12 @@ def within(
         raise NcuMcpError(
             "`before` and `after` are the same report, and it's not clear which launches "
             "to compare.",
-            "Give both `before_launch` and `after_launch`; import_report lists them.",
+            "Give both `before_launch` and `after_launch`; `import_report` lists them.",
         )
     steps.sort(key=lambda configuration: configuration.typical.index)
     return Scope(
         [configuration.typical for configuration in steps],
-        "in launch order, the first against the last",
+        "in launch order, so the verdict compares the first with the last",
         Pair(steps[0].launches, steps[-1].launches),
     )
 

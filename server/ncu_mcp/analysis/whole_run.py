@@ -29,13 +29,15 @@ _START_UP_CALLS = (
 )
 
 
-def summarise_kernel(group: KernelGroup, all_ns: float) -> KernelSummary:
-    main = group.configuration_of(group.typical)
+def summarise_kernel(
+    group: KernelGroup, typical: LaunchInfo, all_ns: float, *, has_timing_loops: bool
+) -> KernelSummary:
+    main = group.configuration_of(typical)
     configurations = sorted(group.configurations, key=lambda other: other is not main)
     flags = {
         "initialisation": group.is_setup,
         "library": is_library_kernel(group.launches[0]),
-        "autotuning": group.is_autotuned,
+        "autotuning": group.is_autotuned or has_timing_loops,
         "warm-up": any(configuration.warm_up for configuration in group.configurations),
     }
     return KernelSummary(
@@ -44,7 +46,7 @@ def summarise_kernel(group: KernelGroup, all_ns: float) -> KernelSummary:
         launches=group.launch_count,
         total_ns=group.total_ns,
         share=group.total_ns / all_ns if group.total_ns is not None and all_ns else None,
-        typical_launch=group.typical.index,
+        typical_launch=typical.index,
         tags=[tag for tag, applies in flags.items() if applies],
         configurations=list(map(_configuration, configurations[:_CONFIGURATIONS_LISTED])),
         configuration_count=len(group.configurations),

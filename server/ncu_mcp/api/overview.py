@@ -9,6 +9,7 @@ from ncu_mcp.analysis import whole_run
 from ncu_mcp.analysis.assessment import assess
 from ncu_mcp.analysis.caveats import failure_caveats, has_failed, has_peers
 from ncu_mcp.analysis.coverage import coverage
+from ncu_mcp.analysis.gains import WORTHWHILE
 from ncu_mcp.analysis.kernels import KernelGroup, group_kernels, main_kernel
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.selection import filter_launches
@@ -16,9 +17,18 @@ from ncu_mcp.api.arguments import KernelArg, NvtxRangeArg, ReportArg
 from ncu_mcp.api.diagnosis import capture_after_failure
 from ncu_mcp.api.profiles import load_profile
 from ncu_mcp.capture.suggest import suggest_capture
-from ncu_mcp.model import Launch, Report
+from ncu_mcp.capture.timing_loops import chosen_candidate, launch_to_capture, typical_launch
+from ncu_mcp.model import Launch, LaunchInfo, Report
+from ncu_mcp.quoting import code
 from ncu_mcp.results.base import NextCapture
-from ncu_mcp.results.overview import Opportunity, Outside, Overview, RankSummary, Settings
+from ncu_mcp.results.overview import (
+    KernelSummary,
+    Opportunity,
+    Outside,
+    Overview,
+    RankSummary,
+    Settings,
+)
 from ncu_mcp.session import Session
 
 # Kernels further down hold too little time to matter, and each costs a read of its counters.
@@ -26,6 +36,7 @@ _KERNELS_ANALYSED = 12
 # Reading a kernel's code takes a third of a second, which a smaller share of the time isn't worth.
 _WORTH_DISASSEMBLING = 0.03
 _RANGES_LISTED = 50
+_TO_DIAGNOSE = "This capture collects what `diagnose` needs for the top kernel."
 
 
 def import_report(
@@ -46,24 +57,26 @@ def import_report(
     launches = filter_launches(whole, kernel, nvtx_range)
     groups = group_kernels(launches)
     all_ns = sum(group.total_ns or 0 for group in groups)
-    kernels = [whole_run.summarise_kernel(group, all_ns) for group in groups[:top]]
+    kernels = [_summary(group, whole, all_ns) for group in groups[:top]]
     opportunities = []
     analysed = 0 if whole.from_nsight_systems else min(top, _KERNELS_ANALYSED)
     for position, group in enumerate(groups[:analysed]):
+        index = kernels[position].typical_launch
         if (group.total_ns or 0) >= _WORTH_DISASSEMBLING * all_ns:
-            profile = load_profile(session, opened, group.typical.index)
+            profile = load_profile(session, opened, index)
         else:
-            minor = opened.reader.launch(group.typical.index)
+            minor = opened.reader.launch(index)
             profile = Profile(minor, None, has_peers(whole, minor))
         kernels[position] = kernels[position].model_copy(update={"limiter": profile.limit.limiter})
-        opportunities += _opportunity(group, profile)
+        opportunities += _opportunity(group, whole.launches[index], profile)
     opportunities.sort(key=lambda opportunity: -opportunity.saveable_ns)
 
     main = main_kernel(groups)
-    launch = opened.reader.launch(main.typical.index)
-    instructions = opened.reader.code(main.typical.index).instructions
+    typical = typical_launch(main, whole.launches)
+    profile = load_profile(session, opened, typical.index)
+    launch, instructions = profile.launch, opened.reader.code(typical.index).instructions
     can, cannot = coverage(
-        launch,
+        profile,
         has_lines=any(instruction.frames for instruction in instructions),
         has_instructions=any(instruction.counters for instruction in instructions),
     )
@@ -86,15 +99,26 @@ def import_report(
         ranks=ranks,
         outside_kernels=outside,
         caveats=list(failure_caveats(whole, launch)),
-        next_steps=_next_steps(whole, main, opportunities, ranks, outside),
+        next_steps=_next_steps(
+            whole, _most_promising(main, typical, opportunities), ranks, outside
+        ),
         next_capture=capture,
     )
 
 
-def _opportunity(group: KernelGroup, profile: Profile) -> list[Opportunity]:
+def _summary(group: KernelGroup, report: Report, all_ns: float) -> KernelSummary:
+    return whole_run.summarise_kernel(
+        group,
+        typical_launch(group, report.launches),
+        all_ns,
+        has_timing_loops=chosen_candidate(group, report.launches) is not None,
+    )
+
+
+def _opportunity(group: KernelGroup, typical: LaunchInfo, profile: Profile) -> list[Opportunity]:
     findings = assess(profile).findings
     expected = findings[0].speedup.expected if findings else None
-    total = group.configuration_of(group.typical).total_ns
+    total = group.configuration_of(typical).total_ns
     # A gain per unit of work needs other launches to merge with, so it is no saving by itself.
     if not (expected and total) or group.is_setup or findings[0].speedup.per_unit_of_work:
         return []
@@ -102,7 +126,7 @@ def _opportunity(group: KernelGroup, profile: Profile) -> list[Opportunity]:
     return [
         Opportunity(
             kernel=group.name,
-            launch=group.typical.index,
+            launch=typical.index,
             finding=findings[0].id,
             saveable_ns=saveable,
         )
@@ -130,35 +154,37 @@ def _settings(report: Report, launch: Launch) -> Settings:
 def _first_capture(report: Report, main: KernelGroup, launch: Launch) -> NextCapture | None:
     if report.from_nsight_systems:
         skip = min(1, main.launch_count - 1)
-        reason = "To diagnose the top kernel" + (
-            ", skipping its first launch as a warm-up." if skip else "."
-        )
+        reason = _TO_DIAGNOSE + " It skips the first launch as a warm-up." * skip
         return suggest_capture(report, main.typical, [m.SOURCE_COUNTERS], reason, launch_skip=skip)
     if has_failed(launch):
         return capture_after_failure(report, launch)
     if launch.read(m.COMPUTE_TOTAL) or launch.read(m.IDEAL_SECTORS):
         return None
-    return suggest_capture(
-        report, main.first_steady, [m.SOURCE_COUNTERS], "To diagnose the top kernel."
-    )
+    aimed = launch_to_capture(main, report.launches)
+    return suggest_capture(report, aimed, [m.SOURCE_COUNTERS], _TO_DIAGNOSE)
+
+
+def _most_promising(
+    main: KernelGroup, typical: LaunchInfo, opportunities: list[Opportunity]
+) -> int:
+    """A main kernel without an estimate still matters more than a sure saving in a minor one."""
+    least_gain_ns = (main.total_ns or 0) * (1 - 1 / WORTHWHILE)
+    best = next(iter(opportunities), None)
+    return best.launch if best and best.saveable_ns >= least_gain_ns else typical.index
 
 
 def _next_steps(
-    report: Report,
-    main: KernelGroup,
-    opportunities: list[Opportunity],
-    ranks: RankSummary | None,
-    outside: Outside | None,
+    report: Report, launch: int, ranks: RankSummary | None, outside: Outside | None
 ) -> list[str]:
     steps = []
     if outside and outside.outweighs_kernels:
         steps.append(
-            "Copies and start-up outweigh the kernels. They are not `ncu`'s subject: study them in "
-            "Nsight Systems (`nsys profile --stats=true PROGRAM`)."
+            "More time goes to copies and start-up than to kernels. `ncu` can't see those, so "
+            "study them in Nsight Systems (`nsys profile --stats=true PROGRAM`)."
         )
     if report.from_nsight_systems:
-        return [*steps, "Run the next capture, then `diagnose` its report."]
+        return [*steps, "Run the next capture, then call `diagnose` on its report."]
     if ranks:
-        return [f"Call `diagnose` with `launch={ranks.launch}`, on the slowest rank."]
-    launch = opportunities[0].launch if opportunities else main.typical.index
-    return [f"Call `diagnose` with `launch={launch}`."]
+        return [f"Call `diagnose` with `launch={ranks.launch}`, which is on the slowest rank."]
+    kernel = code(report.launches[launch].kernel, 60)
+    return [f"Call `diagnose` with `launch={launch}` to analyse {kernel}."]

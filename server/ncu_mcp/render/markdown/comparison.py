@@ -1,5 +1,12 @@
 """A before/after verdict."""
 
+from collections.abc import Iterator
+
+from ncu_mcp import metrics as m
+from ncu_mcp.account.stalls import REASONS
+from ncu_mcp.analysis.gains import WORTHWHILE
+from ncu_mcp.analysis.phrases import LIMITERS
+from ncu_mcp.model import Concept
 from ncu_mcp.quoting import code
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, duration, paragraphs, quantity, table
@@ -9,12 +16,31 @@ from ncu_mcp.results.comparison import (
     ConfigurationChange,
     FindingChange,
     LaunchChange,
+    MetricChange,
     Run,
 )
 
 _PARTS_LISTED = 8
 _LONGEST_VALUE, _LEAD_IN = 80, 20
-_MOST_OPCODES = 4
+_MOST_OPCODES = 3
+# A change of this many times the noise needs no word about noise.
+_FAR_PAST_NOISE = 3
+_PLAIN_PAIRINGS = ("by name", "as given")
+_STATUSES = {
+    "fixed": "is fixed",
+    "reduced": "is reduced",
+    "remains": "is still there",
+    "new": "is new",
+    "no_longer_applies": "no longer applies",
+    "not_measured": "can't be judged from the later report",
+}
+_CONCEPTS = [concept for concept in vars(m).values() if isinstance(concept, Concept)]
+_LABELS = {name: concept.label for concept in _CONCEPTS for name in concept.names}
+_LABELS |= {
+    name: f"waits for {what}" for why, what in REASONS.items() for name in m.stall(why).names
+}
+_LABELS[m.l1_traffic("sectors", "global", "ld").names[0]] = "sectors loaded from global memory"
+_LOADS = {counter.stem: f"load on {counter.meaning}" for counter in m.COUNTERS}
 
 
 def headline(result: Comparison) -> str:
@@ -29,7 +55,7 @@ def headline(result: Comparison) -> str:
     if result.total.is_too_noisy:
         return f"Too noisy to tell ({result.speedup:.3f}x): {times}"
     moved = any(part.status in (*CHANGED, "new", "gone") for part in result.configurations)
-    start = "Parts changed, but the total is within noise" if moved else "No change"
+    start = "Some kernels changed, but the total is within noise" if moved else "No change"
     return f"{start} ({result.speedup:.3f}x): {times}"
 
 
@@ -38,38 +64,32 @@ def render_compare_reports(result: Comparison) -> str:
 
 
 def _render(result: Comparison, name_width: int) -> str:
-    noise = (
-        f" Changes within {result.noise:.1%} count as noise: {result.noise_basis}."
-        if result.noise
-        else ""
-    )
-    changes = [(c.name, *map(_launch_value, differing(c))) for c in result.launch_changes]
-    changes += [
-        (code(c.metric), *(text.metric_value(c.metric, v, c.unit) for v in (c.before, c.after)))
-        for c in result.metrics
-    ]
-    changes += [
-        (f"{code(c.opcode, 30)} instructions", f"{c.before:,}", f"{c.after:,}")
-        for c in result.opcode_changes[:_MOST_OPCODES]
-    ]
-    gpus = " and ".join(code(run.gpu or "unnamed", 60) for run in (result.before, result.after))
     return paragraphs(
         f"# {headline(result)}",
         _failure(result) * result.regression,
         _parts(result, name_width),
         result.summary,
-        f"GPUs: {gpus}." * (result.before.gpu != result.after.gpu),
-        bullets(result.differences),
-        _runs(result, name_width),
-        f"Paired {result.pairing}.{noise}",
+        bullets([*result.differences, *_doubts(result)]),
+        _series(result, name_width) if result.series else None,
         f"## Findings\n{bullets(map(_finding, result.findings))}" * bool(result.findings),
-        f"## What changed\n{table(('', 'Before', 'After'), changes)}" * bool(changes),
+        _launches(result, name_width),
     )
 
 
 def _failure(result: Comparison) -> str:
-    is_open = result.verdict == "not_comparable"
-    return f"**This fails the regression check{', as a slowdown is not ruled out' * is_open}.**"
+    why = ", because a slowdown can't be ruled out" * (result.verdict == "not_comparable")
+    return f"**This fails the regression check{why}.**"
+
+
+def _doubts(result: Comparison) -> Iterator[str]:
+    if result.pairing not in _PLAIN_PAIRINGS:
+        old, new = (code(run.kernel, 60) for run in (result.before, result.after))
+        both = "The launches" if old == new else f"{old} and {new}"
+        yield f"{both} were paired {result.pairing}."
+    if result.noise and result.speedup:
+        change = max(result.speedup, 1 / result.speedup) - 1
+        if result.verdict not in CHANGED or change < _FAR_PAST_NOISE * result.noise:
+            yield f"Changes within {result.noise:.1%} count as noise: {result.noise_basis}."
 
 
 def _change(speedup: float) -> str:
@@ -91,47 +111,88 @@ def outcome(part: ConfigurationChange) -> str:
 
 def _parts(result: Comparison, name_width: int) -> str | None:
     parts = listed_parts(result)
+    if not parts:
+        return None
     rows = [
         (
             code(part.kernel, name_width),
             text.launch_shape(part.grid, part.block),
-            f"{part.before_launches:,} to {part.after_launches:,}",
+            f"{part.before_launches:,}"
+            + f", then {part.after_launches:,}" * (part.after_launches != part.before_launches),
             *(duration(time) if time else "-" for time in (part.before_ns, part.after_ns)),
             outcome(part),
         )
         for part in parts
     ]
+    header = ("Kernel", "Grid / block", "Launches", "Time before", "Time after", "Change")
     more = len(result.configurations) - len(parts)
-    header = ("Kernel", "Grid / block", "Launches", "Before", "After", "Change")
-    hint = f'{more} more are in `format="json"`. ' * (more > 0)
-    hint += "Give `kernel` or `before_launch` to compare the counters of another part."
-    return paragraphs(table(header, rows), hint) if rows else None
+    notes = [f'`format="json"` lists {more} more.'] * (more > 0)
+    first = next((part for part in parts if part.status in CHANGED), None)
+    if first and (first.kernel, first.grid) != (result.after.kernel, result.after.grid):
+        notes.append(
+            f"To see why {code(first.kernel, name_width)} changed, compare again with "
+            f"`before_launch={first.before_launch}` and `after_launch={first.after_launch}`."
+        )
+    return paragraphs(table(header, rows), " ".join(notes))
 
 
-def _runs(result: Comparison, name_width: int) -> str:
-    header = ("", "Kernel", "Launch", "Grid / block", "Typical time", "Occupancy", "Limiter")
-    if not result.series:
-        sides = (("before", result.before), ("after", result.after))
-        return table(header, ((label, *_row(run, name_width)) for label, run in sides))
+def _series(result: Comparison, name_width: int) -> str:
+    facts = [_facts(run, name_width) for run in result.series]
+    names = [name for name in facts[0] if any(its[name] != "-" for its in facts)]
     rows = (
         (
             step,
-            *_row(run, name_width),
+            run.launch,
+            *(its[name] for name in names),
             text.factor(run.speedup) if run.speedup else "not comparable",
         )
-        for step, run in enumerate(result.series, 1)
+        for step, (run, its) in enumerate(zip(result.series, facts, strict=True), 1)
     )
-    return table((*header, "Speedup"), rows)
+    return table(("Step", "Launch", *names, "Speedup over step 1"), rows)
 
 
-def _row(run: Run, name_width: int) -> tuple[str, ...]:
+def _launches(result: Comparison, name_width: int) -> str | None:
+    before, after = result.before, result.after
+    old, new = _facts(before, name_width), _facts(after, name_width)
+    rows: list[tuple[str, ...]] = []
+    if before.gpu != after.gpu:
+        rows.append(("GPU", *(code(run.gpu, 60) if run.gpu else "-" for run in (before, after))))
+    if not result.series:
+        rows += [(name, old[name], new[name]) for name in old if old[name] != new[name]]
+    rows += [(c.name, *map(_launch_value, differing(c))) for c in result.launch_changes]
+    in_facts = (*m.DURATION.names, *m.ACHIEVED_OCCUPANCY.names)
+    # One load can come twice, as a share of the active cycles and of all of them.
+    distinct = {_label(change.metric) or change.metric: change for change in result.metrics}
+    rows += [_metric(change) for change in distinct.values() if change.metric not in in_facts]
+    rows += [
+        (f"{code(c.opcode, 30)} instructions", f"{c.before:,}", f"{c.after:,}")
+        for c in result.opcode_changes[:_MOST_OPCODES]
+    ]
+    header = ("", f"Before (launch {before.launch})", f"After (launch {after.launch})")
+    subject = f" in {new['Kernel']}" * (before.kernel == after.kernel)
+    return f"## What changed{subject}\n{table(header, rows)}" if rows else None
+
+
+def _facts(run: Run, name_width: int) -> dict[str, str]:
+    return {
+        "Kernel": code(run.kernel, name_width),
+        "Grid / block": text.launch_shape(run.grid, run.block),
+        "Time for one launch": duration(run.duration_ns),
+        "Achieved occupancy": "-" if run.occupancy_pct is None else f"{run.occupancy_pct:.0f}%",
+        "Limited by": "-" if run.limiter == "unknown" else LIMITERS[run.limiter],
+    }
+
+
+def _label(metric: str) -> str | None:
+    is_load = metric.endswith((m.ELAPSED, m.ACTIVE))
+    return (is_load and _LOADS.get(metric.partition(".")[0])) or _LABELS.get(metric)
+
+
+def _metric(change: MetricChange) -> tuple[str, ...]:
+    name, label = change.metric, _label(change.metric)
     return (
-        code(run.kernel, name_width),
-        str(run.launch),
-        text.launch_shape(run.grid, run.block),
-        duration(run.duration_ns),
-        "-" if run.occupancy_pct is None else f"{run.occupancy_pct:.0f}%",
-        run.limiter,
+        f"{label[0].upper()}{label[1:]} ({code(name)})" if label else code(name),
+        *(text.metric_value(name, value, change.unit) for value in (change.before, change.after)),
     )
 
 
@@ -150,19 +211,34 @@ def differing(change: LaunchChange) -> tuple[str, str]:
 
 
 def _finding(change: FindingChange) -> str:
-    return f"`{change.id}`: {change.status.replace('_', ' ')} ({figures(change)})"
+    return f"`{change.id}` {_STATUSES[change.status]}: {figures(change)}."
 
 
 def figures(change: FindingChange) -> str:
-    values = [
-        f"{label} {quantity(value, change.unit)}"
-        for label, value in (("was", change.before), ("is", change.after))
-        if value is not None
-    ]
-    facts = [f"{change.measure} {', '.join(values)}"]
-    if change.status in ("fixed", "reduced"):
-        if amount := change.amount:
-            facts.append(f"from {amount.before:,.0f} to {amount.after:,.0f} {amount.name}")
-        if change.expected:
-            facts.append(f"the predicted gain was {text.factor(change.expected)}")
-    return "; ".join(facts)
+    """The figure that best shows the change, and what a fix was expected to gain."""
+    if change.status not in ("fixed", "reduced"):
+        return _measure(change)
+    said, amount = _measure(change), change.amount
+    share_left = change.after / change.before if change.before and change.after is not None else 1
+    if amount and amount.after < amount.before * min(share_left, 1):
+        said = f"{amount.name} fell from {amount.before:,.0f} to {amount.after:,.0f}"
+    if not change.expected:
+        return said
+    if change.expected < WORTHWHILE:
+        return f"{said}. A fix was predicted to gain little or nothing"
+    return f"{said}. A full fix was predicted to make the kernel {_change(change.expected)}"
+
+
+def _measure(change: FindingChange) -> str:
+    """The verbs suit a measure's name whether it is singular or plural."""
+    old, new = (
+        None if value is None else quantity(float(f"{value:.3g}"), change.unit)
+        for value in (change.before, change.after)
+    )
+    if not (old and new):
+        return (
+            f"{change.measure} stood at {old} before" if old else f"{change.measure} reached {new}"
+        )
+    return f"{change.measure} " + (
+        f"stayed at {old}" if old == new else f"went from {old} to {new}"
+    )

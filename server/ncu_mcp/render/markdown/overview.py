@@ -1,7 +1,10 @@
 """A report at a glance."""
 
 import shlex
+from collections.abc import Iterator
 
+from ncu_mcp.analysis.coverage import LINE_INFO, LINES, SIDE_QUESTIONS, UNIT
+from ncu_mcp.analysis.phrases import LIMITERS, listed, percent
 from ncu_mcp.quoting import code
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, duration, paragraphs, table
@@ -9,6 +12,9 @@ from ncu_mcp.results.overview import KernelSummary, Outside, Overview, RankSumma
 
 _ROWS = (15, 8, 3)
 _SHORT_LIST = 5
+_LEAST_SAVING = 0.01  # of all the kernels' time
+_TAGS = {"warm-up": "first launch is a warm-up", "autotuning": "autotuned"}
+_EMPTY = "-"
 
 
 def render_import_report(result: Overview) -> str:
@@ -16,115 +22,155 @@ def render_import_report(result: Overview) -> str:
 
 
 def _render(result: Overview, rows: int) -> str:
-    gpu = code(result.gpu, 80) if result.gpu else "GPU not recorded"
-    cannot = (f"{question}: needs {remedy}" for question, remedy in result.cannot_answer.items())
+    gpu = f", run on {code(result.gpu, 80)}" if result.gpu else ""
+    launches = text.count(result.launch_count, "launch", "launches")
+    holds = f"{launches} of {text.count(result.kernel_count, 'kernel')}{gpu}"
     return paragraphs(
-        f"# Report {code(result.report_id)}",
-        f"{gpu}; {text.count(result.launch_count, 'launch', 'launches')} of "
-        f"{text.count(result.kernel_count, 'kernel')}; read as {result.format}.",
+        f"# {_headline(result)}",
+        " ".join([f"Report {code(result.report_id)} holds {holds}.", *_settings(result.settings)]),
+        bullets(map(text.caveat, result.caveats)),
         _kernels(result, rows),
-        _opportunities(result),
-        _ranks(result.ranks) if result.ranks else None,
         _outside(result.outside_kernels) if result.outside_kernels else None,
         _ranges(result),
-        _settings(result.settings),
-        f"Can answer: {'; '.join(result.can_answer) or 'nothing yet'}.",
-        f"Can't answer:\n{bullets(cannot)}",
-        bullets(map(text.caveat, result.caveats)),
-        f"## Next steps\n{bullets(result.next_steps)}",
-        f"## Next capture\n{text.next_capture(result.next_capture)}"
-        if result.next_capture
-        else None,
+        _gaps(result),
+        _opportunities(result),
+        _ranks(result.ranks) if result.ranks else None,
+        "## Next\n" + " ".join(result.next_steps),
+        text.next_capture(result.next_capture) if result.next_capture else None,
     )
+
+
+def _headline(result: Overview) -> str:
+    top = result.kernels[0]
+    name = code(top.name, 60)
+    if top.total_ns is None:
+        return "This report has no kernel times"
+    if result.kernel_count == 1 or top.share is None:
+        return f"{name} takes {duration(top.total_ns)}" + " in total" * (top.launches > 1)
+    is_partial = any(kernel.total_ns is None for kernel in result.kernels)
+    return f"{name} takes {percent(top.share)} of the {'measured ' * is_partial}kernel time"
 
 
 def _kernels(result: Overview, rows: int) -> str:
     shown = result.kernels[:rows]
     names = [kernel.name for kernel in shown]
-    header = ("Kernel", "Launches", "Total", "Each (range)", "Grid / block", "Limiter", "Launch")
-    listing = table(header, (_row(kernel, names.count(kernel.name) > 1) for kernel in shown))
+    cells = [_cells(kernel, names.count(kernel.name) > 1, result) for kernel in shown]
+    header = [name for name in cells[0] if any(row[name] != _EMPTY for row in cells)]
+    if result.launch_count == result.kernel_count:
+        header = [name for name in header if name not in ("Launches", "Time for one launch")]
+    listing = table(header, ([row[name] for name in header] for row in cells))
     if (more := result.kernel_count - len(shown)) <= 0:
         return listing
     covered = sum(kernel.share or 0 for kernel in shown)
-    return (
-        f"{listing}\n\nThese hold {covered:.0%} of the time. For the other {more}, filter by "
-        '`kernel` or use `format="json"` with `top`.'
+    return paragraphs(
+        listing,
+        f"These take {percent(covered)} of the time. " * bool(covered)
+        + f'To see the other {more}, filter by `kernel`, or use `format="json"` with `top`.',
     )
 
 
-def _row(kernel: KernelSummary, name_is_shared: bool) -> tuple[str, ...]:
+def _cells(kernel: KernelSummary, name_is_shared: bool, result: Overview) -> dict[str, str]:
     main = kernel.configurations[0]
-    each = duration(main.median_ns)
-    if main.range_ns and main.range_ns[0] != main.range_ns[1]:
-        each += f" ({duration(main.range_ns[0])} to {duration(main.range_ns[1])})"
+    each = _EMPTY if main.median_ns is None else duration(main.median_ns)
+    if len(ends := dict.fromkeys(map(duration, main.range_ns or ()))) > 1:
+        each += f" ({' to '.join(ends)})"
     shape = text.launch_shape(main.grid, main.block)
     if kernel.configuration_count > 1:
-        shape += f" and {kernel.configuration_count - 1} more"
-    return (
-        " ".join(
-            [
-                code(kernel.signature if name_is_shared else kernel.name, 90),
-                *(f"({tag})" for tag in kernel.tags),
-            ]
-        ),
-        f"{kernel.launches:,}",
-        duration(kernel.total_ns) + ("" if kernel.share is None else f" ({kernel.share:.0%})"),
-        each,
-        shape,
-        kernel.limiter or "-",
-        str(kernel.typical_launch),
-    )
+        shape += f", and {text.count(kernel.configuration_count - 1, 'other shape')}"
+    total = _EMPTY if kernel.total_ns is None else duration(kernel.total_ns)
+    if kernel.share is not None and result.kernel_count > 1:
+        total += f" ({percent(kernel.share)})"
+    tags = ", ".join(_TAGS.get(tag, tag) for tag in kernel.tags)
+    name = code(kernel.signature if name_is_shared else kernel.name, 90)
+    limiter = kernel.limiter or "unknown"
+    return {
+        "Kernel": name + f" ({tags})" * bool(tags),
+        "Launches": f"{kernel.launches:,}",
+        "Total time": total,
+        "Time for one launch": each,
+        "Grid / block": shape,
+        "Limited by": _EMPTY if limiter == "unknown" else LIMITERS[limiter],
+        "Launch number": str(kernel.typical_launch) if result.launch_count > 1 else _EMPTY,
+    }
 
 
 def _opportunities(result: Overview) -> str | None:
+    all_ns = next(((k.total_ns or 0) / k.share for k in result.kernels if k.share), 0)
     rows = [
-        f"{duration(o.saveable_ns)} in {code(o.kernel, 60)} (launch {o.launch}): `{o.finding}`"
+        f"Fixing `{o.finding}` in {code(o.kernel, 60)} (launch {o.launch}) could save about "
+        f"{duration(float(f'{o.saveable_ns:.2g}'))}, or {percent(o.saveable_ns / all_ns)} of the "
+        "kernel time."
         for o in result.opportunities[:_SHORT_LIST]
+        if o.saveable_ns >= _LEAST_SAVING * all_ns > 0
     ]
     return f"## Time that could be saved\n{bullets(rows)}" if rows else None
 
 
 def _ranks(ranks: RankSummary) -> str:
-    uneven = (
-        ""
-        if ranks.same_launches
-        else " The ranks' reports hold different launches, so the totals may not compare."
-    )
+    uneven = " The ranks' reports hold different launches, so their totals may not be comparable."
     return (
-        f"## Ranks\nRank {ranks.slowest_rank} is the slowest of {ranks.count}: "
-        f"{duration(ranks.slowest_ns)} of kernels against a mean of {duration(ranks.mean_ns)}, an "
-        f"imbalance of {text.factor(ranks.imbalance)}, mostly in {code(ranks.kernel, 60)}.{uneven}"
+        f"## Ranks\nRank {ranks.slowest_rank} is the slowest of {ranks.count}. Its kernels take "
+        f"{duration(ranks.slowest_ns)}, which is {text.factor(ranks.imbalance)} the mean of "
+        f"{duration(ranks.mean_ns)}. It loses most in {code(ranks.kernel, 60)}."
+        + uneven
+        * (not ranks.same_launches)
     )
 
 
 def _outside(outside: Outside) -> str:
-    parts = [f"kernels {duration(outside.kernels_ns)}"]
+    parts = [f"{duration(outside.kernels_ns)} in kernels"]
     if outside.copies_ns:
-        parts.append(f"copies {duration(outside.copies_ns)}")
+        parts.append(f"{duration(outside.copies_ns)} in copies")
     if outside.start_up_call:
         call = code(outside.start_up_call, 40)
-        parts.append(f"start-up {duration(outside.start_up_ns)} (the longest {call})")
-    return f"Where the time goes: {', '.join(parts)}."
+        parts.append(f"{duration(outside.start_up_ns)} starting up (its longest {call} call)")
+    return f"The program spends {listed(parts)}."
 
 
 def _ranges(result: Overview) -> str | None:
-    shown = result.nvtx_ranges[:_SHORT_LIST]
-    listed = ", ".join(
-        f"{code(r.name, 60)} ({r.launches:,}, {duration(r.total_ns)})" for r in shown
+    ranges = [
+        f"{code(r.name, 60)} ({text.count(r.launches, 'launch', 'launches')}"
+        + f", {duration(r.total_ns)}" * bool(r.total_ns)
+        + ")"
+        for r in result.nvtx_ranges[:_SHORT_LIST]
+    ]
+    if len(result.nvtx_ranges) > len(ranges):
+        ranges.append('others that `format="json"` lists')
+    return (
+        f"To look at one NVTX range, set `nvtx_range` to {listed(ranges, 'or')}."
+        if ranges
+        else None
     )
-    more = ", and more in the JSON" * (len(result.nvtx_ranges) > len(shown))
-    return f"NVTX ranges (launches, time), for `nvtx_range`: {listed}{more}." if shown else None
 
 
-def _settings(settings: Settings) -> str:
-    known = {
-        "ncu": settings.ncu_version,
-        "cache control": settings.cache_control,
-        "clock control": settings.clock_control,
-        "replay": settings.replay_mode,
-        "passes": settings.replay_passes,
-        "collected": settings.collected,
-        "program": shlex.join(settings.program),
-    }
-    listed = ", ".join(f"{name} {code(value, 160)}" for name, value in known.items() if value)
-    return f"Capture settings: {listed or 'not recorded in this file'}."
+def _settings(settings: Settings) -> Iterator[str]:
+    how = [f"of {code(shlex.join(settings.program), 160)}"] if settings.program else []
+    if settings.ncu_version:
+        how.append(f"by ncu {code(settings.ncu_version, 20)}")
+    if settings.collected:
+        how.append(f"with {code(settings.collected, 160)}")
+    if how:
+        yield f"It is a capture {' '.join(how)}."
+    if settings.cache_control == "none":
+        yield "Caches were not flushed between passes."
+    if settings.clock_control == "none":
+        yield "The clocks were not locked, so times can vary from run to run."
+    if settings.replay_mode not in (None, "kernel"):
+        yield f"The replay mode was {code(settings.replay_mode, 20)}."
+
+
+def _gaps(result: Overview) -> str | None:
+    """Those that bear on a diagnosis. One capture fills them all."""
+    main = next((k for k in result.kernels if "initialisation" not in k.tags), result.kernels[0])
+    ignored = (*SIDE_QUESTIONS, *[LINES] * ("library" in main.tags))  # users can't rebuild those
+    missing = [question for question in result.cannot_answer if question not in ignored]
+    if not missing:
+        return None
+    questions = (question + " the kernel" * (question == UNIT) for question in missing)
+    said = f"This report doesn't show {listed(questions, 'or')}."
+    if missing == [LINES] and result.cannot_answer[LINES] == LINE_INFO:
+        return f"{said} For that, capture {LINE_INFO}."
+    if result.next_capture:
+        return said
+    build = f" {LINE_INFO}, using" if LINES in missing else " with"
+    return f'{said} For that, capture{build} `goal="diagnosis"`.'
