@@ -120,10 +120,10 @@ def _cost(result: Capture) -> str:
     runs = {1: "once", 2: "twice"}.get(result.program_runs, f"about {result.program_runs} times")
     launches = _count(result.launch_limit, "launch", "launches")
     replays = (
-        f"Each takes about {result.expected_passes} passes (replays of the launch), where "
+        f"A launch takes about {result.expected_passes} passes (replays), where "
         f"`--set full` would take about {result.full_passes}."
         if result.expected_passes > 1
-        else "Each takes 1 pass, so nothing is replayed."
+        else "A launch takes 1 pass, so nothing is replayed."
     )
     return f"The program runs {runs}, and ncu profiles up to {launches}. {replays}"
 

@@ -236,9 +236,7 @@ def _measure(change: FindingChange) -> str:
         for value in (change.before, change.after)
     )
     if not (old and new):
-        return (
-            f"{change.measure} stood at {old} before" if old else f"{change.measure} reached {new}"
-        )
+        return f"{change.measure} had been {old}" if old else f"{change.measure} reached {new}"
     return f"{change.measure} " + (
         f"stayed at {old}" if old == new else f"went from {old} to {new}"
     )

@@ -168,6 +168,8 @@ def _gaps(result: Overview) -> str | None:
         return None
     questions = (question + " the kernel" * (question == UNIT) for question in missing)
     said = f"This report doesn't show {listed(questions, 'or')}."
+    if missing == [LINES] and not result.format.startswith("ncu-rep"):
+        return f"{said} For that, give the `.ncu-rep` itself, from {LINE_INFO}."
     if missing == [LINES] and result.cannot_answer[LINES] == LINE_INFO:
         return f"{said} For that, capture {LINE_INFO}."
     if result.next_capture:
