@@ -11,6 +11,7 @@ from ncu_mcp import api
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.run_change import compare_runs
 from ncu_mcp.analysis.scope import whole_runs
+from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import CaptureSettings, LaunchInfo, Report
 from ncu_mcp.render.markdown.comparison import render_compare_reports
 from tests.support import real
@@ -358,3 +359,9 @@ def test_the_reply_points_to_the_kernel_that_changed(session, tmp_path):
     )
     reply = render_compare_reports(api.compare_reports(session, before, after))
     assert "why `b` changed, compare again with `before_launch=1` and `after_launch=1`" in reply
+
+
+def test_a_lone_launch_is_not_compared_with_itself(session, tmp_path):
+    path = write_raw_csv(tmp_path / "r.csv", timed(900))
+    with pytest.raises(NcuMcpError, match="no second launch"):
+        api.compare_reports(session, path, path)

@@ -109,6 +109,11 @@ def two_launches(
 def within(
     report: Report, kernel: str | None, before_launch: int | None, after_launch: int | None
 ) -> Scope:
+    if len(report.launches) == 1:
+        raise NcuMcpError(
+            "`before` and `after` are the same report, and it has no second launch to compare.",
+            "Capture the program again after your change, and give that report as `after`.",
+        )
     groups = group_kernels(filter_launches(report, kernel))
     subjects = [group for group in groups if not group.is_setup]
     steps = [configuration for group in subjects for configuration in group.configurations]

@@ -53,7 +53,7 @@ def _next_capture(asked: Request, survey: Request, report: Report) -> NextCaptur
         capture = as_next_capture(longer, "A longer survey may get past start-up.")
         return capture.model_copy(update={"arguments": capture.arguments | {"goal": asked.goal}})
     launch, aimed = choose(asked, survey, report)
-    reason = f"The kernel to diagnose is {code(launch.kernel, 80)}, which takes the most time."
+    reason = f"The kernel to diagnose next is {code(launch.kernel, 80)}."
     return as_next_capture(aimed, reason, launch)
 
 

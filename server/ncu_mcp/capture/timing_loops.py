@@ -3,6 +3,7 @@
 Triton's timing loop clears the cache with a fill before each launch, and repeats for a set time.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -16,14 +17,7 @@ LEAST_REPEATS = 5  # what Triton takes just to estimate how long a launch is
 
 def timed_launches(group: KernelGroup, launches: Sequence[LaunchInfo]) -> list[LaunchInfo]:
     """The launches of `group` in timing loops, if several of its shapes had one in turn."""
-    if len(group.configurations) < 2:
-        return []
-    own = {info.index for info in group.launches}
-    cleared = [
-        info
-        for before, info in pairwise(launches)
-        if info.index in own and _CLEARS_CACHE in before.signature
-    ]
+    cleared = [info for info in group.launches if _follows_a_fill(info, launches)]
     repeats = Counter(
         (info.grid, info.block)
         for earlier, info in pairwise(cleared)
@@ -51,6 +45,11 @@ def typical_launch(group: KernelGroup, launches: Sequence[LaunchInfo]) -> Launch
 def launch_to_capture(group: KernelGroup, launches: Sequence[LaunchInfo]) -> LaunchInfo:
     chosen = _overruling(group, launches)
     return chosen.launches[-1] if chosen else group.first_steady
+
+
+def _follows_a_fill(launch: LaunchInfo, launches: Sequence[LaunchInfo]) -> bool:
+    place = bisect_left(launches, launch.index, key=lambda info: info.index)
+    return place > 0 and _CLEARS_CACHE in launches[place - 1].signature
 
 
 def _overruling(group: KernelGroup, launches: Sequence[LaunchInfo]) -> Configuration | None:

@@ -193,6 +193,8 @@ def _not_measured(
         message = (
             f"Finding the {wanted[0].label} takes the machine code (SASS), which this report lacks."
         )
+    elif isinstance(wanted[0], measures.Blamed):
+        message = "The report has no samples of where the warps wait."
     else:
         message = f"The report doesn't count {wanted[0].label} for single instructions."
     return Caveat(id="no-source-counters", message=message)

@@ -133,7 +133,7 @@ def _surroundings(where: Surroundings) -> str:
     program = (
         f"The program is {code(where.program, 300)}, and it runs in {folder}."
         if where.program
-        else f"The program was not found on this machine. It would run in {folder}."
+        else f"The program was not found on this machine. Its working folder is {folder}."
     )
     if where.gpus:
         return f"{program} Visible GPUs: {', '.join(code(gpu, 60) for gpu in where.gpus)}."

@@ -166,8 +166,8 @@ def _gaps(result: Overview) -> str | None:
     missing = [question for question in result.cannot_answer if question not in ignored]
     if not missing:
         return None
-    questions = (question + " the kernel" * (question == UNIT) for question in missing)
-    said = f"This report doesn't show {listed(questions, 'or')}."
+    *others, last = (question + " the kernel" * (question == UNIT) for question in missing)
+    said = f"This report doesn't show {', '.join([*others, 'or ' * bool(others) + last])}."
     if missing == [LINES] and not result.format.startswith("ncu-rep"):
         return f"{said} For that, give the `.ncu-rep` itself, from {LINE_INFO}."
     if missing == [LINES] and result.cannot_answer[LINES] == LINE_INFO:
