@@ -76,10 +76,14 @@ def whole_runs(before: Report, after: Report, kernel: str | None) -> Scope:
             )
         end = _main_launch(came or [pair.after for pair in pairs])
         return Scope(
-            (start, end), "as whole runs, with each one's largest part", None, pairs, unseen
+            (start, end),
+            "as whole runs, and the largest kernel of each is shown",
+            None,
+            pairs,
+            unseen,
         )
     end = pair.counterpart(start)
-    how = "by name" if start.kernel == end.kernel else "as a renamed kernel"
+    how = "by name" if start.kernel == end.kernel else "as one kernel that was renamed"
     return Scope((start, end), how, pair, pairs, unseen)
 
 
@@ -105,6 +109,11 @@ def two_launches(
 def within(
     report: Report, kernel: str | None, before_launch: int | None, after_launch: int | None
 ) -> Scope:
+    if len(report.launches) == 1:
+        raise NcuMcpError(
+            "`before` and `after` are the same report, and it has no second launch to compare.",
+            "Capture the program again after your change, and give that report as `after`.",
+        )
     groups = group_kernels(filter_launches(report, kernel))
     subjects = [group for group in groups if not group.is_setup]
     steps = [configuration for group in subjects for configuration in group.configurations]
@@ -116,12 +125,12 @@ def within(
         raise NcuMcpError(
             "`before` and `after` are the same report, and it's not clear which launches "
             "to compare.",
-            "Give both `before_launch` and `after_launch`; import_report lists them.",
+            "Give both `before_launch` and `after_launch`; `import_report` lists them.",
         )
     steps.sort(key=lambda configuration: configuration.typical.index)
     return Scope(
         [configuration.typical for configuration in steps],
-        "in launch order, the first against the last",
+        "in launch order, so the verdict compares the first with the last",
         Pair(steps[0].launches, steps[-1].launches),
     )
 
