@@ -74,3 +74,10 @@ def test_a_kernel_that_is_mostly_launch_cost_is_told_to_do_more(session, save):
     diagnosis = api.diagnose(session, path)
     assert (diagnosis.limiter, diagnosis.findings) == ("latency", [])
     assert any("more work" in step for step in diagnosis.next_steps)
+
+
+@pytest.mark.parametrize("name", real.SAMPLES)
+def test_the_citations_of_a_reply_pass_the_check_of_claims(session, name):
+    path = real.report(f"nvidia:{name}")
+    checked = api.check_claims(session, path, render_diagnose(api.diagnose(session, path)))
+    assert {claim.verdict for claim in checked.claims} == {"ok"}

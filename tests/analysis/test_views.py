@@ -136,3 +136,12 @@ def test_a_diagnosis_capture_gives_the_dram_rate_that_diagnose_does(session, tmp
     assert dram.bytes_per_s == pytest.approx(rate, rel=1e-3)
     assert "worked out from its load" in render_inspect_kernel(derived)
     assert "worked out" not in render_inspect_kernel(counted)
+
+
+def test_markdown_passes_its_usual_size_only_when_a_limit_asks_for_more(session):
+    def reply(**arguments):
+        path = real.report("nvidia:sobelDouble.ncu-rep")
+        return render_inspect_kernel(api.inspect_kernel(session, path, **arguments))
+
+    assert len(reply().encode()) <= 8000
+    assert sum(row.startswith("0x") for row in reply(limit=250).splitlines()) == 250

@@ -200,6 +200,7 @@ def test_the_shape_that_follows_the_timing_loops_is_typical(session, tmp_path):
     assert (kernel.tags, kernel.configurations[0].grid) == (["autotuning"], (64, 1, 1))
     assert launches[kernel.typical_launch] is winner
     assert f"`launch={kernel.typical_launch}`" in overview.next_steps[0]
+    assert api.diagnose(session, overview.report_id).launch == kernel.typical_launch
 
 
 def test_nobody_is_told_to_rebuild_a_library(session, tmp_path):

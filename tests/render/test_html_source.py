@@ -65,7 +65,7 @@ def test_edited_lines_are_listed_apart_under_their_profiled_numbers(session):
         x.model_copy(update={"edited": True, "line": 300, "recorded_line": x.line}) for x in edited
     ]
     ranking = ranking.model_copy(update={"lines": [*moved, kept]})
-    place = LineRef(file=kept.file, line=300, text=edited[1].text, share=1)
+    place = LineRef(file=kept.file, line=300, text=edited[1].text, share=1, measure="samples")
     finding = type("Finding", (), {"id": "narrow-loads", "lines": [place]})
     first, second = build_listing(ranking, [finding])
     assert (first.edited, second.edited) == (True, False)

@@ -67,7 +67,3 @@ def _cap(profile: Profile, prediction: Prediction) -> str:
         )
     load = prediction.busiest and profile.loads.of_path(prediction.busiest)
     return load.meaning if load else "a unit that this file doesn't name"
-
-
-def factor(value: float) -> str:
-    return f"{value:.{0 if value >= 50 else 1 if value >= 2 else 2}f}x"

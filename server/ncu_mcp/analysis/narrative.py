@@ -9,8 +9,8 @@ from ncu_mcp.account.loads import LIMITING, SATURATED, Load
 from ncu_mcp.account.stalls import REASONS
 from ncu_mcp.analysis.assessment import Assessment, gains_little
 from ncu_mcp.analysis.caveats import has_failed, is_debug_build
-from ncu_mcp.analysis.gains import factor
 from ncu_mcp.analysis.limiter import is_grid_small
+from ncu_mcp.analysis.phrases import capitalised, factor
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.time_shares import idle_sentence
 from ncu_mcp.model import Reading
@@ -50,10 +50,6 @@ def hypothesis(profile: Profile, assessment: Assessment, lines: Sequence[LineRef
         idle_sentence(profile),
     )
     return " ".join(filter(None, sentences))
-
-
-def capitalised(words: str) -> str:
-    return words[:1].upper() + words[1:]
 
 
 def _lead(profile: Profile, assessment: Assessment, lines: Sequence[LineRef]) -> str | None:

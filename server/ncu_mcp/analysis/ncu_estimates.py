@@ -3,7 +3,8 @@
 from ncu_mcp import metrics as m
 from ncu_mcp.analysis.assessment import Assessment
 from ncu_mcp.analysis.change import Change
-from ncu_mcp.analysis.gains import WORTHWHILE, factor, state_gain
+from ncu_mcp.analysis.gains import WORTHWHILE, state_gain
+from ncu_mcp.analysis.phrases import factor
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.model import Launch, NcuAdvice

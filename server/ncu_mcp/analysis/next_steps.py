@@ -6,7 +6,8 @@ from ncu_mcp.account.idle import Cause
 from ncu_mcp.analysis.assessment import Assessment, gains_little
 from ncu_mcp.analysis.caveats import is_debug_build
 from ncu_mcp.analysis.change import Change
-from ncu_mcp.analysis.gains import factor, has_figures
+from ncu_mcp.analysis.gains import has_figures
+from ncu_mcp.analysis.phrases import factor
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.analysis.time_shares import idle_shares

@@ -29,3 +29,11 @@ def listed(items: Iterable[str], joint: str = "and") -> str:
 
 def percent(fraction: float) -> str:
     return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
+
+
+def factor(value: float) -> str:
+    return f"{value:.{0 if value >= 50 else 1 if value >= 2 else 2}f}x"
+
+
+def capitalised(words: str) -> str:
+    return words[:1].upper() + words[1:]

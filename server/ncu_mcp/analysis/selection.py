@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ncu_mcp.analysis.kernels import group_kernels, main_kernel
+from ncu_mcp.analysis.timing_loops import typical_launch
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.quoting import code
@@ -29,11 +30,13 @@ def select_launch(
         return Selection(_named_launch(report, launch, candidates), None)
     groups = group_kernels(candidates)
     chosen = main_kernel(groups)
+    info = typical_launch(chosen, report.launches)
     if len(report.launches) == 1:
-        return Selection(chosen.typical, None)
-    typical = f"This launch is typical of its {chosen.launch_count:,}." * (chosen.launch_count > 1)
+        return Selection(info, None)
+    count = chosen.launch_count
+    typical = f"This is a typical one of its {count:,} launches." * (count > 1)
     if len(groups) == 1:
-        return Selection(chosen.typical, typical or "This is the kernel's only launch.")
+        return Selection(info, typical or "This is the kernel's only launch.")
     aside = "" if chosen is groups[0] else ", initialisation aside"
     measure = (
         "is the first, and none has a duration"
@@ -47,7 +50,7 @@ def select_launch(
             f" That ranking is incomplete: {len(untimed)} of them, such as launch "
             f"{untimed[0].typical.index}, have no duration."
         )
-    return Selection(chosen.typical, why)
+    return Selection(info, why)
 
 
 def filter_launches(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ncu_mcp.analysis.kernels import group_kernels
+from ncu_mcp.analysis.timing_loops import LEAST_REPEATS
 from ncu_mcp.api.capture_survey import follow_up
 from ncu_mcp.api.export import export_raw
 from ncu_mcp.api.profiles import load_profile
@@ -12,7 +13,6 @@ from ncu_mcp.capture import explain
 from ncu_mcp.capture.plan import Plan
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.run import Run
-from ncu_mcp.capture.timing_loops import LEAST_REPEATS
 from ncu_mcp.capture.verify import check_collected
 from ncu_mcp.capture.workspace import Workspace
 from ncu_mcp.errors import NcuMcpError

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from ncu_mcp.analysis.kernels import Configuration, KernelGroup, group_kernels, main_kernel
 from ncu_mcp.analysis.start_up import Phase, start_up_phase
+from ncu_mcp.analysis.timing_loops import chosen_candidate, launch_to_capture
 from ncu_mcp.capture.aim import aim_at, describe_shape
 from ncu_mcp.capture.options import as_recorded
 from ncu_mcp.capture.request import Request
 from ncu_mcp.capture.suggest import as_next_capture
-from ncu_mcp.capture.timing_loops import chosen_candidate, launch_to_capture
 from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.quoting import code
 from ncu_mcp.results.base import NextCapture

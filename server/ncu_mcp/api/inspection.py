@@ -17,6 +17,7 @@ from ncu_mcp.results.inspection import Inspection, View
 from ncu_mcp.session import Session
 
 _NO_CODE = "This file has no SASS (machine code). A `.ncu-rep` from this capture will have it."
+_USUAL_LIMIT = 300
 _NO_COUNTS = "This report doesn't say how often each instruction ran."
 _NO_MIX = "The instruction mix needs a `.ncu-rep` that counts how often each instruction ran."
 _NO_ROLES = "To sort these by purpose and by access width, each instruction needs its own count."
@@ -30,7 +31,7 @@ def inspect_kernel(
     launch: LaunchArg = None,
     view: View = "code",
     part: Annotated[str | None, Field(description="Of the code: a region, or 0x80-0x200")] = None,
-    limit: Annotated[int, Field(ge=1, le=20_000, description="Instructions to list")] = 300,
+    limit: Annotated[int | None, Field(ge=1, le=20_000, description="Instructions to list")] = None,
 ) -> Inspection:
     """Show a kernel's hot SASS, instruction mix or memory traffic. Call it to check a finding, or
     when none explains the time.
@@ -74,8 +75,11 @@ def inspect_kernel(
     rows = code.list_code(account)
     if not rows:
         return blank(next_capture=capture(_NO_CODE))
-    listed, folded = code.fold_cold(code.select_part(rows, part) if part else rows, limit)
+    listed, folded = code.fold_cold(
+        code.select_part(rows, part) if part else rows, limit or _USUAL_LIMIT
+    )
     return blank(
+        is_limit_given=limit is not None,
         instructions=listed,
         folded=folded,
         loops=code.list_loops(account),

@@ -13,11 +13,11 @@ from ncu_mcp.analysis.gains import WORTHWHILE
 from ncu_mcp.analysis.kernels import KernelGroup, group_kernels, main_kernel
 from ncu_mcp.analysis.profile import Profile
 from ncu_mcp.analysis.selection import filter_launches
+from ncu_mcp.analysis.timing_loops import chosen_candidate, launch_to_capture, typical_launch
 from ncu_mcp.api.arguments import KernelArg, NvtxRangeArg, ReportArg
 from ncu_mcp.api.diagnosis import capture_after_failure
 from ncu_mcp.api.profiles import load_profile
 from ncu_mcp.capture.suggest import suggest_capture
-from ncu_mcp.capture.timing_loops import chosen_candidate, launch_to_capture, typical_launch
 from ncu_mcp.model import Launch, LaunchInfo, Report
 from ncu_mcp.quoting import code
 from ncu_mcp.results.base import NextCapture

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ncu_mcp.analysis.kernels import group_of, has_generic_name
+from ncu_mcp.analysis.timing_loops import timed_launches
 from ncu_mcp.capture.options import PER_SHAPE, kernel_filter
 from ncu_mcp.capture.request import Request
-from ncu_mcp.capture.timing_loops import timed_launches
 from ncu_mcp.model import UNNAMED_KERNEL, LaunchInfo
 from ncu_mcp.quoting import code
 

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-from ncu_mcp.analysis.gains import factor as factor
+from ncu_mcp.analysis.phrases import factor as factor
 from ncu_mcp.quoting import block, code
 from ncu_mcp.quoting import file_name as file_name
 from ncu_mcp.results.base import Caveat, Evidence, NextCapture
@@ -13,8 +13,10 @@ from ncu_mcp.results.base import Caveat, Evidence, NextCapture
 REPLY_BUDGET = 8000  # bytes; editors move a longer reply to a file
 
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
+_COUNTED = ("sector", "request", "byte", "cycle", "block", "warp", "thread", "SM")
 _LONGEST_COMMAND = 1500
-# `ncu` labels some of these sector counts "byte", and wavefront counts "sectors".
+# `ncu` labels some of these sector counts "byte", and wavefront counts "sectors". It gives
+# stall ratios, which are warps for each instruction, as "inst".
 _MISLABELLED = ("memory_l", "derived__memory_l")
 
 
@@ -31,11 +33,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
-
-
-def listed(items: Sequence[str], conjunction: str) -> str:
-    """Such as "a, b and c"."""
-    return f" {conjunction} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def paragraphs(*parts: str | None) -> str:
@@ -97,11 +94,13 @@ def quantity(value: float, unit: str) -> str:
     if unit == "ns":
         return duration(value)
     plain_unit = re.sub(r"[^\w/%]", "", unit)
+    plain_unit += "s" * (plain_unit in _COUNTED and value != 1)
     return number(value) + (plain_unit if plain_unit in ("", "%", "x") else f" {plain_unit}")
 
 
 def metric_value(metric: str, value: float, unit: str) -> str:
-    return quantity(value, "" if metric.startswith(_MISLABELLED) else unit)
+    is_mislabelled = metric.startswith(_MISLABELLED) or metric.endswith("_per_issue_active.ratio")
+    return quantity(value, "" if is_mislabelled else unit)
 
 
 def cite(evidence: Evidence) -> str:

@@ -60,10 +60,11 @@ class NextCapture(Result):
 
 
 class LineRef(Result):
-    """A source line to blame. `share` is the fraction of the finding's counter that it holds."""
+    """A source line to blame. `share` is the fraction of `measure` that it holds."""
 
     file: str
     line: int
     text: str | None
     share: float
+    measure: str  # such as "excess sectors"
     note: str | None = None

@@ -1,6 +1,8 @@
 """The answer of `inspect_kernel`. Null means not measured."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from ncu_mcp.results.base import Evidence, NextCapture, Result
 
@@ -74,3 +76,5 @@ class Inspection(Result):
     levels: list[Level] = []
     traffic: list[Traffic] = []
     next_capture: NextCapture | None = None
+    # Markdown then lists every instruction, whatever its size.
+    is_limit_given: Annotated[bool, Field(exclude=True)] = False

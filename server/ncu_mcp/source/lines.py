@@ -83,6 +83,7 @@ class LineWriter:
             line=found.number,
             text=found.text and shorten(" ".join(found.text.split()), _LONGEST_BRIEF_LINE),
             share=share(line.amount, self._ranking.total),
+            measure=self._ranking.measure.label,
             note="; ".join(notes) or None,
         )
 

@@ -73,8 +73,8 @@ def locate(place: LineRef, ranking: SourceMap) -> tuple[LineRef, MappedFile | No
     line = _ranked(place, ranking)
     file = next((f for f in ranking.files if f.file == (line or place).file), None)
     if line and line.text and not place.text:
-        found = LineRef(file=line.file, line=line.line, text=line.text, share=place.share)
-        return found, file
+        found = {"file": line.file, "line": line.line, "text": line.text, "note": None}
+        return place.model_copy(update=found), file
     return place, file if file and (file.revisions or not place.text) else None
 
 

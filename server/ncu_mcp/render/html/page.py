@@ -12,6 +12,7 @@ from markupsafe import Markup
 from ncu_mcp import __version__
 from ncu_mcp.account.stalls import REASONS
 from ncu_mcp.analysis.caveats import DEBUG_BUILD
+from ncu_mcp.analysis.phrases import capitalised, percent
 from ncu_mcp.quoting import shorten
 from ncu_mcp.render import text
 from ncu_mcp.render.charts import bars
@@ -73,7 +74,7 @@ def _environment() -> Environment:
     environment.filters.update(
         prose=_prose,
         sentence=_sentence,
-        percent=_percent,
+        percent=percent,
         address="{:#06x}".format,
         command=shlex.join,
         file_name=text.file_name,
@@ -110,13 +111,9 @@ def _prose(sentence: object) -> Markup:
 
 def _sentence(words: str) -> Markup:
     """A phrase of ours, made to stand alone."""
-    return _prose(words[:1].upper() + words[1:] + "." * (not words.endswith(".")))
+    return _prose(capitalised(words) + "." * (not words.endswith(".")))
 
 
 def _metric(name: str) -> Markup:
     """Lets a long name wrap between its words."""
     return Markup("<wbr>").join(re.split(r"(?<=[^._])(?=[._])", str(_visible(name))))
-
-
-def _percent(fraction: float) -> str:
-    return "<1%" if 0 < fraction <= 0.005 else f"{fraction:.0%}"

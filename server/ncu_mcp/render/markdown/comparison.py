@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ncu_mcp import metrics as m
 from ncu_mcp.account.stalls import REASONS
 from ncu_mcp.analysis.gains import WORTHWHILE
-from ncu_mcp.analysis.phrases import LIMITERS
+from ncu_mcp.analysis.phrases import LIMITERS, capitalised
 from ncu_mcp.model import Concept
 from ncu_mcp.quoting import code
 from ncu_mcp.render import text
@@ -191,7 +191,7 @@ def _label(metric: str) -> str | None:
 def _metric(change: MetricChange) -> tuple[str, ...]:
     name, label = change.metric, _label(change.metric)
     return (
-        f"{label[0].upper()}{label[1:]} ({code(name)})" if label else code(name),
+        f"{capitalised(label)} ({code(name)})" if label else code(name),
         *(text.metric_value(name, value, change.unit) for value in (change.before, change.after)),
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ncu_mcp.analysis.gains import WORTHWHILE
-from ncu_mcp.analysis.narrative import capitalised
+from ncu_mcp.analysis.phrases import capitalised, listed
 from ncu_mcp.quoting import code, place
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, cite, paragraphs
@@ -103,7 +103,7 @@ def _next_steps(result: Diagnosis, detail: _Detail) -> str | None:
     ]
     if rest := result.findings[detail.explained :]:
         named = [f"`{finding.id}` ({_expected(finding)})" for finding in rest]
-        changes.append(f"{len(changes) + 1}. Also found: {text.listed(named, 'and')}.")
+        changes.append(f"{len(changes) + 1}. Also found: {listed(named)}.")
     body = paragraphs("\n".join(changes), bullets((*result.next_steps, *_not_worth_it(result))))
     return f"## Next steps\n{body}" if body else None
 
@@ -131,7 +131,7 @@ def _expected(finding: Finding) -> str:
 def _line(line: LineRef) -> str:
     source = f": {code(line.text, 110)}" if line.text else ""
     note = f" ({code(line.note, 110)})" if line.note else ""
-    return f"{line.share:.0%} of it is at {place(line.file, line.line)}{source}{note}"
+    return f"{place(line.file, line.line)} has {line.share:.0%} of the {line.measure}{source}{note}"
 
 
 def _not_worth_it(result: Diagnosis) -> Iterator[str]:
@@ -148,7 +148,7 @@ def _not_worth_it(result: Diagnosis) -> Iterator[str]:
     # With a change to make, the usual suspects are of no interest.
     if result.ruled_out and not result.findings:
         cleared = (f"`{one.id}` ({one.reason})" for one in result.ruled_out[:_MOST_RULED_OUT])
-        yield f"Don't look for {text.listed(list(cleared), 'or')}."
+        yield f"Don't look for {listed(cleared, 'or')}."
 
 
 def _citations(result: Diagnosis, detail: _Detail) -> Iterator[str]:
@@ -164,7 +164,7 @@ def _citations(result: Diagnosis, detail: _Detail) -> Iterator[str]:
         names.append(claim)
         cited.update(dict.fromkeys(evidence))
     for names, cited in rows.values():
-        yield f"For {text.listed(names, 'and')}: {', '.join(map(cite, cited))}"
+        yield f"For {listed(names)}: {', '.join(map(cite, cited))}"
 
 
 def _evidence(result: Diagnosis, detail: _Detail) -> Iterator[str]:
@@ -239,7 +239,7 @@ def _confidence(result: Diagnosis) -> str:
         level += f" in the limit, {first} in the first change"
     rows = list(result.uncertainty)
     if result.not_measured:
-        unchecked = text.listed([f"`{id}`" for id in result.not_measured], "and")
+        unchecked = listed(f"`{id}`" for id in result.not_measured)
         rows.append(f"Not measured, so still possible: {unchecked}.")
     rows += map(text.caveat, result.caveats)
     return f"## Confidence: {level}\n{bullets(rows)}".rstrip()

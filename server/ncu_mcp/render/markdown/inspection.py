@@ -32,7 +32,8 @@ def render_inspect_kernel(result: Inspection) -> str:
         )
 
     if result.view == "code":
-        sizes = text.fewer(len(result.instructions))
+        count = len(result.instructions)
+        sizes = [count] if result.is_limit_given else text.fewer(count)
         return text.first_that_fits(reply(_code(result, rows)) for rows in sizes)
     return reply(_mix(result) if result.view == "instructions" else _memory(result))
 

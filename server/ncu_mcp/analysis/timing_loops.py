@@ -1,4 +1,4 @@
-"""Recognise an autotuner by how it times a candidate, where the shapes alone don't show it. Pure.
+"""Recognise an autotuner by how it times a candidate, where the shapes alone don't show it.
 
 Triton's timing loop clears the cache with a fill before each launch, and repeats for a set time.
 """
