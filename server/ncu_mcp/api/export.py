@@ -1,5 +1,7 @@
 """`export_raw`: a report's figures as files."""
 
+from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -7,9 +9,8 @@ from pydantic import Field
 from ncu_mcp.analysis.selection import filter_launches
 from ncu_mcp.api.arguments import KernelArg, ReportArg
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.export import files
-from ncu_mcp.export.bundle import write_bundle
 from ncu_mcp.export.drafts import Drafts
+from ncu_mcp.model import LaunchInfo, Report
 from ncu_mcp.results.export import ExportResult
 from ncu_mcp.session import Session
 
@@ -36,15 +37,17 @@ def export_raw(
     """Save a report as a raw CSV in base units and a per-kernel summary. Call it when the user
     wants files, tables or an HTML report. It never overwrites.
     """
+    # Not at the top: a server imports this module to list its tools, and pandas is slow to load.
+    from ncu_mcp.export.bundle import write_bundle
+
     opened = session.reports.open(report)
-    if opened.reader.report.from_nsight_systems:
-        raise NcuMcpError(
-            "A Nsight Systems summary holds no metrics to export.",
-            "import_report ranks its kernels and gives the capture that collects them.",
-        )
-    infos = filter_launches(opened.reader.report, kernel)
+    infos = launches_with_metrics(opened.reader.report, kernel)
     formats = dict.fromkeys(tables or (["csv"] if metric else []))
-    files.check_table_formats(formats)
+    if "parquet" in formats and not find_spec("pyarrow"):
+        raise NcuMcpError(
+            "Writing Parquet needs pyarrow, which is not installed.",
+            "Run `pip install pyarrow` in this package's environment, or ask for csv or json.",
+        )
     page = None
     if html or baseline:
         from ncu_mcp.api.html_report import html_report
@@ -67,3 +70,12 @@ def export_raw(
     return write_bundle(
         drafts, opened, infos, out_dir, details=details, formats=formats, metric=metric, page=page
     )
+
+
+def launches_with_metrics(report: Report, kernel: str | None) -> Sequence[LaunchInfo]:
+    if report.from_nsight_systems:
+        raise NcuMcpError(
+            "A Nsight Systems summary holds no metrics to export.",
+            "import_report ranks its kernels and gives the capture that collects them.",
+        )
+    return filter_launches(report, kernel)

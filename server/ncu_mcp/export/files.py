@@ -1,126 +1,119 @@
-"""Write each kind of file in an export."""
+"""Write an export's tables with pandas, a few launches at a time."""
 
 import csv
-import itertools
-import json
-import pickle
+import re
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from importlib.util import find_spec
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.export import tables
-from ncu_mcp.model import Launch, LaunchInfo, Metric
+import pandas
+
+from ncu_mcp.export import frames
+from ncu_mcp.export.cells import csv_cell, heading_columns, measured, raw_cells
+from ncu_mcp.model import Launch, LaunchInfo
 from ncu_mcp.readers.text.values import OPCODES_COLUMN
 
-_PARQUET_GROUP_ROWS = 100_000
+Append = Callable[[pandas.DataFrame], object]
 
-TidyRows = Iterable[tuple[tables.Cell, ...]]
+# pandas spends time on every column of every chunk, so wide tables go faster in long chunks.
+_RAW_ROWS_PER_CHUNK = 128
+_QUOTED_VALUE = re.compile(r',"value":"([^"]*)"')
 
 
-class Spool:
-    """Launches read once and kept on disk, since the columns are known only after the last."""
+class RawCsv:
+    """`ncu`'s raw page, whose columns are known only after the last launch.
 
-    def __init__(self, launches: Iterable[Launch], file: IO[bytes]) -> None:
+    Rows first go to `draft`, with each new column added on the right. `save` then copies them
+    under the whole header.
+    """
+
+    def __init__(self, draft: IO[str], infos: Sequence[LaunchInfo]) -> None:
         self.units: dict[str, str] = {}
-        self.has_opcodes = False
-        self._offsets: dict[int, int] = {}
-        self._file = file
+        self._draft = draft
+        self._heading = heading_columns(infos)
+        self._drafted = dict.fromkeys([*self._heading, OPCODES_COLUMN])
+        self._has_opcodes = False
+
+    def add(self, launches: Sequence[Launch]) -> None:
         for launch in launches:
-            for metric in tables.measured(launch):
-                if not self.units.get(metric.name):
-                    self.units[metric.name] = metric.unit
-            self.has_opcodes |= bool(launch.opcodes)
-            self._offsets[launch.info.index] = file.tell()
-            # Plain rows pickle several times faster than `Metric` objects.
-            rows = [(m.name, m.value, m.unit) for m in launch.metrics.values()]
-            pickle.dump((launch.info, rows, tables.raw_cells(launch)), file)
+            self.units |= {m.name: m.unit for m in measured(launch) if not self.units.get(m.name)}
+            self._has_opcodes |= bool(launch.opcodes)
+        self._drafted |= dict.fromkeys(self.units)
+        rows = list(map(raw_cells, launches))
+        _append_csv(self._draft, pandas.DataFrame(rows, columns=list(self._drafted), dtype=object))
 
-    def launch(self, index: int) -> Launch:
-        info, rows, _ = self._load(index)
-        return Launch(info, {row[0]: Metric(*row) for row in rows})
-
-    def __iter__(self) -> Iterator[Launch]:
-        return map(self.launch, self._offsets)
-
-    def raw_rows(self) -> Iterator[dict[str, str]]:
-        return (self._load(index)[2] for index in self._offsets)
-
-    def _load(self, index: int) -> Any:
-        self._file.seek(self._offsets[index])
-        return pickle.load(self._file)
+    def save(self, path: Path) -> None:
+        names = sorted(self.units.keys() - set(self._heading))
+        columns = self._heading + names + [OPCODES_COLUMN] * self._has_opcodes
+        header = pandas.DataFrame([columns, [self.units.get(c) for c in columns]], dtype=object)
+        self._draft.seek(0)
+        chunks = pandas.read_csv(
+            self._draft,
+            names=list(self._drafted),
+            dtype=object,
+            na_filter=False,
+            chunksize=_RAW_ROWS_PER_CHUNK,
+        )
+        with open_text(path) as file:
+            _append_csv(file, header.map(csv_cell))
+            for chunk in chunks:
+                # Numbered afresh, since `launch` is the ID column and a filter leaves gaps.
+                chunk["ID"] = chunk.index
+                _append_csv(file, chunk[columns])
 
 
 @contextmanager
-def spooled(launches: Iterable[Launch]) -> Iterator[Spool]:
-    with tempfile.TemporaryFile() as file:
-        yield Spool(launches, file)
+def raw_csv(path: Path, infos: Sequence[LaunchInfo]) -> Iterator[RawCsv]:
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=path.parent) as draft:
+        table = RawCsv(draft, infos)
+        yield table
+        table.save(path)
 
 
-def write_lines(path: Path, lines: Iterable[str]) -> None:
-    with _open(path) as file:
-        file.writelines(f"{line}\n" for line in lines)
+@contextmanager
+def _tidy_csv(path: Path) -> Iterator[Append]:
+    with open_text(path) as file:
+        _append_csv(file, pandas.DataFrame([list(frames.TIDY_TYPES)]))
+        yield lambda tidy: _append_csv(file, tidy.map(csv_cell))
 
 
-def write_raw_csv(path: Path, spool: Spool, infos: Sequence[LaunchInfo]) -> None:
-    heading = tables.heading_columns(infos)
-    names = sorted(spool.units.keys() - set(heading))
-    columns = heading + names + ([OPCODES_COLUMN] if spool.has_opcodes else [])
-    with _open(path) as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
-        writer.writerow(map(tables.csv_cell, columns))
-        writer.writerow(tables.csv_cell(spool.units.get(column)) for column in columns)
-        # Numbered afresh, since `launch` is the ID column and a filter leaves gaps.
-        rows = (row | {"ID": str(position)} for position, row in enumerate(spool.raw_rows()))
-        writer.writerows([row.get(column, "") for column in columns] for row in rows)
+@contextmanager
+def _tidy_json(path: Path) -> Iterator[Append]:
+    def append(tidy: pandas.DataFrame) -> None:
+        # `to_json` keeps at most 15 decimals, so values go in as text and then lose their quotes.
+        exact = tidy.assign(value=tidy["value"].map(repr, na_action="ignore"))
+        lines = _QUOTED_VALUE.sub(r',"value":\1', exact.to_json(orient="records", lines=True))
+        file.write(",\n" * (file.tell() > len("[")) + lines.rstrip().replace("\n", ",\n"))
 
-
-def check_table_formats(formats: Collection[str]) -> None:
-    if "parquet" in formats and not find_spec("pyarrow"):
-        raise NcuMcpError(
-            "Writing Parquet needs pyarrow, which is not installed.",
-            "Run `pip install pyarrow` in this package's environment, or ask for csv or json.",
-        )
-
-
-def write_table(path: Path, format: str, spool: Spool, names: Collection[str] | None) -> int:
-    """Return the number of rows."""
-    counter = itertools.count()
-    rows = (row for launch in spool for row in tables.tidy_rows(launch, names))
-    write = {"csv": _write_csv, "json": _write_json, "parquet": _write_parquet}[format]
-    write(path, (row for row, _ in zip(rows, counter, strict=False)))
-    return next(counter)
-
-
-def _write_csv(path: Path, rows: TidyRows) -> None:
-    with _open(path) as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
-        writer.writerow(tables.TIDY_TYPES)
-        writer.writerows(map(tables.csv_cell, row) for row in rows)
-
-
-def _write_json(path: Path, rows: TidyRows) -> None:
-    with _open(path) as file:
+    with open_text(path) as file:
         file.write("[")
-        for number, row in enumerate(rows):
-            record = json.dumps(dict(zip(tables.TIDY_TYPES, row, strict=True)))
-            file.write(f",\n{record}" if number else record)
+        yield append
         file.write("]\n")
 
 
-def _write_parquet(path: Path, rows: TidyRows) -> None:
+@contextmanager
+def _tidy_parquet(path: Path) -> Iterator[Append]:
     import pyarrow  # type: ignore[import-untyped]
     from pyarrow import parquet
 
-    schema = pyarrow.Schema.from_pandas(tables.tidy_frame([]), preserve_index=False)
-    remaining = iter(rows)
+    # `DataFrame.to_parquet` can't add to a file.
+    schema = pyarrow.Schema.from_pandas(frames.typed(frames.tidy([], ())), preserve_index=False)
     with path.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
-        while group := list(itertools.islice(remaining, _PARQUET_GROUP_ROWS)):
-            writer.write_table(pyarrow.Table.from_pandas(tables.tidy_frame(group), schema))
+        yield lambda tidy: writer.write_table(pyarrow.Table.from_pandas(frames.typed(tidy), schema))
 
 
-def _open(path: Path) -> IO[str]:
+TIDY_WRITERS: Mapping[str, Callable[[Path], AbstractContextManager[Append]]] = {
+    "csv": _tidy_csv,
+    "json": _tidy_json,
+    "parquet": _tidy_parquet,
+}
+
+
+def open_text(path: Path) -> IO[str]:
     return path.open("w", encoding="utf-8", errors="replace", newline="")
+
+
+def _append_csv(file: IO[str], cells: pandas.DataFrame) -> None:
+    cells.to_csv(file, header=False, index=False, quoting=csv.QUOTE_ALL, lineterminator="\n")

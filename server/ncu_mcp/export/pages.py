@@ -1,10 +1,10 @@
 """The exported pages for people: a summary of each kernel, and each launch's sections."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ncu_mcp.analysis.kernels import KernelGroup
-from ncu_mcp.export.tables import capability, csv_cell, measured, shape
+from ncu_mcp.export.cells import capability, csv_cell, measured, shape
 from ncu_mcp.model import Launch, Report
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.labels import LABELS, TITLES, label_of
@@ -24,7 +24,8 @@ _CONFIGURATIONS_LISTED = 20
 _OTHER_METRICS = "Other metrics"
 
 
-def summary(report: Report, groups: Sequence[KernelGroup], load: Callable[[int], Launch]) -> str:
+def summary(report: Report, groups: Sequence[KernelGroup], figures: Mapping[int, str]) -> str:
+    """`figures` holds the `headlines` of each group's typical launch, by its index."""
     total = sum(group.total_ns or 0 for group in groups)
     overview = table(
         ("Kernel", "Launches", "Total time", "Share"),
@@ -44,8 +45,18 @@ def summary(report: Report, groups: Sequence[KernelGroup], load: Callable[[int],
         report.failure and f"The capture logged an error: {code(report.failure, 1000)}",
         report.losses,
         overview,
-        *(_kernel(group, load(group.typical.index)) for group in groups),
+        *(_kernel(group, figures[group.typical.index]) for group in groups),
     )
+
+
+def headlines(launch: Launch) -> str:
+    rows = [
+        (label, quantity(reading.value, reading.unit), code(reading.name))
+        for section, labels in _HEADLINES.items()
+        for label in labels
+        if (reading := launch.read(LABELS[section][label]))
+    ]
+    return table((f"Launch {launch.info.index}", "Value", "Metric"), rows) if rows else ""
 
 
 def details(launch: Launch) -> Iterator[str]:
@@ -72,7 +83,7 @@ def details(launch: Launch) -> Iterator[str]:
             yield from _aligned(sections[section])
 
 
-def _kernel(group: KernelGroup, typical: Launch) -> str:
+def _kernel(group: KernelGroup, figures: str) -> str:
     shown = group.configurations[:_CONFIGURATIONS_LISTED]
     more = len(group.configurations) - len(shown)
     configurations = table(
@@ -89,18 +100,12 @@ def _kernel(group: KernelGroup, typical: Launch) -> str:
             for c in shown
         ),
     )
-    headlines = [
-        (label, quantity(reading.value, reading.unit), code(reading.name))
-        for section, labels in _HEADLINES.items()
-        for label in labels
-        if (reading := typical.read(LABELS[section][label]))
-    ]
     return paragraphs(
         f"## {code(group.name)}",
         code(group.signature, 1000) if group.signature != group.name else None,
         configurations,
         f"{more} more configurations are in the raw CSV." if more else None,
-        table((f"Launch {typical.info.index}", "Value", "Metric"), headlines) if headlines else "",
+        figures,
     )
 
 

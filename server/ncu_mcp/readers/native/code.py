@@ -9,7 +9,7 @@ from typing import Any
 
 from ncu_mcp.model import Frame, Instruction, KernelCode
 from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES, VOLTA, Cubin
-from ncu_mcp.readers.native.extract import Action, instances
+from ncu_mcp.readers.native.extract import Action, instances, plain_text
 from ncu_mcp.readers.native.framing import Framing
 from ncu_mcp.readers.native.line_table import plain_path
 from ncu_mcp.readers.native.modules import Module, find_module
@@ -108,11 +108,11 @@ def _extract(action: Action, index: int) -> tuple[KernelCode, int]:
     for pc in sorted(counters):
         position = action.source_info(pc)
         frames = (
-            (Frame(plain_path(_text(position.file_name())), position.line()),) if position else ()
+            (Frame(plain_path(plain_text(position.file_name())), position.line()),) if position else ()
         )
         instructions.append(Instruction(pc, counters[pc], None, frames))
     sources = {
-        plain_path(_text(path)): _text(text) for path, text in action.source_files().items() if text
+        plain_path(plain_text(path)): plain_text(text) for path, text in action.source_files().items() if text
     }
     entries = [pc for _, pc in instances(action.metric_by_name("launch__function_pcs"))]
     return (
@@ -125,8 +125,3 @@ def _read_sass(action: Action, index: int, pcs: Sequence[int]) -> dict[int, str]
     """Runs in the worker. NVIDIA's reader has a disassembler of its own, for older GPUs too."""
     texts = {pc: " ".join(action.sass_by_pc(pc).split()) for pc in pcs}
     return {pc: text for pc, text in texts.items() if text not in ("", "N/A", "???")}
-
-
-def _text(native: str) -> str:
-    """The native reader escapes bytes that are not UTF-8, and JSON can't hold those."""
-    return native.encode("utf-8", "surrogateescape").decode("utf-8", "replace")

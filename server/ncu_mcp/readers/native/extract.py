@@ -26,7 +26,7 @@ def counters(action: Action, index: int) -> Counters:
     # Merged reports list a metric named '', whose lookup raises.
     for name in filter(None, action.metric_names()):
         metric = action.metric_by_name(name)
-        metrics.append((name, _value(metric), metric.unit() or ""))
+        metrics.append((name, _value(metric), plain_text(metric.unit() or "")))
     detailed, plain = map(action.metric_by_name, (opcodes.WITH_MODIFIERS, opcodes.PLAIN))
     mix = opcodes.opcode_mix(dict(instances(detailed) or instances(plain)))
     return Counters(action.name(), metrics, mix, _advice(action))
@@ -55,6 +55,11 @@ def instances(metric: Any) -> list[tuple[Any, Any]]:
     return [(_read(keys, i), _read(metric, i)) for i in range(metric.num_instances())]
 
 
+def plain_text(native: str) -> str:
+    """The native reader escapes bytes that are not UTF-8, which JSON and pandas can't hold."""
+    return native.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+
+
 def _value(metric: Any) -> int | float | str | None:
     value = _read(metric)
     return None if value == "" or (isinstance(value, float) and not math.isfinite(value)) else value
@@ -69,7 +74,7 @@ def _read(metric: Any, *instance: int) -> int | float | str | None:
     elif kind in (metric.ValueKind_UINT64, metric.ValueKind_UINT32):
         value = metric.as_uint64(*instance)
     elif kind == metric.ValueKind_STRING:
-        value = metric.as_string(*instance)
+        value = plain_text(metric.as_string(*instance) or "")
     return value
 
 

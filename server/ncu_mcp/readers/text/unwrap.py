@@ -28,6 +28,7 @@ def unwrap(text: str) -> list[str]:
     text = text.lstrip("\ufeff")
     if re.match(r"\s*\{", text) and '"cell_type"' in text:
         text = _notebook_output(text)
+    text = text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
     text = _TERMINAL_CODE.sub("", text).replace("\0", "").replace("\r\n", "\n")
     text = text.replace("\u00a0", " ")  # web pages keep alignment with these
     # A lone CR ends a line only on old Macs. Elsewhere it is in a progress bar or a quoted cell.

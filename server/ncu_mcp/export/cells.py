@@ -1,8 +1,7 @@
-"""Launches as rows: `ncu`'s raw page, and a tidy table with a row per launch and metric."""
+"""A launch as the cells of `ncu`'s raw page, and how any value is spelt in a CSV file."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from ncu_mcp.model import Dim3, Launch, LaunchInfo, Metric, NvtxRange
 from ncu_mcp.readers.text.csv_rows import guard
@@ -10,23 +9,7 @@ from ncu_mcp.readers.text.ncu_csv import PUSH_POP_COLUMN, START_END_COLUMN
 from ncu_mcp.readers.text.sheet import DEFAULT_DOMAIN
 from ncu_mcp.readers.text.values import OPCODES_COLUMN
 
-if TYPE_CHECKING:
-    import pandas
-
 Cell = int | float | str | None
-
-TIDY_VERSION = 1
-TIDY_TYPES = {
-    "launch": "int64",
-    "kernel": "string",
-    "signature": "string",
-    "invocations": "int64",
-    "metric": "string",
-    "value": "float64",
-    "text": "string",  # the value of a metric that is no number
-    "unit": "string",
-    "table_version": "int64",
-}
 
 _NO_ATTRIBUTES = ":none" * 6
 
@@ -68,23 +51,6 @@ def raw_cells(launch: Launch) -> dict[str, str]:
     }
     cells = {m.name: "n/a" if m.value is None else csv_cell(m.value) for m in measured(launch)}
     return cells | {column: csv_cell(value) for column, value in heading.items()}
-
-
-def tidy_rows(launch: Launch, names: Collection[str] | None = None) -> Iterator[tuple[Cell, ...]]:
-    """Rows in the order of `TIDY_TYPES`, for all metrics or for those in `names`."""
-    info = launch.info
-    heading = (info.index, info.kernel, info.signature, info.invocations)
-    for metric in measured(launch):
-        if names is None or metric.name in names:
-            value = (None, metric.value) if isinstance(metric.value, str) else (metric.value, None)
-            yield (*heading, metric.name, *value, metric.unit, TIDY_VERSION)
-
-
-def tidy_frame(rows: Iterable[tuple[Cell, ...]]) -> "pandas.DataFrame":
-    import pandas
-
-    types: Mapping[str, str] = TIDY_TYPES
-    return pandas.DataFrame(list(rows), columns=list(types), dtype=object).astype(types)
 
 
 @lru_cache(maxsize=4096)  # most counters are the same from launch to launch

@@ -1,0 +1,50 @@
+"""Launches as DataFrames, for the Python API and for the files of an export."""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+import pandas
+
+from ncu_mcp.export.cells import measured
+from ncu_mcp.model import Launch, LaunchInfo
+from ncu_mcp.readers.base import Reader
+
+TIDY_VERSION = 1
+TIDY_TYPES: Mapping[str, str] = {
+    "launch": "int64",
+    "kernel": "string",
+    "signature": "string",
+    "invocations": "int64",
+    "metric": "string",
+    "value": "float64",
+    "text": "string",  # the value of a metric that is no number
+    "unit": "string",
+    "table_version": "int64",
+}
+
+_LAUNCHES_PER_CHUNK = 32  # a launch has up to a few thousand metrics
+
+
+def chunks(reader: Reader, infos: Sequence[LaunchInfo]) -> Iterator[list[Launch]]:
+    is_all = len(infos) == len(reader.report.launches)
+    launches = reader.launches() if is_all else (reader.launch(info.index) for info in infos)
+    while chunk := list(itertools.islice(launches, _LAUNCHES_PER_CHUNK)):
+        yield chunk
+
+
+def tidy(launches: Iterable[Launch], names: Collection[str]) -> pandas.DataFrame:
+    """A row for each launch and metric. Cells are Python objects, so 64-bit counters stay exact."""
+    rows = []
+    for launch in launches:
+        info = launch.info
+        heading = (info.index, info.kernel, info.signature, info.invocations)
+        for m in measured(launch):
+            if m.name in names:
+                value, text = (None, m.value) if isinstance(m.value, str) else (m.value, None)
+                rows.append((*heading, m.name, value, text, m.unit, TIDY_VERSION))
+    return pandas.DataFrame(rows, columns=list(TIDY_TYPES), dtype=object)
+
+
+def typed(table: pandas.DataFrame) -> pandas.DataFrame:
+    """Give a `tidy` table its columns' documented types."""
+    return table.astype(TIDY_TYPES)
