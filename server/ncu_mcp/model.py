@@ -19,6 +19,14 @@ class Metric:
 
 
 @dataclass(frozen=True, slots=True)
+class Instance:
+    """One of the values behind a metric's total. `value` is None where it is n/a or NaN."""
+
+    correlation_id: int | str | None  # what it belongs to: an address, an opcode, a timestamp, ...
+    value: int | float | str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Reading:
     """A metric that was measured and is a number."""
 

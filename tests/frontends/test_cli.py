@@ -24,7 +24,7 @@ def test_help_lists_every_tool():
 
 
 def test_the_python_api_has_every_tool():
-    operations = {name: getattr(api, name) for name in api.__all__}
+    operations = {name: getattr(api, name) for name in api.__all__ if "_table" not in name}
     assert operations == {tool.name: tool.operation for tool in TOOLS}
 
 

@@ -5,6 +5,8 @@ from ncu_mcp.session import Session
 
 with Session() as session:
     print(api.diagnose(session, "report.ncu-rep").hypothesis)
+
+The functions named `*_table` return pandas DataFrames. Each of the others is also an MCP tool.
 """
 
 from importlib import import_module
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from ncu_mcp.api.diagnosis import diagnose
     from ncu_mcp.api.environment import check_environment
     from ncu_mcp.api.export import export_raw
+    from ncu_mcp.api.frames import instance_table, instruction_table, launch_table, metric_table
     from ncu_mcp.api.inspection import inspect_kernel
     from ncu_mcp.api.overview import import_report
     from ncu_mcp.api.query import query_metrics
@@ -32,7 +35,11 @@ __all__ = [
     "export_raw",
     "import_report",
     "inspect_kernel",
+    "instance_table",
+    "instruction_table",
+    "launch_table",
     "map_to_source",
+    "metric_table",
     "query_metrics",
 ]
 
@@ -46,7 +53,11 @@ _MODULE_OF = {
     "export_raw": "export",
     "import_report": "overview",
     "inspect_kernel": "inspection",
+    "instance_table": "frames",
+    "instruction_table": "frames",
+    "launch_table": "frames",
     "map_to_source": "source",
+    "metric_table": "frames",
     "query_metrics": "query",
 }
 

@@ -34,8 +34,8 @@ def export_raw(
     baseline_launch: Annotated[int | None, Field(ge=0)] = None,
     source_root: Annotated[str | None, Field(description="For the page")] = None,
 ) -> ExportResult:
-    """Save a report as a raw CSV in base units and a per-kernel summary. Call it when the user
-    wants files, tables or an HTML report. It never overwrites.
+    """Save a report as a raw CSV and a summary. Call it when the user wants files, tables or an
+    HTML report. It never overwrites.
     """
     # Not at the top: a server imports this module to list its tools, and pandas is slow to load.
     from ncu_mcp.export.bundle import write_bundle

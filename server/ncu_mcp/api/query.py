@@ -16,17 +16,20 @@ from ncu_mcp.analysis.metric_names import (
 )
 from ncu_mcp.analysis.selection import select_launch
 from ncu_mcp.api.arguments import KernelArg, LaunchArg
+from ncu_mcp.api.instances import label_instances, named_or_all, why_no_instances
 from ncu_mcp.capture.chips import chip_metrics, has_metric
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import Launch
 from ncu_mcp.patterns import matching
+from ncu_mcp.readers.base import Reader
 from ncu_mcp.readers.labels import label_of
-from ncu_mcp.results.query import MetricList, MetricRow, Missing
+from ncu_mcp.results.query import RANKED, MetricList, MetricRow, Missing
 from ncu_mcp.session import Session
 
 # Between them these have nearly every counter, so a name that none has is a misspelling.
 _CHIP_FAMILIES = ("gb100", "gh100", "gb202", "ga100")
 _FULL_NAME = re.compile(r"[a-z0-9]+_\w+(?:\.\w+)*")
+_INSTANCES_PER_PAGE = 500  # up to about 100 KB of JSON
 
 
 def query_metrics(
@@ -39,14 +42,18 @@ def query_metrics(
     chip: Annotated[str | None, Field(description="Such as gh100; default: the report's")] = None,
     kernel: KernelArg = None,
     limit: Annotated[int, Field(ge=1, le=2000, description="Most metrics to return")] = 40,
+    instances: Annotated[bool, Field(description="List values by opcode, address, time")] = False,
+    offset: Annotated[int, Field(ge=0, description="Instances to skip")] = 0,
 ) -> MetricList:
     """Look up metric values in a report, or metric names on a chip. Call it for a figure that
-    `diagnose` didn't give, or to learn whether a missing or n/a metric is misspelt, renamed,
-    unsupported or not collected.
+    `diagnose` didn't give, or to learn why a metric is missing or n/a.
     """
+    instances = instances or offset > 0
     if report is None:
         if chip is None:
             raise NcuMcpError("There is nothing to search.", "Give `report`, `chip` or both.")
+        if instances:
+            raise NcuMcpError("Only a report holds a metric's instances.", "Give `report` too.")
         rows, missing = _on_chip(pattern, chip.lower())
         return MetricList(
             report_id=None,
@@ -59,9 +66,12 @@ def query_metrics(
         )
     opened = session.reports.open(report)
     found = opened.reader.launch(select_launch(opened.reader.report, kernel, launch).launch.index)
-    rows = _in_launch(pattern, found)
-    unanswered = all(row.value is None for row in rows) and _FULL_NAME.fullmatch(pattern)
-    return MetricList(
+    rows = _in_launch(pattern, found, opened.reader)
+    if instances:
+        rows.sort(key=lambda row: _instances_first(row, pattern))
+    is_empty = all(row.value is None and not row.instance_count for row in rows)
+    unanswered = is_empty and _FULL_NAME.fullmatch(pattern)
+    result = MetricList(
         report_id=opened.id,
         launch=found.info.index,
         kernel=found.info.kernel,
@@ -70,9 +80,12 @@ def query_metrics(
         metrics=rows[:limit],
         missing=_why_missing(pattern, found, chip) if unanswered else None,
     )
+    if not instances:
+        return result
+    return _with_instances(result, opened.reader, found.info.index, pattern, offset)
 
 
-def _in_launch(pattern: str, launch: Launch) -> list[MetricRow]:
+def _in_launch(pattern: str, launch: Launch, reader: Reader) -> list[MetricRow]:
     labels = {name: entry[1] for name in launch.metrics if (entry := label_of(name))}
     by_label = set(matching(pattern, labels.values()))
     as_name = re.sub(r"(?<=\w) (?=\w)", "_", pattern)  # "bank conflict"
@@ -81,12 +94,51 @@ def _in_launch(pattern: str, launch: Launch) -> list[MetricRow]:
     order = sorted(
         names, key=lambda n: (n != pattern, n not in labels, launch.metrics[n].value is None, n)
     )
+    counts = reader.instance_counts(launch.info.index, order)
     return [
         MetricRow(
-            metric=metric.name, value=metric.value, unit=metric.unit, label=labels.get(metric.name)
+            metric=metric.name,
+            value=metric.value,
+            unit=metric.unit,
+            label=labels.get(metric.name),
+            instance_count=counts.get(metric.name, 0),
         )
         for metric in map(launch.metrics.__getitem__, order)
     ]
+
+
+def _instances_first(row: MetricRow, pattern: str) -> tuple[bool, int, float]:
+    """A lone instance mostly repeats the total, so longer lists come before it."""
+    return row.metric != pattern, -min(row.instance_count, 2), -_size(row.value)
+
+
+def _with_instances(
+    result: MetricList, reader: Reader, index: int, pattern: str, offset: int
+) -> MetricList:
+    """The metrics share one page."""
+    names = named_or_all(pattern, [row.metric for row in result.metrics])
+    found = reader.instances(index, names[:_INSTANCES_PER_PAGE])
+    if not found:
+        why = why_no_instances(pattern, reader.report.format)
+        return result.model_copy(update={"why_no_instances": why})
+    end = offset + _INSTANCES_PER_PAGE // len(found)
+
+    def with_page(row: MetricRow) -> MetricRow:
+        keyed_by, rows = label_instances(reader, index, row.metric, found[row.metric])
+        if keyed_by in RANKED:
+            rows.sort(key=lambda one: (one.value == 0, -_size(one.value)))
+        return row.model_copy(update={"keyed_by": keyed_by, "instances": rows[offset:end]})
+
+    fields = {
+        "metrics": [with_page(row) if row.metric in found else row for row in result.metrics],
+        "offset": offset,
+        "next_offset": end if end < max(map(len, found.values())) else None,
+    }
+    return result.model_copy(update=fields)
+
+
+def _size(value: float | str | None) -> float:
+    return abs(value) if isinstance(value, int | float) else 0
 
 
 def _on_chip(pattern: str, chip: str) -> tuple[list[MetricRow], Missing | None]:

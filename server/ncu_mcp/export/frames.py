@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from math import nan
 
 import pandas
 
@@ -22,6 +23,15 @@ TIDY_TYPES: Mapping[str, str] = {
     "table_version": "int64",
 }
 
+_LAUNCH_TYPES: Mapping[str, str] = {
+    "kernel": "string",
+    "signature": "string",
+    "grid": "object",
+    "block": "object",
+    "duration_ns": "float64",
+    "invocations": "int64",
+    "rank": "Int64",
+}
 _LAUNCHES_PER_CHUNK = 32  # a launch has up to a few thousand metrics
 
 
@@ -48,3 +58,17 @@ def tidy(launches: Iterable[Launch], names: Collection[str]) -> pandas.DataFrame
 def typed(table: pandas.DataFrame) -> pandas.DataFrame:
     """Give a `tidy` table its columns' documented types."""
     return table.astype(TIDY_TYPES)
+
+
+def wide(launches: Iterable[Launch], names: Collection[str]) -> pandas.DataFrame:
+    """A row for each launch, and a column for each metric."""
+    rows = []
+    for launch in launches:
+        info = launch.info
+        row = {"launch": info.index} | {field: getattr(info, field) for field in _LAUNCH_TYPES}
+        row["nvtx"] = tuple(one.name for one in info.nvtx)
+        for m in measured(launch):
+            if m.name in names:
+                row.setdefault(m.name, nan if m.value is None else m.value)
+        rows.append(row)
+    return pandas.DataFrame(rows).astype(_LAUNCH_TYPES).set_index("launch")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from ncu_mcp.model import KernelCode, Launch, Report, Timeline
+from ncu_mcp.model import Instance, KernelCode, Launch, Report, Timeline
 
 
 class Reader(Protocol):
@@ -21,3 +21,9 @@ class Reader(Protocol):
 
     def timelines(self, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
         """The PM samples of those of `names` that have any."""
+
+    def instance_counts(self, index: int, names: Sequence[str]) -> dict[str, int]:
+        """How many instances each of `names` has. Those with none are left out."""
+
+    def instances(self, index: int, names: Sequence[str]) -> dict[str, list[Instance]]:
+        """The instances of those of `names` that have any, in the report's order."""

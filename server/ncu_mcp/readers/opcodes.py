@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from ncu_mcp.model import Instance
+
 PLAIN = "sass__inst_executed_per_opcode"
 WITH_MODIFIERS = "sass__inst_executed_per_opcode_with_modifier_all"
 
@@ -14,3 +16,11 @@ def opcode_mix(counts: Mapping[str, int]) -> dict[str, int]:
         opcode = mnemonic.partition(".")[0]
         mix[mnemonic if opcode.endswith("MMA") else opcode] += int(count)
     return dict(+mix)
+
+
+def plain_opcodes(mix: Mapping[str, int]) -> list[Instance]:
+    """The instances of `PLAIN` that an `opcode_mix` stands for."""
+    counts: Counter[str] = Counter()
+    for mnemonic, count in mix.items():
+        counts[mnemonic.partition(".")[0]] += count
+    return [Instance(*pair) for pair in counts.most_common()]

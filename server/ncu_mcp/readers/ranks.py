@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.model import KernelCode, Launch, Timeline
+from ncu_mcp.model import Instance, KernelCode, Launch, Timeline
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.base import Reader
 
@@ -57,6 +57,14 @@ class RankReader:
     def timelines(self, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
         reader, own_index = self._origins[index]
         return reader.timelines(own_index, names)
+
+    def instance_counts(self, index: int, names: Sequence[str]) -> dict[str, int]:
+        reader, own_index = self._origins[index]
+        return reader.instance_counts(own_index, names)
+
+    def instances(self, index: int, names: Sequence[str]) -> dict[str, list[Instance]]:
+        reader, own_index = self._origins[index]
+        return reader.instances(own_index, names)
 
 
 def _ranks(paths: Sequence[Path]) -> list[int]:

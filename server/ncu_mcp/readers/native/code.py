@@ -108,11 +108,15 @@ def _extract(action: Action, index: int) -> tuple[KernelCode, int]:
     for pc in sorted(counters):
         position = action.source_info(pc)
         frames = (
-            (Frame(plain_path(plain_text(position.file_name())), position.line()),) if position else ()
+            (Frame(plain_path(plain_text(position.file_name())), position.line()),)
+            if position
+            else ()
         )
         instructions.append(Instruction(pc, counters[pc], None, frames))
     sources = {
-        plain_path(plain_text(path)): plain_text(text) for path, text in action.source_files().items() if text
+        plain_path(plain_text(path)): plain_text(text)
+        for path, text in action.source_files().items()
+        if text
     }
     entries = [pc for _, pc in instances(action.metric_by_name("launch__function_pcs"))]
     return (

@@ -47,6 +47,23 @@ def timelines(action: Action, index: int, names: Sequence[str]) -> tuple[Timelin
     return tuple(found)
 
 
+def instance_counts(action: Action, index: int, names: Sequence[str]) -> dict[str, int]:
+    metrics = ((name, action.metric_by_name(name)) for name in names)
+    return {name: count for name, metric in metrics if (count := metric.num_instances())}
+
+
+def instance_lists(
+    action: Action, index: int, names: Sequence[str]
+) -> dict[str, list[tuple[Any, Any]]]:
+    """Unlike `instances`, this also takes those that have no keys."""
+    found = {}
+    for name, count in instance_counts(action, index, names).items():
+        metric = action.metric_by_name(name)
+        keys = metric.correlation_ids() if metric.has_correlation_ids() else None
+        found[name] = [(keys and _read(keys, i), _value(metric, i)) for i in range(count)]
+    return found
+
+
 def instances(metric: Any) -> list[tuple[Any, Any]]:
     """Pair each instance with its key: an address, an opcode or a timestamp."""
     if metric is None or not metric.num_instances() or not metric.has_correlation_ids():
@@ -60,8 +77,8 @@ def plain_text(native: str) -> str:
     return native.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
 
 
-def _value(metric: Any) -> int | float | str | None:
-    value = _read(metric)
+def _value(metric: Any, *instance: int) -> int | float | str | None:
+    value = _read(metric, *instance)
     return None if value == "" or (isinstance(value, float) and not math.isfinite(value)) else value
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar, cast
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.model import KernelCode, Launch, LaunchInfo, Metric, Report, Timeline
+from ncu_mcp.model import Instance, KernelCode, Launch, LaunchInfo, Metric, Report, Timeline
 from ncu_mcp.privacy import redact
 from ncu_mcp.readers.native import extract, unpack
 from ncu_mcp.readers.native.framing import damaged, read_framing
@@ -96,6 +96,19 @@ class NativeReader:
     def timelines(self, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
         read = partial(self.run, extract.timelines, self._positions[index], names)
         return self._cached(("timelines", index, *names), read)
+
+    def instance_counts(self, index: int, names: Sequence[str]) -> dict[str, int]:
+        return self.run(extract.instance_counts, self._positions[index], names)
+
+    def instances(self, index: int, names: Sequence[str]) -> dict[str, list[Instance]]:
+        found = self.run(extract.instance_lists, self._positions[index], names)
+        return {
+            name: [
+                Instance(key, redact(value, self._hosts) if isinstance(value, str) else value)
+                for key, value in pairs
+            ]
+            for name, pairs in found.items()
+        }
 
     def _read_launches(self, span: slice) -> list[Launch]:
         found = self._map(extract.counters, self._positions[span])

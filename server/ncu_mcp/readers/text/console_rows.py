@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
 
@@ -36,6 +36,7 @@ class PrintedRow:
     unit: str
     values: list[str]
     is_in_cells: bool  # so it is a row even if we don't know its label
+    wrapped: list[list[str]] = field(default_factory=list)  # the values' further lines
 
 
 def rule_spans(line: str) -> Spans | None:

@@ -1,6 +1,7 @@
 """One table of terminal output. Its rule gives every row a width, which shows a damaged one."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -19,7 +20,6 @@ from ncu_mcp.readers.text.numbers import looks_numeric
 _PADDING = re.compile(r"\S\s\s+\S")
 _DIGITS_AFTER_LABEL = re.compile(r"\s[0-9]")
 _REMARK = re.compile(r"(?<=[0-9])\s++(?:<[-<=]|←|#|//|\([a-z]{2}).*")
-_LONGEST_VALUE = 10_000  # lists of instances run on for pages
 
 
 class Broken(Exception):
@@ -75,6 +75,10 @@ class Table:
             if not whole and self._is_part_of_a_row(line, is_aligned):
                 raise Broken(f"{_named(line)} is not whole")
             rows += whole
+        for row in rows:
+            if row.wrapped:  # joined only now, since a list of instances runs on for pages
+                cells = zip(row.values, *row.wrapped, strict=True)
+                row.values = list(map(_unwrapped, cells, spans[2:]))
         is_raw_page = self.rule and not self.top and self.header
         if is_raw_page and len({(row.label, row.unit) for row in rows}) < len(rows):
             raise Broken("some of its rows come twice")
@@ -112,7 +116,9 @@ class Table:
         is_alone = not unit and not any(values) and not re.search("__| ", label)
         is_empty_row = not looks_numeric(label) and (self.bottom or " " not in label + unit)
         if rows and (not label or (is_alone and len(rows[-1].label) % width == 0)):
-            _continue_row(rows[-1], cells, spans)
+            rows[-1].label += label
+            rows[-1].unit += unit
+            rows[-1].wrapped.append(values)
         elif values[-1] or (label and is_empty_row):
             rows.append(PrintedRow(label, unit, values, is_in_cells=True))
         else:
@@ -130,15 +136,13 @@ class Table:
         return bool(self.rule and could_hold_a_value) and starts_with_label(line)
 
 
-def _continue_row(row: PrintedRow, cells: list[str], spans: Spans) -> None:
+def _unwrapped(lines: Sequence[str], span: tuple[int, int]) -> str:
     """`ncu` wraps a cell at a space, or anywhere within a word that fills the column."""
-    row.label += cells[0]
-    row.unit += cells[1]
-    for column, (more, (start, end)) in enumerate(zip(cells[2:], spans[2:], strict=True)):
-        text = row.values[column]
-        in_word = " " not in text[start - end :] and len(text) >= end - start
-        if more and len(text) < _LONGEST_VALUE:
-            row.values[column] += ("" if in_word else " ") + more
+    width = span[1] - span[0]
+    ended = (
+        line if len(line) >= width and " " not in line else f"{line} " for line in lines if line
+    )
+    return "".join(ended).rstrip()
 
 
 def _named(line: str) -> str:

@@ -8,6 +8,10 @@ from decimal import Decimal
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.quoting import code
 
+NOT_MEASURED = re.compile(
+    r"(?:\(!\) ?)?(?:#?n/a|[-+]?nan(?:\(ind\))?|[-+]?inf|no data|na|null|-|)", re.IGNORECASE
+)
+
 _SPACES = " '\u00a0\u202f\u2009\u2019"
 _LONGEST_NUMBER = 400  # the largest double, grouped
 _LARGEST_EXACT = 2**64

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ncu_mcp.model import KernelCode, Launch, Report, Timeline
+from ncu_mcp.model import Instance, KernelCode, Launch, Report, Timeline
 from ncu_mcp.readers.text.unwrap import GAP
 
 
@@ -12,6 +12,7 @@ class TextReader:
     report: Report
     load: Callable[[int], Launch]
     listings: Sequence[KernelCode] = ()
+    load_instances: Callable[[int, str], list[Instance]] = lambda index, name: []
 
     def with_losses(self, losses: str) -> "TextReader":
         return replace(self, report=replace(self.report, losses=losses))
@@ -31,3 +32,9 @@ class TextReader:
 
     def timelines(self, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
         return ()
+
+    def instance_counts(self, index: int, names: Sequence[str]) -> dict[str, int]:
+        return {name: len(found) for name, found in self.instances(index, names).items()}
+
+    def instances(self, index: int, names: Sequence[str]) -> dict[str, list[Instance]]:
+        return {name: found for name in names if (found := self.load_instances(index, name))}

@@ -10,6 +10,7 @@ from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import (
     UNNAMED_KERNEL,
     Frame,
+    Instance,
     Instruction,
     KernelCode,
     Launch,
@@ -72,7 +73,14 @@ def read_source_csv(lines: Sequence[str]) -> TextReader | None:
         for i, listing in enumerate(listings)
     )
     report = Report(format="source-csv", launches=infos)
-    return TextReader(report, lambda index: _launch(infos[index], codes[index]), codes)
+    return TextReader(
+        report,
+        lambda index: _launch(infos[index], codes[index]),
+        codes,
+        lambda index, name: [
+            Instance(i.pc, i.counters.get(name, 0)) for i in codes[index].instructions
+        ],
+    )
 
 
 def _listings(lines: Sequence[str], delimiter: str) -> list[_Listing]:

@@ -8,14 +8,22 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.model import Dim3, Launch, LaunchInfo, Metric, Report
+from ncu_mcp.model import Dim3, Instance, Launch, LaunchInfo, Metric, Report
 from ncu_mcp.privacy import redact, redact_name
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.grids import BLOCK_COUNT, grid_in_blocks
 from ncu_mcp.readers.labels import EITHER_BASIS, LABELS
-from ncu_mcp.readers.opcodes import PLAIN, WITH_MODIFIERS, opcode_mix
+from ncu_mcp.readers.opcodes import PLAIN, WITH_MODIFIERS, opcode_mix, plain_opcodes
 from ncu_mcp.readers.text.csv_rows import unguard
-from ncu_mcp.readers.text.numbers import Clue, Convention, looks_numeric, settle, unreadable
+from ncu_mcp.readers.text.instances import parse_instances
+from ncu_mcp.readers.text.numbers import (
+    NOT_MEASURED,
+    Clue,
+    Convention,
+    looks_numeric,
+    settle,
+    unreadable,
+)
 from ncu_mcp.readers.text.reader import TextReader
 from ncu_mcp.readers.text.sheet import Sheet
 from ncu_mcp.readers.text.signatures import function_name, is_mangled
@@ -26,12 +34,8 @@ OPCODES_COLUMN = "Opcodes"  # ours: without the mix, an export would hide a debu
 _GPU = "device__attribute_display_name"
 _LISTS = frozenset({"launch__tpc_enabled"})  # "0,1" is no decimal
 
-_NOT_MEASURED = re.compile(
-    r"(?:\(!\) ?)?(?:#?n/a|[-+]?nan(?:\(ind\))?|[-+]?inf|no data|na|null|-|)", re.IGNORECASE
-)
 # Instances follow the total: "12 (5; 7)" in a terminal, "12 {2}" in the GUI.
 _TOTAL = re.compile(r"(?:([-+]?[0-9][^({]*|n/a )|)(?:\((?!!)|\{[0-9])")
-_OPCODE_COUNT = re.compile(r"[(;] ?([A-Z][\w.]{0,80}): ?([^;)]+)")
 _WHOLE = re.compile(
     r"launch__(?!waves|occupancy_cluster)|device__|[^.]*\.(?:sum|max|min)$"
     r"|(?:memory_|derived__memory_|sass__|smsp__pcsamp_|(?:thread_)?inst_executed)[^.]*$"
@@ -52,7 +56,12 @@ def read_sheets(sheets: Sequence[Sheet], format: str) -> TextReader:
     def load(index: int) -> Launch:
         return _launch(sheets[index], infos[index], convention, hosts)
 
-    return TextReader(Report(format=format, launches=infos), load)
+    def load_instances(index: int, name: str) -> list[Instance]:
+        found = _instances(sheets[index], name, convention, hosts)
+        # Our own raw CSV keeps this one list in a column of its own.
+        return found or (plain_opcodes(load(index).opcodes) if name == PLAIN else [])
+
+    return TextReader(Report(format=format, launches=infos), load, load_instances=load_instances)
 
 
 def _distinct_values(sheets: Sequence[Sheet]) -> Iterator[str]:
@@ -86,7 +95,7 @@ def _metric(name: str, unit: str, text: str, convention: Convention, index: int)
     if (exponent > 0 or "pct_of_peak" in name) and _REGROUPED.fullmatch(total):
         raise unreadable(text, f"{code(name, 120)} of launch {index}")
     value = convention.parse(total.removesuffix("%").rstrip() if base == "%" else total, exponent)
-    if value is not None or _NOT_MEASURED.fullmatch(total):
+    if value is not None or NOT_MEASURED.fullmatch(total):
         return Metric(name, value, base)
     # Names with a suffix are hardware counters, which are always numbers.
     if looks_numeric(total) or ("__" in name and "." in name):
@@ -111,7 +120,7 @@ def _info(sheet: Sheet, index: int, convention: Convention, hosts: set[str]) -> 
         kernel=sheet.kernel or function_name(sheet.signature),
         signature=sheet.signature,
         mangled=sheet.mangled or (sheet.signature if is_mangled(sheet.signature) else None),
-        gpu=unguard(gpu) if gpu and not _NOT_MEASURED.fullmatch(gpu) else None,
+        gpu=unguard(gpu) if gpu and not NOT_MEASURED.fullmatch(gpu) else None,
         grid=grid or _shape(sheet, "grid", convention),
         block=sheet.block or _shape(sheet, "block", convention),
         duration_ns=duration,
@@ -163,11 +172,25 @@ def _launch(sheet: Sheet, info: LaunchInfo, convention: Convention, hosts: set[s
                 metric = replace(metric, value=redact(metric.value, hosts))
             metrics[name] = metric
         if name == WITH_MODIFIERS or (name in (PLAIN, OPCODES_COLUMN) and not opcodes):
-            counts = {op: convention.parse(n.strip()) for op, n in _OPCODE_COUNT.findall(text)}
-            opcodes = opcode_mix({op: int(n) for op, n in counts.items() if n}) or opcodes
+            counts = {
+                one.correlation_id: int(one.value)
+                for one in parse_instances(name, text, convention, 0)
+                if isinstance(one.correlation_id, str) and one.value
+            }
+            opcodes = opcode_mix(counts) or opcodes
     for metric in _from_heading(sheet, info):
         metrics.setdefault(metric.name, metric)
     return Launch(info, _with_basis(Launch(info, metrics)), opcodes, tuple(sheet.advice))
+
+
+def _instances(sheet: Sheet, name: str, convention: Convention, hosts: set[str]) -> list[Instance]:
+    if name not in sheet.names:
+        return []
+    at = sheet.names.index(name)
+    found = parse_instances(name, sheet.texts[at], convention, to_base(sheet.units[at])[1])
+    return [
+        replace(i, value=redact(i.value, hosts)) if isinstance(i.value, str) else i for i in found
+    ]
 
 
 def _from_heading(sheet: Sheet, info: LaunchInfo) -> Iterator[Metric]:
