@@ -1,11 +1,16 @@
 import csv
+import json
 import shutil
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from ncu_mcp.api.diagnosis import diagnose
 from ncu_mcp.api.export import export_raw
@@ -138,6 +143,50 @@ def test_tidy_tables_are_filtered_and_exact(session, tmp_path, format):
     assert values == pytest.approx({name: launch.value(name) for name in values}, rel=1e-14)
 
 
+@settings(max_examples=15)
+@given(
+    st.lists(st.integers(0, 2**64 - 1) | st.floats(-1e300, 1e300), min_size=1, max_size=20),
+    st.text('ab"\\,/é:{}', max_size=8),
+)
+def test_no_digit_or_character_is_lost(session, tmp_path_factory, numbers, word):
+    values = {f"m__{i}.avg": n for i, n in enumerate([*numbers, 2**53 + 1, 0.1 + 0.2, 1.125e-30])}
+    note = f'x{word},"value":"1"'
+    rows = [(name, "", repr(value)) for name, value in values.items()]
+    text = pages.raw_csv([*rows, ("m__empty.avg", "", "n/a"), ("note", "", note)])
+    folder = str(tmp_path_factory.mktemp("exact"))
+    written = export_raw(session, text, folder, tables=["csv", "json"]).files
+    source, again = (session.reports.open(x).reader.launch(0) for x in (text, written["raw_csv"]))
+    records = {row["metric"]: row for row in json.loads(Path(written["table_json"]).read_text())}
+    cells = {row[4]: row[5] for row in rows_of(written["table_csv"])}
+    assert again.metrics == source.metrics
+    for name, value in values.items():
+        assert float(source.value(name)) == float(value)
+        assert records[name]["value"] == json.loads(cells[name]) == source.value(name)
+    assert 2**53 + 1 in (row["value"] for row in records.values())
+    assert (records["note"]["text"], records["m__empty.avg"]["value"]) == (note, None)
+
+
+def test_metrics_that_come_and_go_over_many_chunks(session, tmp_path):
+    """`dram__*` fits the first launches only as a regex, and the last one as a glob."""
+    names = [(f"m__{i % 170}.sum", "gpu__dram__a.sum") for i in range(299)] + [("dram__b.sum",)]
+    text = "".join(pages.raw_csv([(n, "", i) for n in own]) for i, own in enumerate(names))
+    result = export_raw(session, text, str(tmp_path), tables=list(READ_TABLE), metric="dram__*")
+    header, _, *rows = rows_of(result.files["raw_csv"])
+    for i, (own, row) in enumerate(zip(names, rows, strict=True)):
+        cells = {n: c for n, c in zip(header, row, strict=True) if c and n.endswith(".sum")}
+        assert (row[0], cells) == (str(i), dict.fromkeys(own, str(i)))
+    for format, read in READ_TABLE.items():
+        table = read(result.files[f"table_{format}"])
+        assert table[["launch", "metric", "value"]].values.tolist() == [[299, "dram__b.sum", 299]]
+
+
+def test_text_that_is_not_unicode_is_replaced(session, tmp_path):
+    text = pages.raw_csv([(pages.DURATION, "ns", "5")], kernel="a\ud800b")
+    written = export_raw(session, text, str(tmp_path), tables=list(READ_TABLE)).files
+    for format, read in READ_TABLE.items():
+        assert set(read(written[f"table_{format}"])["kernel"]) == {"a?b"}
+
+
 @pytest.mark.parametrize("kernel", ['=HYPERLINK("x")', "+cmd", "-cmd", "@SUM(A1)"])
 def test_a_kernel_name_stays_text_in_a_spreadsheet(session, tmp_path, kernel):
     text = pages.raw_csv([(pages.DURATION, "ns", "5"), ("=note", "=unit", "=1+1")], kernel)
@@ -168,6 +217,16 @@ async def test_over_stdio_from_pasted_text(tmp_path):
         again = await client.call_text(connection, "export_raw", report=result["files"]["raw_csv"])
     assert result["files"]["raw_csv"] == str(tmp_path / "ncu_reports" / "pasted.raw.csv")
     assert "pasted-2.raw.csv" in again
+
+
+def test_a_server_loads_pandas_only_for_a_table():
+    script = (
+        "import sys; from ncu_mcp import api, app; from ncu_mcp.session import Session\n"
+        "from ncu_mcp.tools import TOOLS; [tool.schema for tool in TOOLS]\n"
+        "with Session() as session: api.diagnose(session, sys.argv[1])\n"
+        "sys.exit('pandas' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, real.report(NVTX)], check=True)
 
 
 def test_an_export_that_is_cut_off_leaves_nothing(tmp_path, monkeypatch):

@@ -142,6 +142,38 @@ def test_opcodes_and_advice(session, layout):
     assert {(a.rule, a.whole_kernel, round(a.percent)) for a in printed.advice} == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "locale"),
+    [
+        (SOME_REPORTS[0], "details --page raw", "en_US"),
+        (SOME_REPORTS[0], "details --print-details all --csv", "fr_FR"),
+        (SOME_REPORTS[0], "values --page raw --csv", "C"),
+        (SOME_REPORTS[2], "details --page raw --csv", "de_DE"),
+        (SOME_REPORTS[2], "details --page raw", "fr_FR"),
+    ],
+)
+def test_printed_instances(session, locales, name, options, locale):
+    env = {"LOCPATH": str(locales), "LC_ALL": "C" if locale == "C" else f"{locale}.UTF-8"}
+    path = real.report(name)
+    text = real.run_ncu("--import", path, "--print-metric-instances", *options.split(), env=env)
+    printed, stored = read_text(text), session.reports.open(path).reader
+    names = [name for name in printed.launch(0).metrics if name in stored.launch(0).metrics]
+    got, expected = printed.instances(0, names), stored.instances(0, names)
+    assert len(got) > 15
+    assert got.keys() == expected.keys() or "raw" not in options
+    for name, instances in got.items():
+        ids = [one.correlation_id if "details" in options else None for one in expected[name]]
+        assert [one.correlation_id for one in instances] == ids, name
+        # Two decimals in the unit that was printed, which suits the total.
+        values = [one.value for one in expected[name]]
+        scale = max(
+            abs(v)
+            for v in (1, stored.launch(0).value(name) or 0, *values)
+            if not isinstance(v, str)
+        )
+        assert [one.value for one in instances] == pytest.approx(values, abs=0.0051 * scale), name
+
+
 @pytest.mark.parametrize("view", ["sass", "cuda,sass"])
 @pytest.mark.parametrize("name", ["transposeCoalesced", "sobelDouble"])
 def test_the_source_page(session, name, view):
@@ -151,6 +183,10 @@ def test_the_source_page(session, name, view):
     for metric in ("inst_executed", "smsp__pcsamp_sample_count", "memory_l1_tag_requests_global"):
         assert printed.launch(0).value(metric) == stored.launch(0).value(metric)
     assert printed.launch(0).opcodes == stored.launch(0).opcodes
+    assert (
+        printed.instances(0, ["inst_executed"])["inst_executed"][:40]
+        == (stored.instances(0, ["inst_executed"])["inst_executed"][:40])
+    )
     by_pc = {instruction.pc: instruction for instruction in printed.code(0).instructions}
     for expected in stored.code(0).instructions:
         if expected.counters:

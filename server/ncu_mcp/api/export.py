@@ -18,24 +18,24 @@ from ncu_mcp.session import Session
 def export_raw(
     session: Session,
     report: ReportArg,
-    out_dir: Annotated[str | None, Field(description="Default: the report's folder")] = None,
-    details: Annotated[bool, Field(description="Also write the section details")] = False,
+    out_dir: Annotated[str | None, Field(description="Default: beside the report")] = None,
+    details: Annotated[bool, Field(description="Also write section details")] = False,
     tables: Annotated[
         list[Literal["csv", "json", "parquet"]] | None,
-        Field(description="Also write tidy tables for pandas"),
+        Field(description="Also write tidy tables"),
     ] = None,
     kernel: KernelArg = None,
     metric: Annotated[
-        str | None, Field(description="Substring, glob or regex for the tidy tables' metrics")
+        str | None, Field(description="Pattern that filters the tables")
     ] = None,
-    html: Annotated[bool, Field(description="Also write a page of charts for one launch")] = False,
+    html: Annotated[bool, Field(description="Also write a page for one launch")] = False,
     launch: Annotated[int | None, Field(ge=0, description="The page's launch")] = None,
-    baseline: Annotated[str | None, Field(description="Earlier report, for the page")] = None,
+    baseline: Annotated[str | None, Field(description="The page's earlier report")] = None,
     baseline_launch: Annotated[int | None, Field(ge=0)] = None,
     source_root: Annotated[str | None, Field(description="For the page")] = None,
 ) -> ExportResult:
-    """Save a report as a raw CSV and a summary. Call it when the user wants files, tables or an
-    HTML report. It never overwrites.
+    """Save a report as CSV and a summary. Call it for files, tables or an HTML page. It never
+    overwrites.
     """
     # Not at the top: a server imports this module to list its tools, and pandas is slow to load.
     from ncu_mcp.export.bundle import write_bundle

@@ -77,7 +77,7 @@ def instance_table(
 ) -> pandas.DataFrame:
     """A row for each instance of the matching metrics in one launch, in the report's order.
 
-    A metric's full name selects it alone. The columns are described in docs/exports.md.
+    A metric's full name selects it alone. `keyed_by` says what `key` is, such as an opcode.
     """
     reader = session.reports.open(report).reader
     found = reader.launch(select_launch(reader.report, kernel, launch).launch.index)
@@ -93,7 +93,10 @@ def instance_table(
         raise NcuMcpError(
             "The table would be empty.", why_no_instances(metric, reader.report.format)
         )
-    return pandas.DataFrame(rows).astype(_PLACE_TYPES)
+    table = pandas.DataFrame(rows).astype(_PLACE_TYPES)
+    # Beside a missing id, pandas would make doubles of the timestamps, which lose digits.
+    table["correlation_id"] = pandas.Series([row["correlation_id"] for row in rows], dtype=object)
+    return table
 
 
 def _in_parts(

@@ -35,18 +35,18 @@ _INSTANCES_PER_PAGE = 500  # up to about 100 KB of JSON
 def query_metrics(
     session: Session,
     pattern: Annotated[
-        str, Field(min_length=1, description="Part of a name or label, a glob or a regex")
+        str, Field(min_length=1, description="Part of a name or label, glob or regex")
     ],
     report: Annotated[str | None, Field(description="Report path or id")] = None,
     launch: LaunchArg = None,
-    chip: Annotated[str | None, Field(description="Such as gh100; default: the report's")] = None,
+    chip: Annotated[str | None, Field(description="Such as gh100")] = None,
     kernel: KernelArg = None,
-    limit: Annotated[int, Field(ge=1, le=2000, description="Most metrics to return")] = 40,
+    limit: Annotated[int, Field(ge=1, le=2000, description="Most metrics to list")] = 40,
     instances: Annotated[bool, Field(description="List values by opcode, address, time")] = False,
     offset: Annotated[int, Field(ge=0, description="Instances to skip")] = 0,
 ) -> MetricList:
-    """Look up metric values in a report, or metric names on a chip. Call it for a figure that
-    `diagnose` didn't give, or to learn why a metric is missing or n/a.
+    """Look up a report's metrics, or a chip's metric names. Call it for a figure that `diagnose`
+    lacks, or to learn why a metric is missing or n/a.
     """
     instances = instances or offset > 0
     if report is None:

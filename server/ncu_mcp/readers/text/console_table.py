@@ -138,7 +138,7 @@ class Table:
 
 def _unwrapped(lines: Sequence[str], span: tuple[int, int]) -> str:
     """`ncu` wraps a cell at a space, or anywhere within a word that fills the column."""
-    width = span[1] - span[0]
+    width = span[1] - span[0] - 1  # the space before a word counts towards its first line
     ended = (
         line if len(line) >= width and " " not in line else f"{line} " for line in lines if line
     )

@@ -14,12 +14,13 @@ _CONTENTS = {
 
 def render_export_raw(result: ExportResult) -> str:
     launches = count(result.launch_count, "launch", "launches")
+    metrics = count(result.metric_count, "metric")
     table = f"has {count(result.table_rows or 0, 'row')}, one for each launch and metric"
     lines = []
     for kind, path in result.files.items():
         contents = table if kind.startswith("table_") else _CONTENTS[kind]
         lines.append(f"{code(path, 1000)} {contents}.")
     return paragraphs(
-        f"Exported {launches} with {count(result.metric_count, 'metric')} from {code(result.report_id)}.",
+        f"Exported {launches} with {metrics} from {code(result.report_id)}.",
         bullets(lines),
     )
