@@ -59,6 +59,12 @@ def test_addresses_come_largest_first_with_their_code(session):
         assert (row.value, row.sass, row.line) == (its.samples, its.sass, its.line)
 
 
+def test_the_units_of_a_hardware_counter_are_not_taken_for_addresses(session):
+    path = real.report("reports/v100-2019-spmv-full.nsight-cuprof-report")
+    name = "smsp__inst_executed_op_generic_atom_dot_alu.sum"
+    assert [row.key for row in every_instance(session, name, path, launch=0)] == list(range(320))
+
+
 def test_a_default_reply_says_which_metrics_have_instances(session):
     path = real.report(TRANSPOSE)
     row = api.query_metrics(session, OPCODES, path).metrics[0]

@@ -25,9 +25,7 @@ def export_raw(
         Field(description="Also write tidy tables"),
     ] = None,
     kernel: KernelArg = None,
-    metric: Annotated[
-        str | None, Field(description="Pattern that filters the tables")
-    ] = None,
+    metric: Annotated[str | None, Field(description="Pattern that filters the tables")] = None,
     html: Annotated[bool, Field(description="Also write a page for one launch")] = False,
     launch: Annotated[int | None, Field(ge=0, description="The page's launch")] = None,
     baseline: Annotated[str | None, Field(description="The page's earlier report")] = None,

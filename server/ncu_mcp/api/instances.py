@@ -21,8 +21,10 @@ _KEYED_BY: dict[KeyedBy, str] = {
     "registers": r"\w+_occupancy_per_register_count",
     "barriers": r"\w+_occupancy_per_barrier_count",
     "shared_bytes": r"\w+_occupancy_per_shared_mem_size",
-    "address": r"(?:thread_)?inst_executed|memory_|derived__(?:memory|(?:derivative_)?avg_thread)_"
-    r"|smsp__(?:pcsamp|branch_targets|(?:sass_)?inst_executed)_",
+    # With a suffix such as `.sum`, it is a hardware counter, whose ids number the chip's units.
+    "address": r"(?!.*\.)(?:(?:thread_)?inst_executed|memory_"
+    r"|derived__(?:memory|(?:derivative_)?avg_thread)_"
+    r"|smsp__(?:pcsamp|branch_targets|(?:sass_)?inst_executed)_)",
 }
 
 

@@ -29,7 +29,7 @@ from ncu_mcp.session import Session
 # Between them these have nearly every counter, so a name that none has is a misspelling.
 _CHIP_FAMILIES = ("gb100", "gh100", "gb202", "ga100")
 _FULL_NAME = re.compile(r"[a-z0-9]+_\w+(?:\.\w+)*")
-_INSTANCES_PER_PAGE = 500  # up to about 100 KB of JSON
+_INSTANCES_PER_PAGE = 500  # about 100 KB of JSON, with SASS and paths
 
 
 def query_metrics(

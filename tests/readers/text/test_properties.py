@@ -6,9 +6,9 @@ from decimal import Decimal
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from ncu_mcp.export.tables import csv_cell
 
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.export.cells import csv_cell
 from ncu_mcp.readers.formats import decode
 from ncu_mcp.readers.text.csv_rows import guard, unguard
 from ncu_mcp.readers.text.recognise import read_text

@@ -12,7 +12,7 @@ class TextReader:
     report: Report
     load: Callable[[int], Launch]
     listings: Sequence[KernelCode] = ()
-    load_instances: Callable[[int, str], list[Instance]] = lambda index, name: []
+    load_instances: Callable[[int, Sequence[str]], dict[str, list[Instance]]] = lambda *_: {}
 
     def with_losses(self, losses: str) -> "TextReader":
         return replace(self, report=replace(self.report, losses=losses))
@@ -37,4 +37,4 @@ class TextReader:
         return {name: len(found) for name, found in self.instances(index, names).items()}
 
     def instances(self, index: int, names: Sequence[str]) -> dict[str, list[Instance]]:
-        return {name: found for name in names if (found := self.load_instances(index, name))}
+        return {name: found for name, found in self.load_instances(index, names).items() if found}

@@ -77,9 +77,7 @@ def read_source_csv(lines: Sequence[str]) -> TextReader | None:
         report,
         lambda index: _launch(infos[index], codes[index]),
         codes,
-        lambda index, name: [
-            Instance(i.pc, i.counters.get(name, 0)) for i in codes[index].instructions
-        ],
+        lambda index, names: _instances(codes[index], names),
     )
 
 
@@ -162,6 +160,10 @@ def _code(listing: _Listing, convention: Convention) -> KernelCode:
     return KernelCode(
         tuple(instructions), frozenset(listing.collected), sources, _NO_CHAIN if has_lines else None
     )
+
+
+def _instances(code: KernelCode, names: Sequence[str]) -> dict[str, list[Instance]]:
+    return {n: [Instance(i.pc, i.counters.get(n, 0)) for i in code.instructions] for n in names}
 
 
 def _launch(info: LaunchInfo, code: KernelCode) -> Launch:

@@ -56,10 +56,11 @@ def read_sheets(sheets: Sequence[Sheet], format: str) -> TextReader:
     def load(index: int) -> Launch:
         return _launch(sheets[index], infos[index], convention, hosts)
 
-    def load_instances(index: int, name: str) -> list[Instance]:
-        found = _instances(sheets[index], name, convention, hosts)
-        # Our own raw CSV keeps this one list in a column of its own.
-        return found or (plain_opcodes(load(index).opcodes) if name == PLAIN else [])
+    def load_instances(index: int, names: Sequence[str]) -> dict[str, list[Instance]]:
+        found = _instances(sheets[index], set(names), convention, hosts)
+        if PLAIN in names and not found.get(PLAIN):  # our own raw CSV has a column for these
+            found[PLAIN] = plain_opcodes(load(index).opcodes)
+        return found
 
     return TextReader(Report(format=format, launches=infos), load, load_instances=load_instances)
 
@@ -183,14 +184,17 @@ def _launch(sheet: Sheet, info: LaunchInfo, convention: Convention, hosts: set[s
     return Launch(info, _with_basis(Launch(info, metrics)), opcodes, tuple(sheet.advice))
 
 
-def _instances(sheet: Sheet, name: str, convention: Convention, hosts: set[str]) -> list[Instance]:
-    if name not in sheet.names:
-        return []
-    at = sheet.names.index(name)
-    found = parse_instances(name, sheet.texts[at], convention, to_base(sheet.units[at])[1])
-    return [
-        replace(i, value=redact(i.value, hosts)) if isinstance(i.value, str) else i for i in found
-    ]
+def _instances(
+    sheet: Sheet, names: set[str], convention: Convention, hosts: set[str]
+) -> dict[str, list[Instance]]:
+    found: dict[str, list[Instance]] = {}
+    for name, unit, text in zip(sheet.names, sheet.units, sheet.texts, strict=True):
+        if name in names and not found.get(name):
+            found[name] = [
+                replace(one, value=redact(one.value, hosts)) if isinstance(one.value, str) else one
+                for one in parse_instances(name, text, convention, to_base(unit)[1])
+            ]
+    return found
 
 
 def _from_heading(sheet: Sheet, info: LaunchInfo) -> Iterator[Metric]:

@@ -51,7 +51,7 @@ def _render(result: MetricList, rows: int) -> str:
         f"There {'is' if more == 1 else 'are'} {more:,} more. To see them, narrow the pattern, or "
         'raise `limit` with `format="json"`.' * (more > 0),
         result.why_no_instances if shown else None,
-        "Instances are a metric's values for each opcode, instruction, moment or launch size. To "
+        "Instances are a metric's separate values, such as one for each opcode or instruction. To "
         "list them, call again with its name and `instances=true`."
         * any(row.instance_count > 1 for row in shown),
         _missing(result.missing) if result.missing else None,
@@ -66,9 +66,10 @@ def _opening(result: MetricList) -> str:
 
 
 def _total(row: MetricRow) -> str:
-    return _value(row, row.value) + f" ({row.instance_count:,} instances)" * (
-        row.instance_count > 1
-    )
+    if row.instance_count < 2:  # a lone instance repeats the total
+        return _value(row, row.value)
+    total = "no total" if row.value is None else _value(row, row.value)
+    return f"{total} ({row.instance_count:,} instances)"
 
 
 def _value(row: MetricRow, value: float | str | None) -> str:
