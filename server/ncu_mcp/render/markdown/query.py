@@ -47,10 +47,10 @@ def _render(result: MetricList, rows: int) -> str:
     more = result.match_count - len(shown)
     return paragraphs(
         _opening(result),
+        result.why_no_instances if shown else None,
         listing if shown else None,
         f"There {'is' if more == 1 else 'are'} {more:,} more. To see them, narrow the pattern, or "
         'raise `limit` with `format="json"`.' * (more > 0),
-        result.why_no_instances if shown else None,
         "Instances are a metric's separate values, such as one for each opcode or instruction. To "
         "list them, call again with its name and `instances=true`."
         * any(row.instance_count > 1 for row in shown),
