@@ -26,7 +26,7 @@ def counters(action: Action, index: int) -> Counters:
     # Merged reports list a metric named '', whose lookup raises.
     for name in filter(None, action.metric_names()):
         metric = action.metric_by_name(name)
-        metrics.append((name, _value(metric), metric.unit() or ""))
+        metrics.append((name, _value(metric), plain_text(metric.unit() or "")))
     detailed, plain = map(action.metric_by_name, (opcodes.WITH_MODIFIERS, opcodes.PLAIN))
     mix = opcodes.opcode_mix(dict(instances(detailed) or instances(plain)))
     return Counters(action.name(), metrics, mix, _advice(action))
@@ -47,6 +47,23 @@ def timelines(action: Action, index: int, names: Sequence[str]) -> tuple[Timelin
     return tuple(found)
 
 
+def instance_counts(action: Action, index: int, names: Sequence[str]) -> dict[str, int]:
+    metrics = ((name, action.metric_by_name(name)) for name in names)
+    return {name: count for name, metric in metrics if (count := metric.num_instances())}
+
+
+def instance_lists(
+    action: Action, index: int, names: Sequence[str]
+) -> dict[str, list[tuple[Any, Any]]]:
+    """Unlike `instances`, this also takes those that have no keys."""
+    found = {}
+    for name, count in instance_counts(action, index, names).items():
+        metric = action.metric_by_name(name)
+        keys = metric.correlation_ids() if metric.has_correlation_ids() else None
+        found[name] = [(keys and _read(keys, i), _value(metric, i)) for i in range(count)]
+    return found
+
+
 def instances(metric: Any) -> list[tuple[Any, Any]]:
     """Pair each instance with its key: an address, an opcode or a timestamp."""
     if metric is None or not metric.num_instances() or not metric.has_correlation_ids():
@@ -55,8 +72,13 @@ def instances(metric: Any) -> list[tuple[Any, Any]]:
     return [(_read(keys, i), _read(metric, i)) for i in range(metric.num_instances())]
 
 
-def _value(metric: Any) -> int | float | str | None:
-    value = _read(metric)
+def plain_text(native: str) -> str:
+    """The native reader escapes bytes that are not UTF-8, which JSON and pandas can't hold."""
+    return native.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+
+
+def _value(metric: Any, *instance: int) -> int | float | str | None:
+    value = _read(metric, *instance)
     return None if value == "" or (isinstance(value, float) and not math.isfinite(value)) else value
 
 
@@ -69,7 +91,7 @@ def _read(metric: Any, *instance: int) -> int | float | str | None:
     elif kind in (metric.ValueKind_UINT64, metric.ValueKind_UINT32):
         value = metric.as_uint64(*instance)
     elif kind == metric.ValueKind_STRING:
-        value = metric.as_string(*instance)
+        value = plain_text(metric.as_string(*instance) or "")
     return value
 
 

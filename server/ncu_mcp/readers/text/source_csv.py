@@ -10,6 +10,7 @@ from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.model import (
     UNNAMED_KERNEL,
     Frame,
+    Instance,
     Instruction,
     KernelCode,
     Launch,
@@ -72,7 +73,12 @@ def read_source_csv(lines: Sequence[str]) -> TextReader | None:
         for i, listing in enumerate(listings)
     )
     report = Report(format="source-csv", launches=infos)
-    return TextReader(report, lambda index: _launch(infos[index], codes[index]), codes)
+    return TextReader(
+        report,
+        lambda index: _launch(infos[index], codes[index]),
+        codes,
+        lambda index, names: _instances(codes[index], names),
+    )
 
 
 def _listings(lines: Sequence[str], delimiter: str) -> list[_Listing]:
@@ -154,6 +160,10 @@ def _code(listing: _Listing, convention: Convention) -> KernelCode:
     return KernelCode(
         tuple(instructions), frozenset(listing.collected), sources, _NO_CHAIN if has_lines else None
     )
+
+
+def _instances(code: KernelCode, names: Sequence[str]) -> dict[str, list[Instance]]:
+    return {n: [Instance(i.pc, i.counters.get(n, 0)) for i in code.instructions] for n in names}
 
 
 def _launch(info: LaunchInfo, code: KernelCode) -> Launch:
