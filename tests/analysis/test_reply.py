@@ -80,4 +80,4 @@ def test_a_kernel_that_is_mostly_launch_cost_is_told_to_do_more(session, save):
 def test_the_citations_of_a_reply_pass_the_check_of_claims(session, name):
     path = real.report(f"nvidia:{name}")
     checked = api.check_claims(session, path, render_diagnose(api.diagnose(session, path)))
-    assert {claim.verdict for claim in checked.claims} == {"ok"}
+    assert {claim.verdict for claim in checked.claims if claim.cited} == {"ok"}

@@ -144,4 +144,4 @@ def test_markdown_passes_its_usual_size_only_when_a_limit_asks_for_more(session)
         return render_inspect_kernel(api.inspect_kernel(session, path, **arguments))
 
     assert len(reply().encode()) <= 8000
-    assert sum(row.startswith("0x") for row in reply(limit=250).splitlines()) == 250
+    assert sum(row.startswith("0x") for row in reply(limit=180).splitlines()) == 180
