@@ -123,7 +123,7 @@ class Instruction:
 
 @dataclass(frozen=True, slots=True)
 class KernelCode:
-    """A launch's instructions in address order, and the source text embedded in the report."""
+    """A launch's instructions from the kernel's start, and the source text in the report."""
 
     instructions: tuple[Instruction, ...] = ()
     collected: frozenset[str] = frozenset()  # the per-instruction metrics that were measured

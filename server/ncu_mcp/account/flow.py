@@ -13,6 +13,7 @@ from ncu_mcp.model import KernelCode
 
 # A result further away than this has long since arrived. The limit keeps the whole search linear.
 _LONGEST_WALK = 2000
+_INSTRUCTION_BYTES = 16
 _LAST_NUMBER = re.compile(r"0x[0-9a-f]+(?=\s*$)")
 
 
@@ -49,15 +50,21 @@ class Flow:
         self.runs = runs or [EXECUTED.of(i) if counted else 1 for i in self.instructions]
 
     def offset(self, position: int) -> int:
-        return self.instructions[position].pc - self.instructions[0].pc
+        return self._offsets[self.instructions[position].pc]
+
+    @cached_property
+    def _offsets(self) -> dict[int, int]:
+        """From the kernel's start. Functions that were loaded below it follow its end."""
+        pcs = [instruction.pc for instruction in self.instructions]
+        span = max(pcs) + _INSTRUCTION_BYTES - min(pcs)
+        return {pc: (pc - pcs[0]) % span for pc in pcs}
 
     def relative_sass(self, position: int) -> str | None:
         """With a branch's target as an offset, like the addresses that replies show."""
-        start, end = self.instructions[0].pc, self.instructions[-1].pc
 
         def relative(number: re.Match[str]) -> str:
-            address = int(number[0], 16)
-            return hex(address - start) if start <= address <= end else number[0]
+            offset = self._offsets.get(int(number[0], 16))
+            return number[0] if offset is None else hex(offset)
 
         text = self.instructions[position].sass
         return text and _LAST_NUMBER.sub(relative, text)
@@ -124,7 +131,8 @@ class Flow:
         positions = {instruction.pc: i for i, instruction in enumerate(self.instructions)}
         jumps = {}
         for source, operation in enumerate(self.operations):
-            if (target := operation.target) is not None:
+            # The target of a call to another function is 0 until it is linked.
+            if (target := operation.target) is not None and (target or operation.opcode != "CALL"):
                 # Older exports give a target as an offset into the kernel.
                 found = positions.get(target, positions.get(self.instructions[0].pc + target))
                 if found is not None:

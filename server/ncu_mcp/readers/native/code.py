@@ -35,8 +35,9 @@ def read_code(
         # nvdisasm takes as long to start as the worker does, and most kernels call nothing else.
         is_there = module and kernel in module.cubin.functions
         listing = module and pool.submit(list_functions, module.cubin, [kernel] if is_there else [])
-        extracted: tuple[KernelCode, int] = run(_extract, index)
-    code, entry = extracted
+        extracted: tuple[KernelCode, list[int]] = run(_extract, index)
+    code, entries = extracted
+    entry = kernel_address(kernel, entries, module.addresses if module else {}, code)
     addresses = _functions_run(module, kernel, entry, code) if module else {}
     texts = {}
     if module and listing and addresses:
@@ -51,9 +52,17 @@ def read_code(
         return replace(code, source_sizes=module.cubin.source_sizes)
     if missing := [i.pc for i in code.instructions if i.pc not in texts]:
         texts |= run(_read_sass, index, missing)
-    return replace(
-        code, instructions=tuple(replace(i, sass=texts.get(i.pc)) for i in code.instructions)
-    )
+    kernel_first = sorted(code.instructions, key=lambda instruction: instruction.pc < entry)
+    return replace(code, instructions=tuple(replace(i, sass=texts.get(i.pc)) for i in kernel_first))
+
+
+def kernel_address(
+    kernel: str, entries: Sequence[int], loaded: Mapping[str, int], code: KernelCode
+) -> int:
+    """With separate compilation, the kernel need not be the first of the functions that ran."""
+    callees = {address for name, address in loaded.items() if name != kernel}
+    lowest = min((instruction.pc for instruction in code.instructions), default=0)
+    return next((address for address in entries if address not in callees), lowest)
 
 
 def with_cubin(code: KernelCode, cubin: Cubin, addresses: Mapping[str, int]) -> KernelCode:
@@ -92,8 +101,8 @@ def _functions_run(module: Module, kernel: str, entry: int, code: KernelCode) ->
     }
 
 
-def _extract(action: Action, index: int) -> tuple[KernelCode, int]:
-    """Runs in the worker. Also returns the kernel's address."""
+def _extract(action: Action, index: int) -> tuple[KernelCode, list[int]]:
+    """Runs in the worker. Also returns the addresses of the functions that ran."""
     counters: dict[int, dict[str, float]] = defaultdict(dict)
     names = [
         name
@@ -119,10 +128,7 @@ def _extract(action: Action, index: int) -> tuple[KernelCode, int]:
         if text
     }
     entries = [pc for _, pc in instances(action.metric_by_name("launch__function_pcs"))]
-    return (
-        KernelCode(tuple(instructions), frozenset(names), sources),
-        entries[0] if entries else min(counters, default=0),
-    )
+    return KernelCode(tuple(instructions), frozenset(names), sources), entries
 
 
 def _read_sass(action: Action, index: int, pcs: Sequence[int]) -> dict[int, str]:

@@ -13,7 +13,7 @@ INSTRUCTION_BYTES = 16  # from Volta on
 _MAGIC = b"\x7fELF\x02\x01"  # 64-bit, little-endian
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
-_RELOCATIONS = {".rel.debug_line": "<QII", ".rela.debug_line": "<QIIq"}
+_RELOCATIONS = {".rel": "<QII", ".rela": "<QIIq"}
 _FUNCTION = 2
 _SCOREBOARDS = range(6)
 _DAMAGE = (struct.error, LookupError, OverflowError)
@@ -80,20 +80,29 @@ class Cubin:
             return {}
         return chains
 
+    def callees(self, name: str) -> dict[int, str]:
+        """The functions that one names, by the offset of the instruction that names them."""
+        names = {function.section: other for other, function in self.functions.items()}
+        try:
+            places = list(self._relocations(f".text.{name}"))
+        except _DAMAGE:
+            return {}
+        return {offset: names[s.section] for offset, s, _ in places if s.section in names}
+
     def _sequences(self, function: Function) -> Iterator[tuple[int, int]]:
         """Where the line table has an address in the function, and that address as an offset."""
-        for name, layout in _RELOCATIONS.items():
-            for position, _, index, *addend in struct.iter_unpack(
-                layout, self._named.get(name, b"")
-            ):
-                symbol = self._symbols[index]
-                if symbol.section == function.section:
-                    (stored,) = struct.unpack_from("<Q", self._named[".debug_line"], position)
-                    offset = symbol.value + (addend[0] if addend else stored)
-                    yield (
-                        position,
-                        max(stored - function.address if function.address else offset, 0),
-                    )
+        for position, symbol, addend in self._relocations(".debug_line"):
+            if symbol.section == function.section:
+                (stored,) = struct.unpack_from("<Q", self._named[".debug_line"], position)
+                offset = symbol.value + (stored if addend is None else addend)
+                yield position, max(stored - function.address if function.address else offset, 0)
+
+    def _relocations(self, section: str) -> Iterator[tuple[int, _Symbol, int | None]]:
+        """Each place in a section that the loader fills in, its symbol, and any addend."""
+        for prefix, layout in _RELOCATIONS.items():
+            table = self._named.get(prefix + section, b"")
+            for position, _, index, *addend in struct.iter_unpack(layout, table):
+                yield position, self._symbols[index], next(iter(addend), None)
 
     def _functions(self, bodies: list[memoryview]) -> dict[str, Function]:
         names = bytes(self._named[".strtab"])

@@ -15,6 +15,7 @@ _TURING = 75
 _SECTION = re.compile(r"\s*\.section\s+\.text\.([^,]+),")
 _INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;")
 _RELATIVE_JUMP = re.compile(r"(\b(?:BRA|BSSY|CALL\.REL)\b.* )(0x[0-9a-f]+)$")
+_OPEN_CALL = re.compile(r"(\bCALL\.ABS\S* )0x0$")
 _LABEL = re.compile(r"(\S+):")
 _TARGET = re.compile(r"`\(([^)]+)\)")
 
@@ -51,10 +52,16 @@ def place(listing: str, cubin: Cubin, addresses: Mapping[str, int]) -> dict[int,
     def absolute(jump: re.Match[str]) -> str:
         return jump[1] + hex(moved.get(int(jump[2], 16), 0))
 
-    return {
+    texts = {
         moved[int(offset, 16)]: _RELATIVE_JUMP.sub(absolute, " ".join(text.split()))
         for offset, text in _INSTRUCTION.findall(listing)
     }
+    # Bare code has no relocations, so its calls to other functions have no targets yet.
+    for name, address in addresses.items():
+        for offset, callee in cubin.callees(name).items():
+            if callee in addresses and (text := texts.get(address + offset)):
+                texts[address + offset] = _OPEN_CALL.sub(rf"\g<1>{addresses[callee]:#x}", text)
+    return texts
 
 
 def _needs_bare_code(cubin: Cubin, names: Iterable[str]) -> bool:
