@@ -380,3 +380,17 @@ def test_code_without_atomics_cannot_hide_a_slice_that_atomics_fill():
 
     assert "atomics" not in doubts("scale_words")
     assert "atomics" in doubts(["S2R R0, SR_TID.X", "RED.E.ADD.STRONG.GPU [R2.64], R0", "EXIT"])
+
+
+@pytest.mark.parametrize(
+    ("updates", "words"),
+    [
+        (["RED.E.ADD.STRONG.GPU [R2.64], R0"], "one atomic for each block"),
+        (["RED.E.ADD.STRONG.GPU [R2.64], R0", "@P0 BRA 0x30"], "through the whole loop"),
+        (["ATOMG.E.ADD.STRONG.GPU PT, R4, [R2.64], R0", "STS [R4], R0"], "reserve"),
+    ],
+)
+def test_the_fix_for_one_address_suits_the_use_of_the_atomic(updates, words):
+    code = ["S2R R0, SR_TID.X", "MOV R2, c[0x0][0x160]", "MOV R3, c[0x0][0x164]", *updates, "EXIT"]
+    fault = replace(FAULTS["one address at 1% of the mean"], kernel=code)
+    assert words in first(fault.counted()).fix

@@ -199,3 +199,27 @@ def test_without_code_narrow_loads_are_not_blamed_for_what_tma_moves(copied, is_
         loads | {m.TMA_BYTES["load"]: copied, m.stall("long_scoreboard"): 20}, dram=70
     )
     assert any(finding.id == "narrow-loads" for finding in assess(subject).findings) == is_listed
+
+
+@pytest.mark.parametrize(("stalled", "words"), [("FFMA", "its own loads"), ("STG", "Shorten it")])
+def test_an_epilogue_that_waits_for_loads_is_not_blamed_on_its_stores(stalled, words):
+    code = [
+        "S2R R0, SR_TID.X",
+        "HMMA.16816.F32 R8, R12, R16, R8",
+        "@P0 BRA 0x10",
+        "LDG.E R4, [R2.64]",
+        "FFMA R5, R4, R6, R8",
+        "STG.E [R2.64], R5",
+        "EXIT",
+    ]
+    stalls = {stalled: {"long_scoreboard" if stalled == "FFMA" else "drain": 2000}}
+    subject = gemm(code, 90, stalls, architecture="sm_86")
+    assert words in assess(subject).detected["exposed-epilogue"].fix
+
+
+def test_twice_the_blocks_with_smaller_tiles_gain_less_than_twice():
+    def gain(kernel, **loads):
+        subject = textbook.counted(kernel, grid=(300, 1, 1), trips=8, issue=5, **loads)
+        return assess(subject).detected["small-grid"].speedup.expected
+
+    assert gain("gemm_async_copies", tensor=5) < 1.45 < 1.8 < gain("hash_rounds")

@@ -145,3 +145,12 @@ def test_markdown_passes_its_usual_size_only_when_a_limit_asks_for_more(session)
 
     assert len(reply().encode()) <= 8000
     assert sum(row.startswith("0x") for row in reply(limit=180).splitlines()) == 180
+
+
+def test_the_memory_view_explains_an_l2_load_above_that_of_the_diagnosis(session):
+    path = real.report("reports/h100-wgmma-pipeline-1-local.ncu-rep")
+    result = api.inspect_kernel(session, path, view="memory")
+    l2 = next(level for level in result.levels if level.name == "l2")
+    load = next(load for load in api.diagnose(session, path).loads if load.unit == "l2")
+    assert l2.pct_in_diagnosis == pytest.approx(load.percent, abs=0.01)
+    assert f"Without them it is {load.percent:.0f}%" in render_inspect_kernel(result)

@@ -171,10 +171,10 @@ def _unit_limit(profile: Profile, load: Load, assessment: Assessment) -> str:
     text = "The busiest unit is" if is_aside else "The kernel is limited by"
     text += f" {load.meaning}, at {shown:.0f}% of its peak"
     text += " while active" * load.reading.name.endswith(m.ACTIVE)
-    text += ", which is all that updates of one address can reach" * (
+    text += ", which saturates it when updates of one address take turns" * (
         load.pressure >= SATURATED and shown < LIMITING and load.path is m.Path.HOT_SLICE
     )
-    text += " (inferred from the mean, as the code shows one address)" * (
+    text += " (the mean times the number of slices, as the code updates one address)" * (
         load.path is m.Path.HOT_SLICE and load.reading.name in m.ATOMIC_LOAD.names
     )
     others = (other for other in profile.loads.counters if other.unit not in (load.unit, "tmem"))

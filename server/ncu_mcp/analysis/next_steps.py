@@ -96,7 +96,8 @@ def _costly_stage(profile: Profile, assessment: Assessment) -> str | None:
     stage = profile.stage if profile.idleness and profile.toolchain.is_editable else None
     if not stage or not 0 < stage.blocks_kept < 1:
         return None
-    return None if any(stage.cost in finding.fix for finding in assessment.findings) else stage.cost
+    is_said = any(stage.cost in finding.fix for finding in assessment.findings)
+    return None if is_said else f"Don't just deepen the pipeline. {stage.cost}"
 
 
 def _without_findings(profile: Profile, assessment: Assessment) -> str | None:

@@ -34,7 +34,7 @@ class Stage:
     def cost(self) -> str:
         if not (self.bytes and self.blocks):
             return "A stage takes more shared memory, so check that as many blocks still fit an SM."
-        size = f"Another stage, of about {self.bytes / _KIB:.3g} KiB,"
+        size = f"Another pipeline stage, of about {self.bytes / _KIB:.3g} KiB,"
         if not self.blocks_after:
             return f"{size} doesn't fit in shared memory unless the tiles shrink."
         if self.blocks_after < self.blocks:

@@ -14,6 +14,7 @@ from ncu_mcp.results.diagnosis import IdleShare, RegionShare
 _LEAST_SHARE = 0.005
 # A sentence names the causes that are worth removing.
 _LEAST_NAMED, _MOST_NAMED = 0.03, 4
+_NEARLY_ALL = 99.0
 _MEANINGS: Mapping[Cause, str] = {
     "data": "waiting for data",
     "barriers": "waiting at barriers",
@@ -59,7 +60,8 @@ def idle_sentence(profile: Profile) -> str | None:
         return None
     idle = 100 - (profile.loads.percent(Path.TENSOR) or 0)
     parts = ", ".join(f"{one.share:.0%} {one.meaning}" for one in named)
-    return f"The tensor cores idle for {idle:.0f}% of the time: {parts}."
+    share = "nearly all" if idle > _NEARLY_ALL else f"{idle:.0f}%"
+    return f"The tensor cores idle for {share} of the time: {parts}."
 
 
 def _meaning(account: Account, cause: Cause, times: Mapping[Entry | None, float]) -> str:

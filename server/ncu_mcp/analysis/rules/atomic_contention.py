@@ -83,23 +83,38 @@ def _in_global(inquiry: Inquiry) -> Found | None:
     else:
         return None
     fixed = [entry for entry in atomics if entry in account.at_fixed_addresses]
-    is_sum = total_runs(fixed) > total_runs(atomics) / 2
-    fix = (
-        "All threads update one address. Add up in a register, then within the warp "
-        "(`__shfl_down_sync`) and the block, and issue one atomic for each block."
-        if is_sum
-        else "Combine before going to global memory: keep a copy for each block in shared memory, "
-        "or add up within the warp (`__shfl_down_sync`), then issue one atomic for each address."
-    )
     return Found(
         summary=summary,
         evidence=inquiry.cite(m.BUSIEST_ATOMIC_LOAD, m.ATOMIC_LOAD, Path.HOT_SLICE)[:2],
         severity=percent(
             "atomic load", pressure, f"the busiest slice's load x {ATOMIC_CYCLES}, at most 100"
         ),
-        fix=fix + REORDERS_SUMS * _may_be_float(account, atomics),
+        fix=_fix(account, atomics, fixed) + REORDERS_SUMS * _may_be_float(account, atomics),
         change=_combined(account, atomics, fixed),
         confidence=confidence,
+    )
+
+
+def _fix(account: Account, atomics: list[Entry], fixed: list[Entry]) -> str:
+    most = total_runs(atomics) / 2
+    if total_runs(fixed) <= most:
+        return (
+            "Combine before going to global memory: keep a copy for each block in shared memory, "
+            "or add up within the warp (`__shfl_down_sync`), then update each address once."
+        )
+    if total_runs(entry for entry in fixed if account.direct_users(entry)) > most:
+        return (
+            "All threads update one address and use the result, as when they reserve slots. Count "
+            "in shared memory first, and let one thread reserve the whole block's range."
+        )
+    if total_runs(entry for entry in fixed if entry.loop) > most:
+        return (
+            "All threads update one address, inside a loop. Keep the sum in a register through the "
+            "whole loop. Then add up within the warp (`__shfl_down_sync`), and issue one atomic."
+        )
+    return (
+        "All threads update one address. Add up within the warp (`__shfl_down_sync`) and the "
+        "block, and issue one atomic for each block."
     )
 
 

@@ -53,17 +53,25 @@ def exposed_epilogue(inquiry: Inquiry) -> Outcome:
     stores = [entry for entry in _epilogue(account) if entry.kind == "store"]
     is_narrow = any(not e.operation.is_bulk_copy and e.width < _WIDEST for e in stores)
     return Found(
-        summary=f"storing the results takes {share:.0%} of the time, and the SM has no other block "
-        "that could use the tensor cores meanwhile",
+        summary=f"the epilogue, after the main loop, takes {share:.0%} of the time, and the SM has "
+        "no other block that could use the tensor cores meanwhile",
         evidence=inquiry.cite(Path.TENSOR, m.PC_SAMPLES, m.THEORETICAL_OCCUPANCY),
         severity=percent("exposed epilogue", share, "tensor idle time x the epilogue's part of it"),
         fix=" ".join(filter(None, (_shorten(account, is_narrow), _hide(account) * has_next_tile))),
+        note="The figure is for halving it.",
         change=Change(epilogue=_LEFT),
         confidence="high" if has_next_tile else "medium",
     )
 
 
 def _shorten(account: Account, is_narrow: bool) -> str:
+    epilogue = _epilogue(account)
+    loading = account.share_of_time(entry for entry in epilogue if entry.kind == "load")
+    if is_narrow and loading > account.share_of_time(epilogue) / 2:
+        return (
+            "Most of it waits for its own loads, such as C's old values. Issue those early and "
+            "16 bytes at a time, and write the tile through shared memory with 16-byte stores."
+        )
     if not is_narrow:
         return (
             "Shorten it: load what it needs before the main loop ends, and do less for each output."

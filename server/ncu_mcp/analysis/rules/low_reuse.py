@@ -69,7 +69,10 @@ def low_reuse(inquiry: Inquiry) -> Outcome:
     # Tiles suit sums in a loop, and cost instructions of their own, which tells where issue limits.
     doubts = [not loops, not is_limiting, pipe is Path.ALU, is_guess]
     times = account.reuse.rereads
-    repeated = "" if is_guess else f"each operand is loaded about {times:,.0f} times, so "
+    space = "shared" if is_tiled else "global"
+    repeated = (
+        "" if is_guess else f"each value in {space} memory is read about {times:,.0f} times, so "
+    )
     return Found(
         summary=f"{repeated}the loads take {loading / computing:.1f} times as long as the "
         "arithmetic",

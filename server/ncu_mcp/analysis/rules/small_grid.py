@@ -45,6 +45,9 @@ def small_grid(inquiry: Inquiry) -> Outcome:
     spread = max(min(sms.value, wave) / blocks.value, 1.0)
     duration = profile.duration_ns
     batch = per_sm < 1 and duration is not None and duration < _TOO_SHORT_TO_SPREAD_NS
+    more = 1 / waves / spread
+    # A smaller tile loads more for each product, and waits as often in its loop over K.
+    warps = more**0.5 if profile.uses_tensor_cores and not batch else more
     count = f"{blocks.value:,.0f} block{'s' * (blocks.value != 1)}"
     return Found(
         summary=f"the grid has {count} for {sms.value:.0f} SMs"
@@ -53,8 +56,7 @@ def small_grid(inquiry: Inquiry) -> Outcome:
         severity=factor("room for more work", 1 / waves, "places for blocks / blocks"),
         fix=_fix(profile, batch, wave),
         edit=Edit.BATCHING if batch else None,
-        change=Change(spread=spread, warps=1 / waves / spread, per_unit_of_work=batch),
-        # Smaller tiles load more for each product.
+        change=Change(spread=spread, warps=warps, per_unit_of_work=batch),
         confidence="medium" if profile.uses_tensor_cores and per_sm > _MOST_WAVES else "high",
     )
 
@@ -72,10 +74,11 @@ def _fix(profile: Profile, batch: bool, wave: float) -> str:
         )
     threads = profile.value(m.BLOCK_SIZE) or 0
     smaller = f"blocks smaller than {threads:.0f} threads, " if threads >= _LARGE_BLOCK else ""
+    larger = ", or larger ones" * (threads < _LARGE_BLOCK)
     if any(entry.loop for entry in profile.account.of_kind("load", "store")):
         return (
-            f"Launch {wave:,.0f} blocks or more, with less work in each. If the threads loop over "
-            "the items with the grid's stride, only the grid size has to change."
+            f"Launch {wave:,.0f} blocks or more{larger}, with less work for each thread. If the "
+            "threads loop over the items with the grid's stride, only the grid size has to change."
         )
     return (
         f"Launch {wave:,.0f} blocks or more: use {smaller}less work per thread or more "

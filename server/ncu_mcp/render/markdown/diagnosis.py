@@ -34,11 +34,12 @@ class _Detail:
     explained: int  # findings with their cause and a metric; the others are only named
     with_fix: int
     lines: int  # of the first finding
+    background: bool = True  # the other units' loads, and more than a word on what won't pay
 
 
 # The first of these that fits the usual size is used, or else the last.
-_DETAILS = (_Detail(4, 3, 2), _Detail(3, 2, 2), _Detail(3, 1, 1))
-_SHORTEST = _Detail(1, 1, 1)
+_DETAILS = (_Detail(4, 3, 2), _Detail(3, 2, 2), _Detail(3, 1, 1), _Detail(3, 1, 1, False))
+_SHORTEST = _Detail(1, 1, 1, False)
 
 
 def render_diagnose(result: Diagnosis) -> str:
@@ -84,7 +85,7 @@ def _render(result: Diagnosis, detail: _Detail) -> str:
             if result.next_capture
             else "This diagnosis needs no other."
         ),
-        '`format="json"` has every fix in full.' * is_shortened,
+        '`format="json"` has the rest.' * is_shortened,
     )
 
 
@@ -97,25 +98,31 @@ def _context(result: Diagnosis) -> str:
 
 
 def _next_steps(result: Diagnosis, detail: _Detail) -> str | None:
-    changes = [
-        f"{number}. `{finding.id}`: {_change(finding, number, detail)}"
-        for number, finding in enumerate(result.findings[: detail.explained], 1)
-    ]
+    first, later = result.findings[:1], result.findings[1 : detail.explained]
+    changes = [f"1. `{finding.id}`: {_first_change(result, detail)}" for finding in first]
+    for number, finding in enumerate(later, 2):
+        fix = finding.fix if number <= detail.with_fix else f"{finding.change}."
+        changes.append(f"{number}. `{finding.id}`: {_expected(finding)}. {_cause(finding)}. {fix}")
     if rest := result.findings[detail.explained :]:
         named = [f"`{finding.id}` ({_expected(finding)})" for finding in rest]
         changes.append(f"{len(changes) + 1}. Also found: {listed(named)}.")
-    body = paragraphs("\n".join(changes), bullets((*result.next_steps, *_not_worth_it(result))))
+    body = paragraphs(
+        "\n".join(changes), bullets((*result.next_steps, *_not_worth_it(result, detail)))
+    )
     return f"## Next steps\n{body}" if body else None
 
 
-def _change(finding: Finding, number: int, detail: _Detail) -> str:
-    if number == 1:  # the hypothesis has given its cause
-        limit = f" With this fix alone, the limit would be {finding.speedup.capped_by}."
-        lines = "".join(f"\n   - {_line(line)}" for line in finding.lines[: detail.lines])
-        limit *= bool(finding.speedup.expected)
-        return f"{gain(finding.speedup)}. {finding.fix}{limit}{lines}"
-    fix = finding.fix if number <= detail.with_fix else f"{finding.change}."
-    return f"{_expected(finding)}. {_cause(finding)}. {fix}"
+def _first_change(result: Diagnosis, detail: _Detail) -> str:
+    """The hypothesis has given its cause."""
+    finding, speedup = result.findings[0], result.findings[0].speedup
+    limit = f" With this fix alone, the limit would {_next_limit(result, speedup)}."
+    lines = "".join(f"\n   - {_line(line)}" for line in finding.lines[: detail.lines])
+    return f"{gain(speedup)}. {finding.fix}{limit * bool(speedup.expected)}{lines}"
+
+
+def _next_limit(result: Diagnosis, speedup: Speedup) -> str:
+    limits = (load.meaning for load in result.loads if load.unit == result.limiter)
+    return f"{'still ' * (speedup.capped_by in limits)}be {speedup.capped_by}"
 
 
 def _cause(finding: Finding) -> str:
@@ -134,12 +141,12 @@ def _line(line: LineRef) -> str:
     return f"{place(line.file, line.line)} has {line.share:.0%} of the {line.measure}{source}{note}"
 
 
-def _not_worth_it(result: Diagnosis) -> Iterator[str]:
+def _not_worth_it(result: Diagnosis, detail: _Detail) -> Iterator[str]:
     for finding in result.wont_pay:
-        yield (
-            f"Fixing `{finding.id}` won't pay, as it would gain under 5%. {_cause(finding)}."
-            + f" The limit would still be {finding.speedup.capped_by}." * (result.limiter in _ROOFS)
-        )
+        verdict = f"Fixing `{finding.id}` won't pay, as it would gain under 5%."
+        limit = f" The limit would {_next_limit(result, finding.speedup)}."
+        reasons = f" {_cause(finding)}.{limit * (result.limiter in _ROOFS)}"
+        yield verdict + reasons * detail.background
     for estimate in result.rejected_estimates[:1]:
         yield (
             f"`ncu` predicts {text.factor(estimate.speedup)} for {code(estimate.rule, 40)}, but "
@@ -157,7 +164,12 @@ def _citations(result: Diagnosis, detail: _Detail) -> Iterator[str]:
     claims = [("the limit", result.evidence[: 1 if has_unit else 2])] * bool(result.evidence)
     for number, finding in enumerate((*result.findings[: detail.explained], *result.wont_pay)):
         is_share = finding.evidence[0].unit == "%"  # a count means little without a second one
-        claims.append((f"`{finding.id}`", finding.evidence[: 1 if number and is_share else 2]))
+        claims.append(
+            (
+                f"`{finding.id}`",
+                finding.evidence[: 1 if number and (is_share or not detail.background) else 2],
+            )
+        )
     rows: dict[str, tuple[list[str], dict[Evidence, None]]] = {}
     for claim, evidence in claims:
         names, cited = rows.setdefault(evidence[0].metric, ([], {}))
@@ -170,7 +182,7 @@ def _citations(result: Diagnosis, detail: _Detail) -> Iterator[str]:
 def _evidence(result: Diagnosis, detail: _Detail) -> Iterator[str]:
     yield from _citations(result, detail)
     busy = [load for load in result.loads if load.percent >= 100 * _NOTABLE][:_MOST_LOADS]
-    if len(busy) > 1:
+    if len(busy) > 1 and detail.background:
         loads = (f"{_unit_name(load)} {load.percent:.0f}%" for load in busy)
         yield f"Share of each unit's peak: {', '.join(loads)}."
     yield from filter(None, (_notable_rates(result), _occupancy(result)))

@@ -154,7 +154,7 @@ def _memory(result: Inspection) -> str | None:
         _measured(("Access", "Bytes", "Requests", "32-byte sectors each", "L1 hit rate"), moving),
         "The requests of async copies are also counted among those of global loads."
         * any(row.name.startswith("async") for row in result.traffic),
-        _measured(("Access", "Passes (wavefronts)", "Bank conflicts"), shared),
+        _measured(("Access", "Turns (wavefronts)", "Bank conflicts"), shared),
     )
 
 
@@ -163,14 +163,21 @@ def _busiest(levels: Sequence[Level]) -> str | None:
     loaded = [level for level in levels if level.pct_of_peak and level.name != "shared"]
     if len(loaded) < len(levels) - 1:
         return None
-    top = max(loaded, key=lambda level: level.pct_of_peak or 0)
-    said = f"The busiest level is {_LEVELS[top.name]}, at {top.pct_of_peak:.0f}% of its peak."
+    loads = {level.name: level.pct_in_diagnosis or level.pct_of_peak or 0 for level in loaded}
+    top = max(loads, key=loads.__getitem__)
+    said = f"The busiest level is {_LEVELS[top]}, at {loads[top]:.0f}% of its peak."
     aside = " That is the load on its busiest part, which can be high even if few bytes move."
-    return said + aside * (top.name != "dram" and (top.pct_of_peak or 0) >= LIMITING)
+    return said + aside * (top != "dram" and loads[top] >= LIMITING)
 
 
 def _level_notes(result: Inspection) -> Iterator[str]:
     has_copies = any(row.name.startswith(("async", "TMA")) for row in result.traffic)
+    for level in (level for level in result.levels if level.pct_in_diagnosis is not None):
+        yield (
+            "L2's load includes counters that `ncu` leaves out of Memory %, such as the link "
+            f"between its halves. Without them it is {level.pct_in_diagnosis:.0f}%, as in "
+            "`diagnose`."
+        )
     for level in (level for level in result.levels if level.bytes):
         if level.name == "dram" and not any("bytes" in one.metric for one in level.evidence):
             yield "DRAM's bytes were not counted, so they are worked out from its load."

@@ -161,7 +161,7 @@ def _waste(line: BlamedLine) -> Iterator[str]:
     taken, ideal = own(counters.WAVEFRONTS), own(counters.IDEAL_WAVEFRONTS)
     if taken > _WASTEFUL * ideal > 0:
         yield (
-            f"Its shared-memory accesses take {taken:,} passes (wavefronts), where {ideal:,} would "
+            f"Its shared-memory accesses take {taken:,} turns (wavefronts), where {ideal:,} would "
             "do without bank conflicts."
         )
     if local := own(counters.LOCAL_SECTORS):
