@@ -18,6 +18,8 @@ NO_DRAM_LOAD = {
 IDLE = dict.fromkeys(("dram", "l2", "l1", "lsu", "fma", "issue"), 3)
 HOT = {"lts__t_sectors" + m.BUSIEST: 92.0}
 
+IF_NOT_GROWN = ", if the shared memory per block doesn't have to grow"
+
 
 @pytest.mark.parametrize(
     ("values", "loads", "limiter"),
@@ -100,7 +102,7 @@ def test_a_high_load_without_access_patterns_asks_for_them():
                 m.device("max_shared_memory_per_multiprocessor"): 167_936,
             },
             "shared memory",
-            "blocks of 1024 threads and the same shared memory per block",
+            "blocks of 1024 threads" + IF_NOT_GROWN,
             100.0,
         ),
         (

@@ -17,7 +17,6 @@ from tests.support.launches import without
 
 KIB = 1024
 BARRIERS = "launch__barrier_count"
-SAME_SHARED = "the same shared memory per block"
 # Warps, blocks, KiB of shared memory, reserved bytes, and the blocks that fit with 4 barriers each.
 CHIPS = {
     (7, 0): (64, 32, 96, 0, None),
@@ -35,6 +34,8 @@ CHIPS = {
     (12, 1): (48, 24, 100, 1024, 6),
 }
 VOLTA, TURING, A100, GA10X, H100, GB20X = (7, 0), (7, 5), (8, 0), (8, 6), (9, 0), (12, 0)
+
+IF_NOT_GROWN = ", if the shared memory per block doesn't have to grow"
 
 
 def launch(chip, threads, registers, shared, values=None):
@@ -113,14 +114,14 @@ def test_limits(chip, block, resource, blocks):
         (GA10X, (1024, 32, 0), 48, "blocks of 512 threads"),
         (TURING, (256, 255, 0), 12, "blocks of 128 threads and at most 168 registers per thread"),
         (TURING, (256, 143, 0), 16, "at most 128 registers per thread"),
-        (A100, (128, 167, 65_664), 12, f"blocks of 192 threads and {SAME_SHARED}"),  # a tie
+        (A100, (128, 167, 65_664), 12, f"blocks of 192 threads{IF_NOT_GROWN}"),  # a tie
         (A100, (576, 96, 0), 20, "blocks of 128 threads"),  # a second block would spill
         (A100, (256, 64, 0), 40, "at most 48 registers per thread"),
         (A100, (32, 143, 0), 16, "at most 128 registers per thread"),  # four more blocks, not one
         (A100, (256, 213, 0), 16, "at most 128 registers per thread"),  # the deepest cut asked for
         (A100, (256, 214, 0), 12, "blocks of 128 threads and at most 168 registers per thread"),
         (GA10X, (1024, 64, 0), 36, "blocks of 128 threads and at most 56 registers per thread"),
-        (A100, (256, 32, 48 * KIB), 64, f"blocks of 1024 threads and {SAME_SHARED}"),
+        (A100, (256, 32, 48 * KIB), 64, f"blocks of 1024 threads{IF_NOT_GROWN}"),
         (H100, (1024, 32, 150_000), 64, "at most 115,712 bytes of shared memory per block"),
         (
             A100,
@@ -132,14 +133,14 @@ def test_limits(chip, block, resource, blocks):
             H100,
             (384, 168, 231_632),
             16,
-            f"blocks of 512 threads, at most 128 registers per thread and {SAME_SHARED}",
+            f"blocks of 512 threads and at most 128 registers per thread{IF_NOT_GROWN}",
         ),
     ],
 )
 def test_next_step(chip, block, warps, text):
     subject = launch(chip, *block)
     step, sm = next_step(subject), read_sm(subject)
-    assert (step.warps, step.text) == (warps, text)
+    assert (step.warps, step.text + step.condition) == (warps, text)
     assert sm.resident_warps(step.block) == warps
     occupancy = describe_occupancy(subject)
     assert (occupancy.next_step, occupancy.next_pct) == (text, round(100 * warps / sm.max_warps, 1))

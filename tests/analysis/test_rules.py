@@ -394,3 +394,19 @@ def test_the_fix_for_one_address_suits_the_use_of_the_atomic(updates, words):
     code = ["S2R R0, SR_TID.X", "MOV R2, c[0x0][0x160]", "MOV R3, c[0x0][0x164]", *updates, "EXIT"]
     fault = replace(FAULTS["one address at 1% of the mean"], kernel=code)
     assert words in first(fault.counted()).fix
+
+
+def test_a_larger_block_is_never_told_to_keep_its_shared_memory():
+    values = {m.SHARED_STATIC: 256, m.THEORETICAL_OCCUPANCY: None}
+    subject = textbook.counted("scale_words", block=(32, 1, 1), issue=5, values=values, **FOR_LOADS)
+    finding = assess(subject).detected["low-occupancy"]
+    assert finding.change == "Use blocks of 128 threads"
+    assert "Resize any shared array" in finding.fix and "grow" not in finding.fix
+
+
+@pytest.mark.parametrize(("opcode", "is_too_narrow"), [("LDG.E.U8", True), ("LDG.E", False)])
+def test_sixteen_threads_are_too_few_for_a_row_of_bytes(opcode, is_too_narrow):
+    code = ["S2R R0, SR_TID.X", f"{opcode} R4, [R2.64]", "STG.E [R8.64], R4", "EXIT"]
+    subject = textbook.counted(code, block=(16, 16, 1), turns={"LDG": 8}, l1=90, issue=2)
+    fix = assess(subject).detected["uncoalesced-global"].fix
+    assert ("widen the block" in fix) is is_too_narrow

@@ -153,4 +153,4 @@ def test_the_memory_view_explains_an_l2_load_above_that_of_the_diagnosis(session
     l2 = next(level for level in result.levels if level.name == "l2")
     load = next(load for load in api.diagnose(session, path).loads if load.unit == "l2")
     assert l2.pct_in_diagnosis == pytest.approx(load.percent, abs=0.01)
-    assert f"Without them it is {load.percent:.0f}%" in render_inspect_kernel(result)
+    assert f"puts L2 at {load.percent:.0f}%" in render_inspect_kernel(result)

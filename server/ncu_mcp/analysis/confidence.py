@@ -43,7 +43,10 @@ def _too_short(profile: Profile) -> str | None:
 def _unclear(profile: Profile) -> str | None:
     loads = profile.loads
     if abs(profile.totals_peak - LIMITING) < _BORDERLINE:
-        return f"Near {LIMITING:.0f}% of its peak, a unit may or may not be the limit."
+        return (
+            f"The highest load, {profile.totals_peak:.0f}%, is near the {LIMITING:.0f}% from which "
+            "a unit limits."
+        )
     if loads.of_path(Path.DRAM) is None:
         return "DRAM's load was not measured."
     if loads.untraced or len(profile.readings(m.ACTIVE_CYCLES, m.ELAPSED_CYCLES)) < 2:

@@ -15,6 +15,7 @@ from ncu_mcp.account.residency import (
     read_sm,
     reported_limits,
 )
+from ncu_mcp.analysis.phrases import listed
 from ncu_mcp.model import Launch
 from ncu_mcp.results.base import Evidence
 from ncu_mcp.results.diagnosis import Occupancy
@@ -37,6 +38,12 @@ class Step:
     block: Block
     warps: int  # resident after the change, which includes the carve-out if `text` names one
     text: str
+    # Shared arrays often grow with the block, and then fewer warps would fit.
+    needs_same_shared: bool = False
+
+    @property
+    def condition(self) -> str:
+        return ", if the shared memory per block doesn't have to grow" * self.needs_same_shared
 
 
 def describe_occupancy(launch: Launch, freedom: Freedom | None = "any") -> Occupancy | None:
@@ -64,7 +71,7 @@ def describe_occupancy(launch: Launch, freedom: Freedom | None = "any") -> Occup
         theoretical_pct=percent,
         limited_by=binding if percent < 100 else [],
         next_pct=next_pct,
-        next_step=step.text if step else None,
+        next_step=step.text + step.condition if step else None,
         evidence=[Evidence.of(reading) for reading in map(launch.read, cited) if reading],
     )
 
@@ -167,11 +174,9 @@ def _step(old_sm: Sm, old: Block, sm: Sm, block: Block) -> Step:
         changes.append(f"at most {block.registers} registers per thread")
     if block.shared_bytes != old.shared_bytes:
         changes.append(f"at most {block.shared_bytes:,} bytes of shared memory per block")
-    elif block.shared_bytes and block.threads != old.threads:
-        # Tiles often grow with the block, and then the figure wouldn't hold.
-        changes.append("the same shared memory per block")
     if old_sm.resident_blocks(block) < blocks:
         needed = blocks * sm.allocated_bytes(block)
         changes.append(f"a shared-memory carve-out of at least {needed:,} bytes")
-    text = " and ".join(filter(None, (", ".join(changes[:-1]), *changes[-1:])))
-    return Step(block, blocks * block.warps, text)
+    grown = replace(block, shared_bytes=block.shared_bytes * block.threads // old.threads)
+    text = listed(changes) if changes else ""
+    return Step(block, blocks * block.warps, text, sm.resident_blocks(grown) < blocks)

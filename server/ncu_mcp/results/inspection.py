@@ -43,7 +43,7 @@ class Level(Result):
     bytes: float | None
     bytes_per_s: float | None
     pct_of_peak: float | None  # of the unit's busiest part, which need not be its bytes
-    pct_in_diagnosis: float | None = None  # only for L2, and where that is well below its total
+    pct_in_diagnosis: float | None = None  # where that is well below `ncu`'s total
     hit_rate: float | None  # in percent
     evidence: list[Evidence]
 

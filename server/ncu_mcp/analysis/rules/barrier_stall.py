@@ -39,7 +39,7 @@ _WAIT_LEFT = 0.5
 _LARGE_BLOCK = 512
 _TREE_FIX = (
     "Do the steps within a warp by shuffles (`__shfl_down_sync`), and keep one barrier to combine "
-    "the warps. Adding several elements in each thread first also spares steps." + REORDERS_SUMS
+    "the warps. It also helps if each thread first adds several elements." + REORDERS_SUMS
 )
 
 

@@ -22,6 +22,8 @@ from ncu_mcp.metrics import Path
 _USUAL_IDLE = 0.25
 # Where the data decides, regrouping it fills about half of the idle lanes.
 _RECOVERED = 0.5
+# With fewer lanes on average, most instructions run for one or two.
+_FEW_LANES = 12
 
 
 def _idle(account: Account) -> dict[Entry, float]:
@@ -117,11 +119,21 @@ def divergence(inquiry: Inquiry) -> Outcome:
             "keeps a few. Halve `s` from half the block down to 1 instead, and `if (tid < s)` "
             "combine `x[tid]` with `x[tid + s]`." + REORDERS_SUMS
         )
+    elif mean < _FEW_LANES:
+        fix = (
+            "Most of the work is done by a few threads of each warp, as in a serial loop. Let a "
+            "whole warp share each row or list, and combine sums by shuffles." + REORDERS_SUMS
+        )
+    elif by_data:
+        fix = (
+            "Give the threads of a warp the same path and trip count. Sort or compact the items so "
+            "that neighbours need the same work, or let a whole warp share each long one."
+            + REORDERS_SUMS
+        )
     else:
         fix = (
-            "Give the threads of a warp the same path and trip count: fit the tiles to the data, "
-            "sort or compact the work by case, or let a whole warp share one long item."
-            + REORDERS_SUMS
+            "A test leaves threads idle, as when tiles overhang the data. Choose block and tile "
+            "sizes that fit the data, or give the work to neighbouring threads."
         )
     return Found(
         summary=f"on average, only {mean:.1f} of a warp's 32 threads take part in an instruction",

@@ -21,6 +21,7 @@ _QUEUES_LEFT = 0.5
 _QUEUES = ("lg_throttle", "mio_throttle", "drain", "barrier")
 # The block size is the easiest thing to change, so it comes first if it fits a quarter more warps.
 _WORTH_RESIZING = 1.25
+_RESIZE_ARRAYS = " Resize any shared array that is indexed by thread."
 
 
 @rule(
@@ -71,7 +72,7 @@ def _lone_block(inquiry: Inquiry, sm: Sm, block: Block) -> Found | None:
         fix="Use smaller blocks.",
         headline=f"Use blocks of {_USUAL_BLOCK} threads",
         note=f"With {_USUAL_BLOCK} threads, {sm.resident_blocks(smaller)} blocks share an SM, and "
-        "one works while another starts or ends.",
+        "one works while another starts or ends." + _RESIZE_ARRAYS * bool(shared),
         change=Change(
             warps=max(sm.resident_warps(smaller) * _USUAL_FILL / present, 1),
             spread=1 / account.extent.busy if not inquiry.profile.is_short else 1,
@@ -104,6 +105,7 @@ def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | No
         "registers": f" ({block.registers} per thread)",
         "shared memory": f" ({block.shared_bytes:,} bytes per block)",
     }
+    used["block slots"] = f" ({sm.max_blocks} per SM)"
     limits = " and ".join(name + used.get(name, "") for name in binding)
     return Found(
         summary=f"{limits} leave{'s' * (binding == ['shared memory'])} room for "
@@ -114,7 +116,8 @@ def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | No
         severity=_empty_slots(present, sm),
         fix="Cap the registers with `__launch_bounds__`." * cuts_registers,
         headline=f"Use {step.text}",
-        note=f"With {step.text}, {step.warps} warps fit."
+        note=f"With {step.text}, {step.warps} warps fit{step.condition}."
+        + _RESIZE_ARRAYS * bool(block.shared_bytes and step.block.threads != block.threads)
         + " Check that no spills appear." * cuts_registers,
         edit=Edit.RESOURCES if step.block.threads == block.threads else None,
         # Spills and recomputing take back about half of what fewer registers gain.

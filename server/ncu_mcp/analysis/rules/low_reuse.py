@@ -23,7 +23,7 @@ _REGISTER_TILES = (
     "Compute more outputs in each thread, as a 2D tile in registers, so that each value read from "
     "shared memory is used several times."
 )
-_FIRST_STEP = "The figure is for three times as many outputs per thread; more can gain far more."
+_FIRST_STEP = "The figure is for three times the outputs per thread; larger tiles can gain more."
 
 
 @rule(
@@ -71,14 +71,15 @@ def low_reuse(inquiry: Inquiry) -> Outcome:
     times = account.reuse.rereads
     space = "shared" if is_tiled else "global"
     repeated = (
-        "" if is_guess else f"each value in {space} memory is read about {times:,.0f} times, so "
+        "" if is_guess else f"each value in {space} memory is read about {times:,.0f} times, and "
     )
     return Found(
         summary=f"{repeated}the loads take {loading / computing:.1f} times as long as the "
         "arithmetic",
         evidence=inquiry.cite(busiest, pipe, Path.DRAM),
         severity=factor("loads over arithmetic", loading / computing, "cache load / pipe load"),
-        fix=f"{_REGISTER_TILES if is_tiled else _SHARED_TILES} {_FIRST_STEP}",
+        fix=_REGISTER_TILES if is_tiled else _SHARED_TILES,
+        note=_FIRST_STEP,
         change=Change(
             runs=dict.fromkeys((*reread, *around), _LEFT),
             paths=dict.fromkeys((Path.L1_TO_L2, Path.L2), _LEFT),

@@ -6,6 +6,7 @@ from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.flow import Loop
 from ncu_mcp.account.measures import executed
 from ncu_mcp.analysis.change import Change
+from ncu_mcp.analysis.phrases import listed
 from ncu_mcp.analysis.rules.base import Found, Inquiry, Outcome, factor, rule
 from ncu_mcp.analysis.toolchains.base import Edit
 from ncu_mcp.metrics import Path
@@ -61,14 +62,15 @@ def narrow_loads(inquiry: Inquiry) -> Outcome:
     is_copy = (
         total_runs(e for e in narrow if e.operation.opcode == "LDGSTS") > total_runs(narrow) / 2
     )
+    kinds = sorted({entry.kind for entry in narrow})
+    access: m.Access = "ld" if "load" in kinds else "st"
+    counts = (m.l1_traffic(count, "global", access) for count in ("sectors", "requests"))
     return Found(
         summary="the load on L1 suggests that threads access only about 4 bytes at a time"
         if is_guess
-        else f"threads {'copy' if is_copy else 'load and store'} adjacent elements only "
+        else f"threads {'copy' if is_copy else listed(kinds)} adjacent elements only "
         f"{width:.0f} byte{'s' * (round(width) != 1)} at a time",
-        evidence=inquiry.cite(
-            m.l1_traffic("sectors", "global", "ld"), requests, Path.DRAM, Path.L1_REQUESTS
-        )[:3],
+        evidence=inquiry.cite(*counts, Path.DRAM, Path.L1_REQUESTS)[:3],
         severity=factor("room to widen", _WIDEST / width, "16 / bytes for each thread"),
         fix="Copy 16 bytes with each `cp.async`, and tell the compiler that they are aligned "
         "(`cuda::aligned_size_t<16>`)."

@@ -35,7 +35,7 @@ _MISALIGNMENT_WASTE = 0.34
 _LATENCY_KEPT = 0.5
 # DRAM is read 64 bytes at a time, so an excess sector can cost two.
 _DRAM_SECTORS_PER_EXCESS = 2
-_WIDEST_ACCESS = 16  # bytes
+_WORD, _WIDEST_ACCESS = 4, 16  # bytes
 _ACCESSES: tuple[Access, ...] = ("ld", "st")
 _EXCESS = Counted(
     "excess sectors",
@@ -197,8 +197,13 @@ def _fix(profile: Profile, waste: float, scattered: list[Entry], is_gather: bool
             "from one minor strided access: align the base and row pitch, or fix that access."
         )
     fix = f"Make neighbouring threads touch neighbouring addresses in {_worse_side(scattered)}"
-    if block and block[0] < m.WARP_SIZE // 4 < block[0] * block[1]:
-        return f"{fix}: with blockDim.x = {block[0]}, a warp spans many rows, so widen the block."
+    width = max(scattered, key=lambda entry: entry.excess_sectors).width if scattered else _WORD
+    is_narrow = block and block[0] * min(width, _WORD) < m.SECTOR_BYTES and block[1] > 1
+    if block and is_narrow and block[0] * block[1] > m.WARP_SIZE // 4:
+        return (
+            f"{fix}: with blockDim.x = {block[0]}, a warp takes less than a sector from each of "
+            "several rows, so widen the block."
+        )
     return (
         f"{fix}: put threadIdx.x on the contiguous index, split structs into arrays, or stage "
         "the strided side through shared memory."

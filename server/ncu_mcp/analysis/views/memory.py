@@ -23,7 +23,7 @@ _SHARES_OF_PEAK = {
     "l1": ("l1tex__throughput" + m.ACTIVE, "l1tex__throughput" + m.ELAPSED),
     "shared": (m.SHARED_PIPE_WAVEFRONTS.names[0] + ".pct_of_peak_sustained_elapsed",),
 }
-_NOTICEABLY_LOWER = 3.0  # percentage points
+_NOTICEABLY_LOWER = 5.0  # percentage points
 _ASYNC = "sm__sass_l1tex_t_{}_pipe_lsu_mem_global_op_ldgsts_cache_{}.sum"
 _BY_TEXTURE_PIPE = {
     "texture reads": "texture",
@@ -42,14 +42,14 @@ def list_levels(account: Account) -> list[Level]:
         hits: Reading | None = None,
     ) -> Level:
         load = launch.read(Concept(name, m.SPEED_OF_LIGHT, _SHARES_OF_PEAK[name]))
-        used = account.loads.percent(m.Path.L2) if name == "l2" else None
-        is_lower = load and used is not None and used < load.value - _NOTICEABLY_LOWER
+        used = account.loads.of_unit(name) if name != "shared" else None
+        is_lower = load and used and used.percent < load.value - _NOTICEABLY_LOWER
         return Level(
             name=name,
             bytes=moved,
             bytes_per_s=moved * 1e9 / duration if moved is not None and duration else None,
             pct_of_peak=load.value if load else None,
-            pct_in_diagnosis=used if is_lower else None,
+            pct_in_diagnosis=used.percent if used and is_lower else None,
             hit_rate=hits.value if hits else None,
             evidence=[Evidence.of(one) for one in dict.fromkeys((*counts, load, hits)) if one],
         )

@@ -44,12 +44,14 @@ def _code(result: Inspection, limit: int) -> str | None:
     rows, folds = fold_cold(result.instructions, limit, result.folded)
     items: list[CodeRow | Fold] = [*rows, *folds]
     items.sort(key=lambda item: item.start if isinstance(item, Fold) else item.address)
+    has_lanes = any(row.lanes is not None for row in rows)
     has_loops = any(row.loop_depth for row in rows)
     return paragraphs(
         _most_sampled(result),
         block("\n".join(_listing(items, result))),
         " ".join(
-            ["Each `|` marks a loop around the instruction."] * has_loops
+            ["`lanes` are the threads of a warp for which its predicate held."] * has_lanes
+            + ["Each `|` marks a loop around the instruction."] * has_loops
             + ["To list what is folded (`...`), give its addresses as `part`."] * bool(folds)
         ),
     )
@@ -174,9 +176,8 @@ def _level_notes(result: Inspection) -> Iterator[str]:
     has_copies = any(row.name.startswith(("async", "TMA")) for row in result.traffic)
     for level in (level for level in result.levels if level.pct_in_diagnosis is not None):
         yield (
-            "L2's load includes counters that `ncu` leaves out of Memory %, such as the link "
-            f"between its halves. Without them it is {level.pct_in_diagnosis:.0f}%, as in "
-            "`diagnose`."
+            f"`diagnose` puts {_LEVELS[level.name]} at {level.pct_in_diagnosis:.0f}%, as it uses "
+            "only the counters behind `ncu`'s Memory %, over the whole launch."
         )
     for level in (level for level in result.levels if level.bytes):
         if level.name == "dram" and not any("bytes" in one.metric for one in level.evidence):
