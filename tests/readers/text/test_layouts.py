@@ -144,3 +144,9 @@ def test_archives_that_cant_be_read_are_named():
         tar.addfile(tarfile.TarInfo("page.txt"))
     with pytest.raises(NcuMcpError, match="tar archive"):
         formats.text_of(io.BytesIO(archive.getvalue()))
+
+
+def test_code_that_ncu_could_not_disassemble_is_not_measured(session):
+    rows = [f'"0x{0x7F0000000000 + 16 * n:x}","???","1000"' for n in range(8)]
+    page = "\n".join(['"Kernel Name","k",', '"Address","Source","Instructions Executed"', *rows])
+    assert session.reports.open(page).reader.code(0).instructions[0].sass is None

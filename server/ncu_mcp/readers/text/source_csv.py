@@ -147,7 +147,7 @@ def _code(listing: _Listing, convention: Convention) -> KernelCode:
                 raise unreadable(text, f"{code(name, 120)} at {pc:#x}")
             if value:
                 counters[name] = value
-        sass = None if printed.sass in ("", "N/A") else printed.sass
+        sass = None if printed.sass in ("", "N/A", "???") else printed.sass
         frames = (printed.frame,) if printed.frame else ()
         instructions.append(Instruction(pc, counters, sass, frames))
     # The page holds only the lines that have code. Blank lines keep the numbering.
