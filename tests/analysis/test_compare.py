@@ -258,3 +258,18 @@ def test_a_diagnosed_launch_is_not_assessed_again(session, save):
     known = cached.cache_info()
     api.compare_reports(session, *paths)
     assert cached.cache_info()[:2] == (known.hits + 2, known.misses)
+
+
+def test_narrow_accesses_that_became_scattered_are_not_fixed():
+    fault = FAULTS["words"]
+    scattered = replace(fault, counts=fault.counts | {"turns": {"G.E": 8}})
+    report = Report(format="ncu-rep", launches=())
+    sides = (Side(report, p, assess(p), True) for p in (fault.counted(), scattered.counted()))
+    statuses = {change.id: change.status for change in finding_changes(*sides, None)}
+    assert statuses.get("narrow-loads") not in ("fixed", "reduced")
+
+
+def test_a_figure_that_neither_side_counted_is_not_printed(session):
+    names = ("nvidia:transposeCoalesced.ncu-rep", "exports/old-text-transpose-1-uncoalesced.txt")
+    reply = render_compare_reports(api.compare_reports(session, *map(real.report, names)))
+    assert "could only be estimated" in reply and "None" not in reply

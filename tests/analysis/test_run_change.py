@@ -365,3 +365,9 @@ def test_a_lone_launch_is_not_compared_with_itself(session, tmp_path):
     path = write_raw_csv(tmp_path / "r.csv", timed(900))
     with pytest.raises(NcuMcpError, match="no second launch"):
         api.compare_reports(session, path, path)
+
+
+def test_a_new_kernel_whose_time_was_scaled_says_so(session, save):
+    before, after = loop(20, kept=100, old=300), loop(5, kept=100, other=20, fused=100)
+    result = api.compare_reports(session, save(*before), save(*after))
+    assert "is scaled to the length of the earlier one" in render_compare_reports(result)

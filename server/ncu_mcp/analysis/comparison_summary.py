@@ -74,8 +74,8 @@ def noise_basis(total: Timing) -> str:
     if total.is_repeated:
         return "this margin comes from how much the repeated launches vary"
     return (
-        f"this is a default margin, since it takes {ENOUGH_REPEATS} launches of a kernel in each "
-        "report to measure the real noise"
+        f"this includes a default margin, since it takes {ENOUGH_REPEATS} launches of a kernel in "
+        "each report to measure the real noise"
     )
 
 
@@ -116,8 +116,18 @@ def assumptions(run: RunChange) -> Iterator[str]:
             "the time for each launch is compared. If both captures cover the same job, these "
             f"launches take {_time_ratio(per_launch):.2f}x as long in total."
         )
+    if scaled := [pair for pair in run.parts if not pair.before and _is_scaled(pair, run)]:
+        yield (
+            f"The captures seem to cover different numbers of rounds, so the time of "
+            f"{_names(scaled)} is scaled to the length of the earlier one."
+        )
     if partial := [pair for pair, timing in run.parts.items() if timing.is_partial]:
         yield f"The extra launches of {_names(partial)} are left out, as their inputs may differ."
+
+
+def _is_scaled(pair: Pair, run: RunChange) -> bool:
+    measured = KernelGroup(tuple(pair.after)).total_ns or 0
+    return not math.isclose(run.parts[pair].after_ns, measured, rel_tol=0.1)
 
 
 def _time_ratio(pairs: Sequence[Pair]) -> float:

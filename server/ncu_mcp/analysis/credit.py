@@ -60,9 +60,9 @@ def _change(finding: Finding, before: Side, after: Side, gain: float | None) -> 
     severity, later = finding.derived[0], after.assessment.severities.get(finding.id)
     again = after.assessment.detected.get(finding.id)
     fires = bool(later or again)
-    blames = next(rule.blames for rule in RULES if rule.id == finding.id)
+    tallies = next(rule.tallies for rule in RULES if rule.id == finding.id)
     # Only a rule's first measure is all waste; the others also hold needed work.
-    amounts = _amounts(blames[:1] if fires else blames, before, after)
+    amounts = _amounts(tallies[:1] if fires else tallies, before, after)
     amount = min(amounts, key=lambda amount: amount.after / amount.before, default=None)
     now = later.value if later and later.formula == severity.formula else None
     # Most severities are shares, which stay put when a fix shrinks the whole along with the waste.
@@ -70,7 +70,7 @@ def _change(finding: Finding, before: Side, after: Side, gain: float | None) -> 
         now / severity.value if now is not None and severity.value else 1,
         amount.after / amount.before if amount else 1,
     )
-    if left < 1 and again and not blames:
+    if left < 1 and again and not tallies:
         left = min(left, _gain_left(finding, again))
     status = _status(finding.id, after, left, fires=fires, is_counted=amount is not None)
     removed = {"fixed": 1, "no_longer_applies": 1, "reduced": 1 - left}.get(status, 0)

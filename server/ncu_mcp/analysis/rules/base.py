@@ -97,6 +97,7 @@ class Rule:
     blames: tuple[Measure, ...]  # for its lines, best first; none for a property of the launch
     answers: tuple[str, ...]  # the rules of `ncu`'s that cover the same ground
     suspected_under: tuple[Limiter, ...]  # the limiters for which its needs are worth a capture
+    tallies: tuple[Measure, ...]  # what a fix must shrink; by default, what it blames
     check: Check  # its docstring is the rule's entry in the playbook
 
 
@@ -108,8 +109,11 @@ def rule(
     blames: tuple[Measure, ...] = (),
     answers: tuple[str, ...] = (),
     suspected_under: tuple[Limiter, ...] = (),
+    tallies: tuple[Measure, ...] = (),
 ) -> Callable[[Check], Rule]:
-    return lambda check: Rule(id, kind, edit, blames, answers, suspected_under, check)
+    return lambda check: Rule(
+        id, kind, edit, blames, answers, suspected_under, tallies or blames, check
+    )
 
 
 def percent(name: str, fraction: float, formula: str) -> Derived:

@@ -20,9 +20,7 @@ _WORD = 4
 _TURNS_OF_8_BYTES = 2
 
 
-def _narrow(account: Account) -> list[Entry]:
-    """The accesses that stream adjacent elements, a few bytes for each thread."""
-    others = {*account.reuse.reread, *(e for tree in account.trees for e in tree.entries)}
+def _of_few_bytes(account: Account) -> list[Entry]:
     return [
         entry
         for entry in account.of_kind("load", "store")
@@ -30,7 +28,16 @@ def _narrow(account: Account) -> list[Entry]:
         and not entry.operation.is_bulk_copy
         and 1 <= round(entry.width) <= _WIDEST / 2
         and entry.lanes >= m.WARP_SIZE / 2
-        and _ADJACENT[0] <= entry.sectors * m.SECTOR_BYTES / entry.bytes <= _ADJACENT[1]
+    ]
+
+
+def _narrow(account: Account) -> list[Entry]:
+    """The accesses that stream adjacent elements, a few bytes for each thread."""
+    others = {*account.reuse.reread, *(e for tree in account.trees for e in tree.entries)}
+    return [
+        entry
+        for entry in _of_few_bytes(account)
+        if _ADJACENT[0] <= entry.sectors * m.SECTOR_BYTES / entry.bytes <= _ADJACENT[1]
         and entry not in others
     ]
 
@@ -41,6 +48,8 @@ def _narrow(account: Account) -> list[Entry]:
     Edit.ACCESS_WIDTH,
     blames=(executed("narrow global accesses", _narrow, "global"),),
     suspected_under=("latency",),
+    # Accesses that merely became scattered are as narrow as before.
+    tallies=(executed("narrow global accesses", _of_few_bytes),),
 )
 def narrow_loads(inquiry: Inquiry) -> Outcome:
     """Threads load, store or copy adjacent elements a few bytes at a time.

@@ -235,6 +235,8 @@ def _measure(change: FindingChange) -> str:
         None if value is None else quantity(float(f"{value:.3g}"), change.unit)
         for value in (change.before, change.after)
     )
+    if not (old or new):
+        return f"{change.measure} could only be estimated"
     if not (old and new):
         return f"{change.measure} had been {old}" if old else f"{change.measure} reached {new}"
     return f"{change.measure} " + (
