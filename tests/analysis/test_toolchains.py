@@ -167,3 +167,11 @@ def test_real_reports(session, name, toolchain):
         ).toolchain
         == toolchain
     )
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_library_kernels_changes_are_named_at_the_call(name):
+    subject = made_by(FAULTS[name].counted(), "void at::native::elementwise_kernel<128>(int)")
+    in_the_kernel = {edit.value for edit in Edit} - {Edit.PLACEMENT.value}
+    assert subject.toolchain.name == "library"
+    assert not in_the_kernel & {finding.change for finding in assess(subject).findings}

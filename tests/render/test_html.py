@@ -237,3 +237,9 @@ def test_every_string_in_every_result_stays_text(session):
         assert "</title></style>" in page[section]
     for section in ("source", "code", "changes"):  # source and SASS are not read as our prose
         assert "`<i>`{{7*7}}&lt;" in page[section]
+
+
+def test_a_remedy_names_the_arguments_of_the_export(session):
+    path = real.report("reports/rtx5070ti-softmax-5-kernels.ncu-rep")
+    with pytest.raises(NcuMcpError, match="`baseline_launch` and `launch`"):
+        html_report(session, path, baseline=path)

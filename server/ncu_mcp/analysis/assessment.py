@@ -124,7 +124,7 @@ def _candidate(
     finding = Finding(
         id=rule.id,
         kind=found.kind or rule.kind,
-        change=(found.headline if profile.toolchain.is_editable else None) or edit.value,
+        change=profile.toolchain.headline(edit, found.headline),
         summary=f"judging by the code, {found.summary}" if is_estimate else found.summary,
         evidence=[Evidence.of(reading) for reading in found.evidence],
         derived=[_marked(found.severity) if missing else found.severity],

@@ -60,7 +60,7 @@ def _lead(profile: Profile, assessment: Assessment, lines: Sequence[LineRef]) ->
     first, last_step = assessment.findings[0], assessment.plan[-1]
     if first.fix == profile.toolchain.otherwise and not profile.toolchain.is_editable:
         return "You can't edit this kernel, so change how it is called."
-    change = first.change + _where(lines)
+    change = first.change + _where(lines) * profile.toolchain.is_editable
     if gains_little(first):
         if last_step.id == first.id or not last_step.expected:
             return "No change with a clear gain was found, only some waste."

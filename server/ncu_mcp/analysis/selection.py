@@ -47,8 +47,8 @@ def select_launch(
     untimed = [group for group in groups if group.total_ns is None]
     if untimed and chosen.total_ns is not None:
         why += (
-            f" That ranking is incomplete: {len(untimed)} of them, such as launch "
-            f"{untimed[0].typical.index}, have no duration."
+            f" That ranking is incomplete, as the duration is missing for {len(untimed)} of them "
+            f"(see launch {untimed[0].typical.index})."
         )
     return Selection(info, why)
 

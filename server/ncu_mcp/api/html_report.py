@@ -5,6 +5,7 @@ from ncu_mcp.api.diagnosis import diagnose, load_timeline
 from ncu_mcp.api.inspection import inspect_kernel
 from ncu_mcp.api.overview import import_report
 from ncu_mcp.api.source import map_to_source
+from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.render.html.contents import Changes, Code, Contents
 from ncu_mcp.render.html.page import render_page
 from ncu_mcp.render.html.source_diff import KernelText, diff_sources, kernel_text
@@ -49,7 +50,11 @@ def gather(
     comparison = None
     if baseline is not None:
         is_default = kernel is None and launch is None
-        comparison = _compare(session, baseline, baseline_launch, diagnosis, is_default)
+        try:
+            comparison = _compare(session, baseline, baseline_launch, diagnosis, is_default)
+        except NcuMcpError as error:  # its remedy names the arguments of `compare_reports`
+            remedy = error.remedy.replace("before_launch", "baseline_launch")
+            raise NcuMcpError(error.problem, remedy.replace("after_launch", "launch")) from error
     return Contents(
         diagnosis=diagnosis,
         # One ranking, and so one search for the files. The findings bring their own lines.

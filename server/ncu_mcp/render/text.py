@@ -15,9 +15,9 @@ REPLY_BUDGET = 8000  # bytes; editors move a longer reply to a file
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
 _COUNTED = ("sector", "request", "byte", "cycle", "block", "warp", "thread", "SM")
 _LONGEST_COMMAND = 1500
-# `ncu` labels some of these sector counts "byte", and wavefront counts "sectors". It gives
+# `ncu` labels some sector counts "byte", wavefronts "sectors" and samples "branches". It gives
 # stall ratios, which are warps for each instruction, as "inst".
-_MISLABELLED = ("memory_l", "derived__memory_l")
+_MISLABELLED = ("memory_l", "derived__memory_l", "smsp__pcsamp_warps_")
 
 
 def command(argv: Sequence[str]) -> str:

@@ -19,10 +19,10 @@ class Edit(Enum):
     LOADS_IN_FLIGHT = "Put more loads in flight"
     STAGES = "Fetch the tiles further ahead"
     EPILOGUE = "Shorten or overlap the epilogue"
-    PRECISION = "Use single precision"
+    PRECISION = "If the results allow it, use single precision"
     FUNCTIONS = "Use cheaper forms of the divisions or functions"
     INDEX_DIVISION = "Remove the integer division or modulo"
-    TENSOR_CORES = "Move the products to the tensor cores"
+    TENSOR_CORES = "If a lower precision will do, use the tensor cores"
     OVERHEAD = "Cut the index arithmetic and loop control"
     CODE_SIZE = "Shrink the hot loop's code"
     SAME_PATH = "Keep more threads of each warp busy"
@@ -49,10 +49,15 @@ class Toolchain:
     # An edit without words gets `otherwise`, or else the rule's own words, which are for CUDA C++.
     words: Mapping[Edit, str] = field(default_factory=dict, hash=False)
     otherwise: str | None = None
+    # For a kernel that the user only calls: what to do about each edit, in a few words.
+    headlines: Mapping[Edit, str] = field(default_factory=dict, hash=False)
     line_info: str  # how to build with it
     remark: str | None = None  # the first of the next steps
     is_editable: bool = True  # whether the user wrote the kernel's own code
     has_any_block_size: bool = True  # otherwise only powers of two
+
+    def headline(self, edit: Edit, exact: str | None) -> str:
+        return self.headlines.get(edit) or exact or edit.value
 
     def advice(self, edit: Edit, in_cuda: str, note: str = "") -> str:
         """`note` holds a rule's figures, in words that suit any kernel that the user wrote."""

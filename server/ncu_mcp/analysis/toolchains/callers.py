@@ -31,10 +31,22 @@ _AT_THE_CALL = {
     Edit.LESS_WORK: "What helps now is less work: a narrower type, larger batches, or fusion with "
     "its neighbours.",
 }
+_HEADLINES = dict.fromkeys(
+    (Edit.ACCESS_ORDER, Edit.ACCESS_WIDTH, Edit.STAGES), "Pass aligned, contiguous tensors"
+) | {
+    Edit.PLACEMENT: Edit.PLACEMENT.value,
+    Edit.PRECISION: "If the results allow it, call it in single precision",
+    Edit.TENSOR_CORES: "If a lower precision will do, pass a type that the tensor cores take",
+    Edit.MORE_BLOCKS: "Give each call more work",
+    Edit.BATCHING: "Give each call more work",
+    Edit.WHOLE_WAVES: "Choose a size that gives whole waves of blocks",
+    Edit.EVEN_BLOCKS: "Batch items of similar length together",
+}
 
 LIBRARY = Toolchain(
     name="library",
     words=_AT_THE_CALL,
+    headlines=dict.fromkeys(Edit, "Only the library can change this") | _HEADLINES,
     otherwise="Only the library can change this. Other shapes, types or layouts, or a newer "
     "version, may make it choose another kernel.",
     line_info="A library's kernels have no line info.",
@@ -57,6 +69,9 @@ _COMPILED = replace(
         Edit.BATCHING: 'This launch is mostly fixed cost. Use larger batches, or `mode="reduce-'
         'overhead"`, which replays the kernels in a CUDA graph.'
     },
+    headlines=dict.fromkeys(Edit, "Let the compiler tune the kernel")
+    | dict.fromkeys((Edit.INDEX_DIVISION, Edit.OVERHEAD), "Compile for fixed shapes")
+    | _HEADLINES,
     otherwise=f"The compiler wrote this code. {_TUNE} Or write these operations as your own "
     "kernel.",
     is_editable=False,

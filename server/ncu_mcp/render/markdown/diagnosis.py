@@ -116,8 +116,9 @@ def _first_change(result: Diagnosis, detail: _Detail) -> str:
     """The hypothesis has given its cause."""
     finding, speedup = result.findings[0], result.findings[0].speedup
     limit = f" With this fix alone, the limit would {_next_limit(result, speedup)}."
+    has_limit = bool(speedup.expected) and not speedup.per_unit_of_work
     lines = "".join(f"\n   - {_line(line)}" for line in finding.lines[: detail.lines])
-    return f"{gain(speedup)}. {finding.fix}{limit * bool(speedup.expected)}{lines}"
+    return f"{gain(speedup)}. {finding.fix}{limit * has_limit}{lines}"
 
 
 def _next_limit(result: Diagnosis, speedup: Speedup) -> str:
@@ -194,7 +195,10 @@ def _unit_name(load: UnitLoad) -> str:
 
 def _notable_rates(result: Diagnosis) -> str | None:
     achieved = result.achieved
-    is_tensor = any(load.unit == "tensor" and load.percent >= 1 for load in result.loads)
+    # Moves and conversions can put a few percent on the tensor pipe.
+    is_tensor = (achieved.precision or "").startswith("tensor") or any(
+        load.unit == "tensor" and load.percent >= 100 * _NOTABLE for load in result.loads
+    )
     if is_tensor and achieved.flops_per_s is None:
         return "FLOP/s was not measured, as this file doesn't show the MMA shapes."
     arithmetic = (achieved.flops_per_s or 0) / (achieved.peak_flops_per_s or float("inf"))

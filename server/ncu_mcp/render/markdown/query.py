@@ -108,6 +108,7 @@ def _render_instances(result: MetricList, shown: Sequence[MetricRow], each: int)
 
 def _instances(row: MetricRow, page: Sequence[InstanceRow], offset: int) -> str:
     is_ranked = row.keyed_by in RANKED
+    is_code = row.metric.endswith("_type")
     end = offset + len(page)
     rest = row.instance_count - end
     if not page:
@@ -118,9 +119,14 @@ def _instances(row: MetricRow, page: Sequence[InstanceRow], offset: int) -> str:
     else:
         ending = f"For the other {rest:,}, call again with `offset={end}`." * (rest > 0)
     # The totals of tables and timelines mean nothing, and a report often stores 0 for them.
-    total = f", with a total of {_value(row, row.value)}" if is_ranked and row.value else ""
+    total = (
+        f", with a total of {_value(row, row.value)}"
+        if is_ranked and row.value and not is_code
+        else ""
+    )
     return paragraphs(
         f"{code(row.metric, 160)} has {text.count(row.instance_count, 'instance')}{total}."
+        + " The values are codes, and not counts." * is_code
         + " The largest come first." * (is_ranked and len(page) > 1)
         + f" The first {offset:,} are skipped." * bool(offset and page)
         + " This file doesn't say what they belong to, but `--print-metric-instances details` "
