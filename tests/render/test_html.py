@@ -157,7 +157,7 @@ def test_a_recorded_extent_is_not_called_inferred(session):
 def test_a_missing_part_says_what_captures_it(session):
     page = Page(html_report(session, str(EXAMPLES / "transposeCoalesced.csv")))
     assert 'goal="timeline"' in page["timeline"]
-    assert 'goal="source"' in page["source"]
+    assert 'goal="diagnosis"' in page["source"]
     assert 'goal="diagnosis"' in page["regions"]
     assert page["code"].endswith("no machine code, which only the .ncu-rep holds.")
 
