@@ -7,6 +7,7 @@ from typing import Literal
 
 Dim3 = tuple[int, int, int]
 UNNAMED_KERNEL = "unnamed"  # a paste that lost its heading
+INSTRUCTION_BYTES = 16  # from Volta on
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +131,16 @@ class KernelCode:
     sources: Mapping[str, str] = field(default_factory=dict)
     chain_problem: str | None = None  # why `frames` holds the innermost line only
     source_sizes: Mapping[str, int] = field(default_factory=dict)  # in bytes, when compiled
+
+    @property
+    def has_lines(self) -> bool:
+        return any(instruction.frames for instruction in self.instructions)
+
+
+def possible_sizes(content: bytes) -> tuple[int, ...]:
+    """A source file's size as it is, and with either line ending, since git converts them."""
+    unix = len(content) - content.count(b"\r\n")
+    return len(content), unix, unix + content.count(b"\n")
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,10 +4,16 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
+from ncu_mcp.api.html_report import gather
+from ncu_mcp.render.html.page import render_page
 from tests.support import real
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "reports"
 ACTIVE_TAGS = {"script", "img", "image", "link", "iframe", "object", "embed", "form", "i"}
+
+
+def html_report(session, report, **options):
+    return render_page(gather(session, report, **options))
 
 
 class Page(HTMLParser):

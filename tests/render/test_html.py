@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from ncu_mcp import metrics as m
 from ncu_mcp.api.comparison import compare_reports
 from ncu_mcp.api.diagnosis import diagnose
-from ncu_mcp.api.html_report import gather, html_report
+from ncu_mcp.api.html_report import gather
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.render import text
 from ncu_mcp.render.charts.bars import amount
@@ -16,7 +16,7 @@ from ncu_mcp.render.markdown.comparison import headline
 from ncu_mcp.render.markdown.diagnosis import gain, rates
 from ncu_mcp.results.diagnosis import IdleShare, RegionShare
 from ncu_mcp.results.inspection import Inspection, Level
-from tests.render.pages import EXAMPLES, Page, plain, sample
+from tests.render.pages import EXAMPLES, Page, html_report, plain, sample
 from tests.support import real
 from tests.support.launches import launch, write_raw_csv
 

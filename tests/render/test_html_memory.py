@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from ncu_mcp import metrics as m
-from ncu_mcp.api.html_report import gather, html_report
+from ncu_mcp.api.html_report import gather
 from ncu_mcp.render.html.page import render_page
 from ncu_mcp.render.text import with_prefix
-from tests.render.pages import EXAMPLES, Page, sample
+from tests.render.pages import EXAMPLES, Page, html_report, sample
 from tests.support import real
 from tests.support.launches import launch, write_raw_csv
 

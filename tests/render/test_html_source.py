@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from ncu_mcp.api.html_report import html_report
 from ncu_mcp.api.source import map_to_source
 from ncu_mcp.model import Frame, Instruction, KernelCode
 from ncu_mcp.render.html.listing import build_listing, locate
@@ -12,7 +11,7 @@ from ncu_mcp.render.html.source_diff import MOST_ROWS, diff_sources, kernel_text
 from ncu_mcp.results.base import LineRef
 from ncu_mcp.session import Session
 from ncu_mcp.source.history import History
-from tests.render.pages import Page, plain, sample
+from tests.render.pages import Page, html_report, plain, sample
 from tests.source.test_history import commit, git
 from tests.support import real
 

@@ -5,8 +5,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from ncu_mcp.model import Instruction, KernelCode
-from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES, Cubin
+from ncu_mcp.model import INSTRUCTION_BYTES, Instruction, KernelCode
+from ncu_mcp.readers.native.cubin import Cubin
 from ncu_mcp.readers.native.nvdisasm import disassemble
 
 FOLDER = Path(__file__).resolve().parents[1] / "fixtures" / "kernels"

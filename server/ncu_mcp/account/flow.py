@@ -9,11 +9,10 @@ from itertools import pairwise
 
 from ncu_mcp.account.counters import EXECUTED
 from ncu_mcp.account.sass import Operation, parse_sass
-from ncu_mcp.model import KernelCode
+from ncu_mcp.model import INSTRUCTION_BYTES, KernelCode
 
 # A result further away than this has long since arrived. The limit keeps the whole search linear.
 _LONGEST_WALK = 2000
-_INSTRUCTION_BYTES = 16
 _LAST_NUMBER = re.compile(r"0x[0-9a-f]+(?=\s*$)")
 
 
@@ -56,7 +55,7 @@ class Flow:
     def _offsets(self) -> dict[int, int]:
         """From the kernel's start. Functions that were loaded below it follow its end."""
         pcs = [instruction.pc for instruction in self.instructions]
-        span = max(pcs) + _INSTRUCTION_BYTES - min(pcs)
+        span = max(pcs) + INSTRUCTION_BYTES - min(pcs)
         return {pc: (pc - pcs[0]) % span for pc in pcs}
 
     def relative_sass(self, position: int) -> str | None:

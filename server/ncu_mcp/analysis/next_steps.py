@@ -79,9 +79,9 @@ def _plan(assessment: Assessment) -> str:
 
 
 def _lacks_lines(profile: Profile, finding_id: str) -> bool:
-    instructions = profile.code.instructions if profile.code else ()
+    has_lines = profile.code and profile.code.has_lines
     has_place = any(rule.blames for rule in RULES if rule.id == finding_id)
-    return has_place and profile.account.has_code and not any(one.frames for one in instructions)
+    return has_place and profile.account.has_code and not has_lines
 
 
 def _at_the_call(profile: Profile, assessment: Assessment) -> str | None:

@@ -19,6 +19,16 @@ LIMITERS: dict[Limiter, str] = {
     "launch": "too small a launch",
     "unknown": "unknown",
 }
+# What an instruction is for, in the order of a table's rows.
+ROLES = {
+    "arithmetic": "arithmetic",
+    "memory": "loads and stores",
+    "atomic": "atomics",
+    "synchronisation": "synchronisation",
+    "waiting": "polling of memory barriers",
+    "overhead": "addressing, tests and loop control",
+    "expansion": "divisions and precise functions",
+}
 
 
 def listed(items: Iterable[str], joint: str = "and") -> str:

@@ -48,9 +48,10 @@ def export_raw(
         )
     page = None
     if html or baseline:
-        from ncu_mcp.api.html_report import html_report
+        from ncu_mcp.api.html_report import gather
+        from ncu_mcp.render.html.page import render_page
 
-        page = html_report(
+        contents = gather(
             session,
             opened.id,
             kernel=kernel,
@@ -59,6 +60,7 @@ def export_raw(
             baseline=baseline,
             baseline_launch=baseline_launch,
         )
+        page = render_page(contents)
     elif (launch, baseline_launch, source_root) != (None, None, None):
         raise NcuMcpError(
             "`launch`, `baseline_launch` and `source_root` apply only to the HTML page.",

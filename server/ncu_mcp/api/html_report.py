@@ -7,7 +7,6 @@ from ncu_mcp.api.overview import import_report
 from ncu_mcp.api.source import map_to_source
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.render.html.contents import Changes, Code, Contents
-from ncu_mcp.render.html.page import render_page
 from ncu_mcp.render.html.source_diff import KernelText, diff_sources, kernel_text
 from ncu_mcp.results.comparison import Comparison, Run
 from ncu_mcp.results.diagnosis import Diagnosis
@@ -20,7 +19,7 @@ _INSTRUCTIONS_READ = 20_000
 _KERNELS_LISTED = 12
 
 
-def html_report(
+def gather(
     session: Session,
     report: str,
     *,
@@ -29,22 +28,8 @@ def html_report(
     source_root: str | None = None,
     baseline: str | None = None,
     baseline_launch: int | None = None,
-) -> str:
-    """Return a self-contained page. `baseline` is an earlier report to compare this one with."""
-    return render_page(
-        gather(session, report, kernel, launch, source_root, baseline, baseline_launch)
-    )
-
-
-def gather(
-    session: Session,
-    report: str,
-    kernel: str | None = None,
-    launch: int | None = None,
-    source_root: str | None = None,
-    baseline: str | None = None,
-    baseline_launch: int | None = None,
 ) -> Contents:
+    """`baseline` is an earlier report to compare this one with."""
     diagnosis = diagnose(session, report, kernel, launch, source_root=source_root)
     report, index = diagnosis.report_id, diagnosis.launch
     comparison = None

@@ -74,11 +74,11 @@ def import_report(
     main = main_kernel(groups)
     typical = typical_launch(main, whole.launches)
     profile = load_profile(session, opened, typical.index)
-    launch, instructions = profile.launch, opened.reader.code(typical.index).instructions
+    launch, listing = profile.launch, opened.reader.code(typical.index)
     can, cannot = coverage(
         profile,
-        has_lines=any(instruction.frames for instruction in instructions),
-        has_instructions=any(instruction.counters for instruction in instructions),
+        has_lines=listing.has_lines,
+        has_instructions=any(instruction.counters for instruction in listing.instructions),
     )
     if whole.from_nsight_systems:
         cannot = {"why a kernel takes its time": "the next capture"}

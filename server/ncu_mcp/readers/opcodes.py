@@ -7,6 +7,7 @@ from ncu_mcp.model import Instance
 
 PLAIN = "sass__inst_executed_per_opcode"
 WITH_MODIFIERS = "sass__inst_executed_per_opcode_with_modifier_all"
+NO_SASS = ("", "N/A", "???")  # what `ncu` gives for an instruction that it can't disassemble
 
 
 def opcode_mix(counts: Mapping[str, int]) -> dict[str, int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ncu_mcp.model import KernelCode
+from ncu_mcp.model import KernelCode, possible_sizes
 from ncu_mcp.results.source import FileState
 from ncu_mcp.source.anchor import Anchor, find_anchor
 from ncu_mcp.source.checkout import Checkout, decode, language_of, path_parts, split_lines
@@ -133,7 +133,7 @@ class SourceFiles:
         def fits(content: bytes) -> bool:
             if file.embedded:
                 return decode(content) == file.embedded
-            return size in _sizes(content) and self._has_code_where_recorded(file, content)
+            return size in possible_sizes(content) and self._has_code_where_recorded(file, content)
 
         names = [file.name] if file.current else file.candidates
         near = self._checkout.root / names[0] if names else None
@@ -176,7 +176,7 @@ class SourceFiles:
             return SourceFile(recorded, self._short_name(recorded), "not_found", embedded)
         contents = {p: data for p in paths[:_MOST_COMPARED] if (data := checkout.read(p))}
         size = self._code.source_sizes.get(recorded)
-        right_size = [path for path, data in contents.items() if size in _sizes(data)]
+        right_size = [path for path, data in contents.items() if size in possible_sizes(data)]
         maps: dict[Path, LineMap] = {}
         if embedded:
             maps = {path: self._mapper(embedded, decode(data)) for path, data in contents.items()}
@@ -229,9 +229,3 @@ class SourceFiles:
         names = Counter(name for file in self._files_named() for name in path_parts(file)[-1:])
         parts = path_parts(recorded) or ["?"]
         return "/".join(parts[-2 if names[parts[-1]] > 1 else -1 :])
-
-
-def _sizes(content: bytes) -> tuple[int, ...]:
-    """Its size as it is, and with either line ending: git converts them between systems."""
-    unix = len(content) - content.count(b"\r\n")
-    return len(content), unix, unix + content.count(b"\n")

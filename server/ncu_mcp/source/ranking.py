@@ -60,7 +60,7 @@ class CodeProfile:
 
     @cached_property
     def has_lines(self) -> bool:
-        return any(instruction.frames for instruction in self.code.instructions)
+        return self.code.has_lines
 
     @cached_property
     def placements(self) -> list[tuple[Placement, ...]]:

@@ -104,8 +104,8 @@ def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | No
     used = {
         "registers": f" ({block.registers} per thread)",
         "shared memory": f" ({block.shared_bytes:,} bytes per block)",
+        "block slots": f" ({sm.max_blocks} per SM)",
     }
-    used["block slots"] = f" ({sm.max_blocks} per SM)"
     limits = " and ".join(name + used.get(name, "") for name in binding)
     return Found(
         summary=f"{limits} leave{'s' * (binding == ['shared memory'])} room for "

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from ncu_mcp.account import counters
 from ncu_mcp.account.account import Account
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.model import INSTRUCTION_BYTES
 from ncu_mcp.quoting import code
 from ncu_mcp.results.inspection import CodeRow, Fold, LoopSpan
 
@@ -15,7 +16,6 @@ _RANGE = re.compile(
 # An instruction that waits means little without those around it.
 _NEIGHBOURS = 3
 _TIE_BREAK = 1e-6
-_INSTRUCTION_BYTES = 16
 
 
 def list_code(account: Account) -> list[CodeRow]:
@@ -107,7 +107,7 @@ def _heat(rows: Sequence[CodeRow]) -> list[float]:
 def _joined(folds: list[Fold]) -> list[Fold]:
     runs: list[list[Fold]] = []
     for fold in sorted(folds, key=lambda fold: fold.start):
-        if not runs or fold.start - runs[-1][-1].end > _INSTRUCTION_BYTES:
+        if not runs or fold.start - runs[-1][-1].end > INSTRUCTION_BYTES:
             runs.append([])
         runs[-1].append(fold)
     return [

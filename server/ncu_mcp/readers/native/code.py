@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ncu_mcp.model import Frame, Instruction, KernelCode
-from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES, VOLTA, Cubin
+from ncu_mcp.model import INSTRUCTION_BYTES, Frame, Instruction, KernelCode
+from ncu_mcp.readers.native.cubin import VOLTA, Cubin
 from ncu_mcp.readers.native.extract import Action, instances, plain_text
 from ncu_mcp.readers.native.framing import Framing
 from ncu_mcp.readers.native.line_table import plain_path
 from ncu_mcp.readers.native.modules import Module, find_module
 from ncu_mcp.readers.native.nvdisasm import disassemble, list_functions, place
+from ncu_mcp.readers.opcodes import NO_SASS
 
 _PER_INSTRUCTION = (
     "inst_executed",
@@ -134,4 +135,4 @@ def _extract(action: Action, index: int) -> tuple[KernelCode, list[int]]:
 def _read_sass(action: Action, index: int, pcs: Sequence[int]) -> dict[int, str]:
     """Runs in the worker. NVIDIA's reader has a disassembler of its own, for older GPUs too."""
     texts = {pc: " ".join(action.sass_by_pc(pc).split()) for pc in pcs}
-    return {pc: text for pc, text in texts.items() if text not in ("", "N/A", "???")}
+    return {pc: text for pc, text in texts.items() if text not in NO_SASS}

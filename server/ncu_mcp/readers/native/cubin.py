@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from ncu_mcp.model import INSTRUCTION_BYTES
 from ncu_mcp.readers.native.line_table import Chain, LineTable
 
 VOLTA = 70
-INSTRUCTION_BYTES = 16  # from Volta on
 
 _MAGIC = b"\x7fELF\x02\x01"  # 64-bit, little-endian
 _SECTION = struct.Struct("<IIQQQQIIQQ")

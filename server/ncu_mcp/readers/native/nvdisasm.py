@@ -8,7 +8,8 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ncu_mcp.readers.native.cubin import INSTRUCTION_BYTES, VOLTA, Cubin
+from ncu_mcp.model import INSTRUCTION_BYTES
+from ncu_mcp.readers.native.cubin import VOLTA, Cubin
 
 _TIMEOUT_S = 20
 _TURING = 75

@@ -21,7 +21,7 @@ from ncu_mcp.model import (
 from ncu_mcp.quoting import code
 from ncu_mcp.readers.labels import metric_of
 from ncu_mcp.readers.limits import check_launch_count
-from ncu_mcp.readers.opcodes import opcode_mix
+from ncu_mcp.readers.opcodes import NO_SASS, opcode_mix
 from ncu_mcp.readers.text import csv_rows
 from ncu_mcp.readers.text.numbers import Clue, Convention, settle, unreadable
 from ncu_mcp.readers.text.reader import TextReader
@@ -147,7 +147,7 @@ def _code(listing: _Listing, convention: Convention) -> KernelCode:
                 raise unreadable(text, f"{code(name, 120)} at {pc:#x}")
             if value:
                 counters[name] = value
-        sass = None if printed.sass in ("", "N/A", "???") else printed.sass
+        sass = None if printed.sass in NO_SASS else printed.sass
         frames = (printed.frame,) if printed.frame else ()
         instructions.append(Instruction(pc, counters, sass, frames))
     # The page holds only the lines that have code. Blank lines keep the numbering.

@@ -6,21 +6,14 @@ from typing import get_args
 
 from ncu_mcp.account.loads import LIMITING, SATURATED
 from ncu_mcp.account.stalls import REASONS
+from ncu_mcp.analysis import phrases
 from ncu_mcp.metrics import Unit
 from ncu_mcp.render.charts.palette import Colour
 from ncu_mcp.render.text import number
 from ncu_mcp.results.diagnosis import IdleShare, RegionShare, UnitLoad
 
 THRESHOLDS = (("limiting", LIMITING), ("saturated", SATURATED))
-ROLES = {
-    "arithmetic": "Arithmetic",
-    "memory": "Loads and stores",
-    "atomic": "Atomics",
-    "synchronisation": "Synchronisation",
-    "waiting": "Polling of memory barriers",
-    "overhead": "Addressing, tests and loop control",
-    "expansion": "Divisions and precise functions",
-}
+ROLES = {role: name.capitalize() for role, name in phrases.ROLES.items()}
 _REGIONS = {
     "prologue": "before the main loop",
     "loop": "the main loop",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
-from ncu_mcp.model import KernelCode
+from ncu_mcp.model import KernelCode, possible_sizes
 from ncu_mcp.quoting import code
 from ncu_mcp.render.text import file_name
 
@@ -118,12 +118,7 @@ def diff_sources(before: KernelText | None, after: KernelText | None) -> SourceD
 
 def _has_size(copy: str, compiled: int | None) -> bool:
     """`ncu` copies a file at capture time, which can be after an edit that was never built."""
-    size = len(copy.replace("\r\n", "\n").encode(errors="replace"))
-    return not compiled or compiled in (
-        size,
-        size + copy.count("\n"),
-        len(copy.encode(errors="replace")),
-    )
+    return not compiled or compiled in possible_sizes(copy.encode(errors="replace"))
 
 
 def _pair_files(before: KernelText, after: KernelText) -> Iterator[tuple[str | None, str | None]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from ncu_mcp.account.loads import LIMITING
+from ncu_mcp.analysis.phrases import ROLES
 from ncu_mcp.analysis.views.code import fold_cold
 from ncu_mcp.quoting import block, code, shorten
 from ncu_mcp.render import text
@@ -11,13 +12,6 @@ from ncu_mcp.results.inspection import CodeRow, Fold, Inspection, Level, Traffic
 
 _TITLES = {"code": "Code", "instructions": "Instruction mix", "memory": "Memory traffic"}
 _LEVELS = {"dram": "DRAM", "l2": "L2", "l1": "L1", "shared": "Shared memory"}
-_ROLES = {
-    "overhead": "addressing, tests and loop control",
-    "expansion": "divisions and precise functions",
-    "waiting": "polling of memory barriers",
-    "memory": "loads and stores",
-    "atomic": "atomics",
-}
 _LEAST_OPCODE_SHARE = 0.01
 _NOT_MEASURED = "-"
 
@@ -119,7 +113,7 @@ def _mix(result: Inspection) -> str | None:
     }
     if rest := total - sum(top.values()):
         top[text.count(len(result.opcodes) - len(top), "other")] = rest
-    roles = {_ROLES.get(role, role): runs for role, runs in result.roles.items()}
+    roles = {ROLES.get(role, role): runs for role, runs in result.roles.items()}
     lead = f"Warps ran {total:,} instructions."
     if main := next(iter(roles), None):
         lead += f" The largest share, {roles[main] / total:.0%}, went to {main}."
