@@ -81,3 +81,11 @@ def test_the_citations_of_a_reply_pass_the_check_of_claims(session, name):
     path = real.report(f"nvidia:{name}")
     checked = api.check_claims(session, path, render_diagnose(api.diagnose(session, path)))
     assert {claim.verdict for claim in checked.claims if claim.cited} == {"ok"}
+
+
+def test_a_reply_cut_to_fit_says_so_even_with_one_finding(session):
+    diagnosis = api.diagnose(session, real.report("nvidia:transposeCoalesced.ncu-rep"))
+    brief = diagnosis.model_copy(update={"findings": diagnosis.findings[:1], "hypothesis": "Slow."})
+    long = brief.model_copy(update={"hypothesis": "Slow. " * 300})
+    assert "has the rest" not in render_diagnose(brief)
+    assert "has the rest" in render_diagnose(long)

@@ -13,7 +13,7 @@ from ncu_mcp.render import text
 from ncu_mcp.render.charts.bars import amount
 from ncu_mcp.render.html.page import render_page
 from ncu_mcp.render.markdown.comparison import headline
-from ncu_mcp.render.markdown.diagnosis import gain, rates
+from ncu_mcp.render.markdown.diagnosis import gain, rates, render_diagnose
 from ncu_mcp.results.diagnosis import IdleShare, RegionShare
 from ncu_mcp.results.inspection import Inspection, Level
 from tests.render.pages import EXAMPLES, Page, html_report, plain, sample
@@ -85,6 +85,18 @@ def test_the_plan_gives_each_steps_running_gain_in_order(session):
     assert len(steps) > 1
     expected = (f"{n}. {x.id} {text.factor(x.expected)}" for n, x in enumerate(steps, 1))
     assert re.search(".*".join(expected), Page(html_report(session, path))["verdict"])
+
+
+@pytest.mark.parametrize("per_unit", [False, True])
+def test_only_a_gain_on_the_same_work_names_the_next_limit(session, per_unit):
+    contents = gather(session, sample("transposeCoalesced"))
+    first = contents.diagnosis.findings[0]
+    speedup = first.speedup.model_copy(update={"per_unit_of_work": per_unit})
+    only = {"findings": [first.model_copy(update={"speedup": speedup})], "wont_pay": []}
+    diagnosis = contents.diagnosis.model_copy(update=only)
+    page = render_page(replace(contents, diagnosis=diagnosis))
+    assert ("With this fix alone" in page) is not per_unit
+    assert ("With this fix alone" in render_diagnose(diagnosis)) is not per_unit
 
 
 def test_a_debug_build_is_not_told_to_edit_first(session):

@@ -71,7 +71,7 @@ def rates(achieved: Achieved) -> str | None:
 
 def _render(result: Diagnosis, detail: _Detail) -> str:
     duration = "" if result.duration_ns is None else f": {text.duration(result.duration_ns)}"
-    is_shortened = len(result.findings) > detail.with_fix
+    is_shortened = len(result.findings) > detail.with_fix or not detail.background
     return paragraphs(
         f"# {code(result.kernel, 80)}, launch {result.launch}{duration}\n{_context(result)}",
         f"## Hypothesis\n{result.hypothesis}",
