@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rules import RULES
-from ncu_mcp.analysis.rules.base import Inquiry, Rule
-from ncu_mcp.model import Launch, LaunchInfo
+from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.diagnose.rules import RULES
+from ncu_mcp.diagnose.rules.base import Inquiry, Rule
+from ncu_mcp.frontends.tools import TOOLS, Tool
 from ncu_mcp.render.text import table
-from ncu_mcp.tools import TOOLS, Tool
+from ncu_mcp.report.model import Launch, LaunchInfo
 
 ROOT = Path(__file__).resolve().parent.parent
 GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end generated -->)", re.DOTALL)

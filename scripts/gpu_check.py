@@ -21,7 +21,7 @@ from gpu_checks import kernels, workloads
 from gpu_checks.archive import Outcome, write_archive
 from gpu_checks.bench import Bench, Check, Failed, build, expect
 from ncu_mcp.api.environment import check_environment
-from ncu_mcp.capture.output import Output
+from ncu_mcp.capture.run.output import Output
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.session import Session
 

@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from ncu_mcp.session import Session
 from tests.support import real
+from tests.support.launches import write_raw_csv
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -46,3 +47,11 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line(
             "Skipped: " + "; ".join(f"{count} x {reason}" for reason, count in reasons.items())
         )
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(*launches):
+        return write_raw_csv(tmp_path / f"{len(list(tmp_path.iterdir()))}.csv", launches)
+
+    return save

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ncu_mcp.api.capture import collect_profile
-from ncu_mcp.capture.goals import Goal
+from ncu_mcp.capture.plan.goals import Goal
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.results.capture import Capture
 from ncu_mcp.session import Session

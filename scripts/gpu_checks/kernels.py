@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any, get_args
 
 from ncu_mcp.api.diagnosis import diagnose
-from ncu_mcp.capture.goals import Goal
+from ncu_mcp.capture.plan.goals import Goal
 from ncu_mcp.results.capture import Capture
 
 from .bench import EXAMPLES, Bench, Check, expect, expect_done

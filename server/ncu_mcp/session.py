@@ -4,7 +4,7 @@ import threading
 from contextlib import ExitStack
 from typing import Protocol, Self, TypeVar, cast
 
-from ncu_mcp.store import ReportStore
+from ncu_mcp.report.store import ReportStore
 
 
 class Closeable(Protocol):

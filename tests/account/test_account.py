@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from ncu_mcp.account.account import Account
-from ncu_mcp.account.counters import EXECUTED
-from ncu_mcp.model import Instruction, KernelCode
+from ncu_mcp.report.counters import EXECUTED
+from ncu_mcp.report.model import Instruction, KernelCode
 from tests.support import launches, listings, textbook
 
 each_architecture = pytest.mark.parametrize("architecture", listings.ARCHITECTURES)

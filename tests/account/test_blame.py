@@ -1,9 +1,9 @@
 import pytest
 
-from ncu_mcp.account.counters import STALL_PREFIX
 from ncu_mcp.account.measures import TIME
-from ncu_mcp.account.sass import parse_sass
-from ncu_mcp.model import Frame, Instruction, KernelCode
+from ncu_mcp.report.counters import STALL_PREFIX
+from ncu_mcp.report.model import Frame, Instruction, KernelCode
+from ncu_mcp.sass.operation import parse_sass
 from ncu_mcp.source.inlining import Owner, owner_of
 from tests.support.launches import by_line
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from ncu_mcp import metrics as m
 from ncu_mcp.account.account import Account
-from ncu_mcp.account.dry_run.walk import dry_run
-from ncu_mcp.account.flow import Flow
-from ncu_mcp.analysis.assessment import assess
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.model import KernelCode
+from ncu_mcp.diagnose.assessment import assess
+from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.report import metrics as m
+from ncu_mcp.report.model import KernelCode
+from ncu_mcp.sass.dry_run.walk import dry_run
+from ncu_mcp.sass.flow import Flow
 from tests.support import listings, real, textbook
 
 each_architecture = pytest.mark.parametrize("architecture", listings.ARCHITECTURES)

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from ncu_mcp import metrics as m
-from ncu_mcp.account.operations import Work, count_operations
-from ncu_mcp.account.sass import parse_sass
+from ncu_mcp.account.flops import Work, count_operations
+from ncu_mcp.report import metrics as m
+from ncu_mcp.sass.operation import parse_sass
 from tests.support import listings, textbook
 
 SHAPES = [

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ncu_mcp import api
-from ncu_mcp.analysis.ncu_estimates import estimate_for
+from ncu_mcp.diagnose.advice.ncu_estimates import estimate_for
 from ncu_mcp.session import Session
 from tests.benchmarks import fixes, tensor_cases
 from tests.benchmarks.fixes import error

@@ -19,22 +19,23 @@ from tests.support.installs import ROOT
 
 PACKAGE = ROOT / "server" / "ncu_mcp"
 MODEL = [
-    *(f"account/{name}.py" for name in ("chip", "estimate", "extent", "idle", "latency", "loads")),
-    *(f"account/{name}.py" for name in ("regions", "reuse", "stalls", "totals", "trees")),
-    *(
-        f"analysis/{name}.py"
-        for name in ("arithmetic", "balance", "confidence", "gains", "limiter")
-    ),
-    *(f"analysis/{name}.py" for name in ("profile", "ranking", "what_if")),
-    "analysis/rules/*.py",
+    "gpu/chip.py",
+    *(f"account/{name}.py" for name in ("demands", "extent", "idle", "utilisation")),
+    *(f"account/evidence/{name}.py" for name in ("estimate", "totals")),
+    *(f"account/structure/{name}.py" for name in ("regions", "reuse", "trees")),
+    *(f"account/waits/{name}.py" for name in ("latency", "stalls")),
+    *(f"diagnose/figures/{name}.py" for name in ("arithmetic", "balance")),
+    *(f"diagnose/{name}.py" for name in ("confidence", "gains", "limiter", "profile", "ranking")),
+    "diagnose/rules/*.py",
+    "perf/what_if.py",
 ]
 TESTS = [
-    "tests/analysis/test_thresholds.py",
+    "tests/diagnose/test_thresholds.py",
     "tests/golden/test_figures.py",
-    "tests/analysis/test_limiter.py",
-    "tests/analysis/test_rules.py",
-    "tests/analysis/test_tensor_kernels.py",
-    "tests/analysis/test_rates.py",
+    "tests/diagnose/test_limiter.py",
+    "tests/diagnose/test_rules.py",
+    "tests/diagnose/test_tensor_kernels.py",
+    "tests/diagnose/test_rates.py",
     "tests/account",
 ]
 PYTEST = [

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from ncu_mcp import api
-from ncu_mcp import metrics as m
+from ncu_mcp.report import metrics as m
 from ncu_mcp.session import Session
 from tests.support import thin
 

@@ -16,9 +16,9 @@ from pathlib import Path
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export import pages, tables
-from ncu_mcp.readers.formats import open_file
-from ncu_mcp.readers.native.reader import Library
-from ncu_mcp.readers.versions import version_of
+from ncu_mcp.report.readers.formats import open_file
+from ncu_mcp.report.readers.native.reader import Library
+from ncu_mcp.report.readers.versions import version_of
 from tests.support import real, report_files
 
 SEED_BYTES = 12_000

@@ -12,8 +12,8 @@ from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-from ncu_mcp.capture import goals
-from ncu_mcp.capture.passes import CHIPS
+from ncu_mcp.capture.plan import goals
+from ncu_mcp.capture.plan.passes import CHIPS
 from ncu_mcp.session import Session
 from tests.support import real
 

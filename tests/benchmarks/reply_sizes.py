@@ -8,8 +8,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+from ncu_mcp.frontends.tools import TOOLS
 from ncu_mcp.session import Session
-from ncu_mcp.tools import TOOLS
 from ncu_mcp.watcher import Watcher
 
 USUAL_BYTES = 2200

@@ -9,10 +9,10 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from ncu_mcp.account.blame import producers
-from ncu_mcp.account.counters import stalls
-from ncu_mcp.account.flow import Flow
+from ncu_mcp.account.waits.blame import producers
 from ncu_mcp.api.source import map_to_source
+from ncu_mcp.report.counters import stalls
+from ncu_mcp.sass.flow import Flow
 from ncu_mcp.session import Session
 from tests.benchmarks.speed import ROUNDS, medians, ours, seconds
 from tests.support import real

@@ -10,8 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ncu_mcp.analysis.toolchains import callers, cutlass, directives, threads
-from ncu_mcp.analysis.toolchains.triton import TRITON
+from ncu_mcp.diagnose.toolchains import callers, cutlass, directives, threads
+from ncu_mcp.diagnose.toolchains.triton import TRITON
 
 PACKAGES = (
     (TRITON, "triton", "*.py"),

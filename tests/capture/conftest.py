@@ -42,7 +42,7 @@ def stand_in(tmp_path, monkeypatch):
 @pytest.fixture
 def no_ncu(monkeypatch):
     monkeypatch.delenv("NCU_MCP_NCU", raising=False)
-    monkeypatch.setattr("ncu_mcp.capture.install._candidates", list)
+    monkeypatch.setattr("ncu_mcp.capture.machine.install._candidates", list)
 
 
 @pytest.fixture

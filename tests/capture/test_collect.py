@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from ncu_mcp.api.capture import capture_status, collect_profile
-from ncu_mcp.capture.passes import FULL_PASSES
-from ncu_mcp.capture.request import Request
-from ncu_mcp.capture.verify import check_collected
+from ncu_mcp.capture.outcome.completeness import check_collected
+from ncu_mcp.capture.plan.passes import FULL_PASSES
+from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.render.markdown.capture import render_collect_profile
 from ncu_mcp.watcher import Watcher
 from tests.capture.helpers import MPIRUN, corrected_call, error_of, until

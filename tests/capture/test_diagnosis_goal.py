@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from ncu_mcp import api
-from ncu_mcp.capture import goals
-from ncu_mcp.capture.passes import FULL_PASSES, HARDWARE_PASSES, expected_passes
+from ncu_mcp.capture.plan import goals
+from ncu_mcp.capture.plan.passes import FULL_PASSES, HARDWARE_PASSES, expected_passes
 from tests.benchmarks.cut_to_diagnosis import answers
 from tests.support import real, thin
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from ncu_mcp.api.capture import capture_status, collect_profile
-from ncu_mcp.capture.output import Output
-from ncu_mcp.capture.plan import Setting, make_plan
-from ncu_mcp.capture.request import Request
-from ncu_mcp.capture.run import has_captured_all
+from ncu_mcp.capture.plan.commands import Setting, make_plan
+from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.capture.run.output import Output
+from ncu_mcp.capture.run.process import has_captured_all
 from ncu_mcp.watcher import Watcher
 from tests.capture.helpers import corrected_call, error_of, until, values
 from tests.support import programs as p

@@ -1,8 +1,8 @@
 import pytest
 
 from ncu_mcp.api.environment import check_environment
-from ncu_mcp.capture import machine
-from ncu_mcp.capture.machine import permission_from
+from ncu_mcp.capture.machine import probe
+from ncu_mcp.capture.machine.probe import permission_from
 from ncu_mcp.render.markdown.environment import render_check_environment
 from tests.capture.helpers import values
 from tests.support import real
@@ -58,7 +58,7 @@ def test_ready_only_when_ncu_the_driver_and_the_gpu_fit(
 def test_a_driver_without_a_gpu(session, real_ncu, gpus, tmp_path, monkeypatch):
     gpus("580.65")
     (tmp_path / "version").write_text("NVRM version: NVIDIA UNIX Kernel Module  580.65.06  Sun")
-    monkeypatch.setattr(machine, "_DRIVER_FOLDER", tmp_path)
+    monkeypatch.setattr(probe, "_DRIVER_FOLDER", tmp_path)
     assert blockers(check_environment(session)) == {"no-gpu"}
 
 
@@ -83,14 +83,14 @@ def test_only_visible_gpus_count(session, real_ncu, gpus, monkeypatch, visible, 
 def test_an_installed_ncu_that_fits_is_preferred(session, collect, gpus, monkeypatch):
     new, old = (real.nsight(version) / "ncu" for version in ("2026.1", "2023.2"))
     monkeypatch.delenv("NCU_MCP_NCU", raising=False)
-    monkeypatch.setattr("ncu_mcp.capture.install._candidates", lambda: [new, old])
+    monkeypatch.setattr("ncu_mcp.capture.machine.install._candidates", lambda: [new, old])
     gpus("550.54", V100)
     assert check_environment(session).ncu == collect(dry_run=True).argv[0] == str(old)
     monkeypatch.setenv("NCU_MCP_NCU", str(new))
     named = check_environment(session)
     assert not named.can_capture and str(old) in render_check_environment(named)
     monkeypatch.delenv("NCU_MCP_NCU")
-    monkeypatch.setattr("ncu_mcp.capture.install._candidates", lambda: [old, new])
+    monkeypatch.setattr("ncu_mcp.capture.machine.install._candidates", lambda: [old, new])
     gpus("580.65", B200)
     assert check_environment(session).ncu == str(new)
 

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.api.environment import check_environment
+from ncu_mcp.diagnose.rules import RULES
 from scripts.gpu_checks.bench import build
 from scripts.gpu_checks.kernels import PAIRS
 from tests.support.installs import ROOT

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ncu_mcp.capture.output import Output
-from ncu_mcp.failures import classify, unfinished
+from ncu_mcp.capture.run.output import Output
+from ncu_mcp.report.ncu_log.failures import classify, unfinished
 from tests.support import real
 
 AFTERMATH = (

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ncu_mcp.failures import classify
+from ncu_mcp.report.ncu_log.failures import classify
 from tests.support import real
 
 MESSAGES = {

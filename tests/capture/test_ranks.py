@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from ncu_mcp.readers.ranks import rank_reports
+from ncu_mcp.report.readers.ranks import rank_reports
 from tests.capture.helpers import error_of
 from tests.support import real
 

@@ -7,10 +7,10 @@ import json
 import pytest
 
 from ncu_mcp.api.capture import collect_profile
-from ncu_mcp.capture import goals
-from ncu_mcp.capture.request import Request
+from ncu_mcp.capture.plan import goals
+from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.frontends.tools import TOOLS
 from ncu_mcp.render.markdown.capture import render_collect_profile
-from ncu_mcp.tools import TOOLS
 from tests.capture.helpers import corrected_call, error_of, values
 
 pytestmark = pytest.mark.usefixtures("no_ncu")

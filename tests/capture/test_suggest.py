@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from ncu_mcp.capture import goals
-from ncu_mcp.capture.install import NCU_ENVIRONMENT
-from ncu_mcp.capture.suggest import suggest_capture
-from ncu_mcp.model import CaptureSettings, LaunchInfo, Report
-from ncu_mcp.privacy import HIDDEN, redact_command
+from ncu_mcp.capture.machine.install import NCU_ENVIRONMENT
+from ncu_mcp.capture.plan import goals
+from ncu_mcp.capture.plan.suggest import suggest_capture
+from ncu_mcp.report.model import CaptureSettings, LaunchInfo, Report
+from ncu_mcp.safe_text.privacy import HIDDEN, redact_command
 from tests.capture.helpers import values
 from tests.support import real
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from ncu_mcp import api
-from ncu_mcp.tools import TOOLS
+from ncu_mcp.frontends.tools import TOOLS
 from tests.support.client import NCU_MCP
 from tests.support.installs import ROOT
 
@@ -95,4 +95,8 @@ def test_diagnose_imports_no_heavy_library():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pydantic" in imported
     assert not imported & {"mcp", "pandas", "matplotlib", "rich", "jinja2", "psutil"}
-    assert not imported & {"ncu_mcp.export", "ncu_mcp.capture.run", "ncu_mcp.api.comparison"}
+    assert not imported & {
+        "ncu_mcp.export",
+        "ncu_mcp.capture.run.process",
+        "ncu_mcp.api.comparison",
+    }

@@ -11,7 +11,8 @@ from tests.support.client import call_error
 from tests.support.installs import ROOT
 
 FAULTY = """
-from ncu_mcp import cli, store
+from ncu_mcp.frontends import cli
+from ncu_mcp.report import store
 
 def broken_open(self, reference):
     try:

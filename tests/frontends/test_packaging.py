@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from ncu_mcp.tools import TOOLS
+from ncu_mcp.frontends.tools import TOOLS
 from tests.support.client import NCU_MCP, call_json, call_text, connect
 from tests.support.installs import ROOT
 from tests.support.real import require

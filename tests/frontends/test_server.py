@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from ncu_mcp import skill
-from ncu_mcp.tools import TOOLS
+from ncu_mcp.frontends import skill
+from ncu_mcp.frontends.tools import TOOLS
 from tests.benchmarks.accuracy import faults
 from tests.support import real
 from tests.support.client import call_error, call_json, call_text, connect

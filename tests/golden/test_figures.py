@@ -9,10 +9,10 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from ncu_mcp import metrics as m
-from ncu_mcp.analysis.assessment import assess
-from ncu_mcp.analysis.profile import Profile
-from tests.analysis.faults import FAULTS
+from ncu_mcp.diagnose.assessment import assess
+from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.report import metrics as m
+from tests.diagnose.faults import FAULTS
 from tests.support import listings, textbook
 
 FIGURES = Path(__file__).parent / "figures.txt"
@@ -57,7 +57,9 @@ def varied(fault, chance):
         m.ACTIVE_CYCLES: duration * chance.choice((0.99, chance.uniform(0.4, 1))),
     }
     counts = dict(fault.counts)
-    counts["turns"] = {part: 2 ** chance.uniform(0, 3) for part in counts.get("turns", ["LDG"])}
+    counts["wavefronts"] = {
+        part: 2 ** chance.uniform(0, 3) for part in counts.get("wavefronts", ["LDG"])
+    }
     counts["lanes"] = counts.get("lanes") or {"": chance.choice((32, 32, chance.uniform(16, 32)))}
     stalls = {m.stall(reason): about(20.0) for reason in REASONS}
     return replace(fault, launch=launch, counts=counts), stalls

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ncu_mcp.tools import TOOLS
+from ncu_mcp.frontends.tools import TOOLS
 from ncu_mcp.watcher import Watcher
 from tests.support import real
 from tests.support.installs import ROOT

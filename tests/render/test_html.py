@@ -4,7 +4,6 @@ from dataclasses import fields, is_dataclass, replace
 import pytest
 from pydantic import BaseModel
 
-from ncu_mcp import metrics as m
 from ncu_mcp.api.comparison import compare_reports
 from ncu_mcp.api.diagnosis import diagnose
 from ncu_mcp.api.html_report import gather
@@ -14,6 +13,7 @@ from ncu_mcp.render.charts.bars import amount
 from ncu_mcp.render.html.page import render_page
 from ncu_mcp.render.markdown.comparison import headline
 from ncu_mcp.render.markdown.diagnosis import gain, rates, render_diagnose
+from ncu_mcp.report import metrics as m
 from ncu_mcp.results.diagnosis import IdleShare, RegionShare
 from ncu_mcp.results.inspection import Inspection, Level
 from tests.render.pages import EXAMPLES, Page, html_report, plain, sample

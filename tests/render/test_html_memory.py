@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from ncu_mcp import metrics as m
 from ncu_mcp.api.html_report import gather
 from ncu_mcp.render.html.page import render_page
 from ncu_mcp.render.text import with_prefix
+from ncu_mcp.report import metrics as m
 from tests.render.pages import EXAMPLES, Page, html_report, sample
 from tests.support import real
 from tests.support.launches import launch, write_raw_csv

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from ncu_mcp.api.source import map_to_source
-from ncu_mcp.model import Frame, Instruction, KernelCode
 from ncu_mcp.render.html.listing import build_listing, locate
 from ncu_mcp.render.html.source_diff import MOST_ROWS, diff_sources, kernel_text
+from ncu_mcp.report.model import Frame, Instruction, KernelCode
 from ncu_mcp.results.base import LineRef
 from ncu_mcp.session import Session
 from ncu_mcp.source.history import History

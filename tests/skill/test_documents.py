@@ -14,9 +14,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ncu_mcp import __version__, api, skill
-from ncu_mcp.capture.goals import TRIAGE
+from ncu_mcp import __version__, api
+from ncu_mcp.capture.plan.goals import TRIAGE
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.frontends import skill
 from tests.support import programs, real
 from tests.support.client import NCU_MCP, call_text, connect
 from tests.support.installs import ROOT

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from ncu_mcp import metrics as m
+from ncu_mcp.report import metrics as m
 from tests.support import real
 from tests.support.client import connect
 from tests.support.installs import ROOT

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from ncu_mcp.model import KernelCode
-from ncu_mcp.readers.native.code import with_cubin
-from ncu_mcp.readers.native.cubin import Cubin
-from ncu_mcp.readers.native.nvdisasm import disassemble
+from ncu_mcp.report.model import KernelCode
+from ncu_mcp.report.readers.native.code import with_cubin
+from ncu_mcp.report.readers.native.cubin import Cubin
+from ncu_mcp.report.readers.native.nvdisasm import disassemble
 
 KERNELS = Path(__file__).with_name("kernels.cu")
 ARCHITECTURES = ["sm_80", "sm_90", "sm_120"]

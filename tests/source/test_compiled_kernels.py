@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ncu_mcp.account.counters import STALL_PREFIX
 from ncu_mcp.account.measures import TIME
-from ncu_mcp.analysis.rules import RULES
-from ncu_mcp.readers.native.cubin import Cubin
-from ncu_mcp.readers.native.nvdisasm import find_nvdisasm
+from ncu_mcp.diagnose.rules import RULES
+from ncu_mcp.report.counters import STALL_PREFIX
+from ncu_mcp.report.readers.native.cubin import Cubin
+from ncu_mcp.report.readers.native.nvdisasm import find_nvdisasm
 from tests.source.compiled import ARCHITECTURES, KERNELS, LINE, cubin, kernel
 from tests.support.launches import by_line
 

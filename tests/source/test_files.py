@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.model import Frame, Instruction, KernelCode
+from ncu_mcp.report.model import Frame, Instruction, KernelCode
 from ncu_mcp.source.cache import SourceCache
 from ncu_mcp.source.checkout import Checkout, choose_root
 from ncu_mcp.source.files import SourceFiles

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from ncu_mcp.model import Frame, Instruction, KernelCode
+from ncu_mcp.report.model import Frame, Instruction, KernelCode
 from ncu_mcp.source import git as git_module
 from ncu_mcp.source.checkout import Checkout
 from ncu_mcp.source.files import SourceFiles

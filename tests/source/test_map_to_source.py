@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from ncu_mcp.analysis.rules import RULES
 from ncu_mcp.api.profiles import load_profile
 from ncu_mcp.api.source import finding_lines, map_to_source
+from ncu_mcp.diagnose.rules import RULES
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.readers.native import nvdisasm
 from ncu_mcp.render.markdown.source import render_map_to_source
 from ncu_mcp.render.text import REPLY_BUDGET
+from ncu_mcp.report.readers.native import nvdisasm
 from ncu_mcp.session import Session
 from tests.support import real, thin
 from tests.support.client import call_error, call_json, call_text, connect

@@ -1,7 +1,7 @@
 import pytest
 
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.model import Launch, LaunchInfo
+from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.report.model import Launch, LaunchInfo
 from ncu_mcp.source.checkout import Checkout
 from ncu_mcp.source.definition import find_definitions, is_misfiled, rebuild_advice
 from ncu_mcp.source.structure.outline import Focus

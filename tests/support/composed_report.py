@@ -6,9 +6,9 @@ import struct
 from functools import cache
 from pathlib import Path
 
-from ncu_mcp.readers.native.framing import read_framing
-from ncu_mcp.readers.native.index import list_launches
-from ncu_mcp.readers.native.wire import Message
+from ncu_mcp.report.readers.native.framing import read_framing
+from ncu_mcp.report.readers.native.index import list_launches
+from ncu_mcp.report.readers.native.wire import Message
 from tests.support import real
 from tests.support.report_files import field, nvtx_state, prefixed, split_blocks
 from tests.support.thin import split_messages, without_rollup

@@ -3,10 +3,10 @@
 import csv
 from dataclasses import replace
 
-from ncu_mcp import metrics as m
 from ncu_mcp.account.account import Account
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.model import Concept, Launch, LaunchInfo, Metric
+from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.report import metrics as m
+from ncu_mcp.report.model import Concept, Launch, LaunchInfo, Metric
 from ncu_mcp.source.ranking import CodeProfile
 
 _COUNTERS = {

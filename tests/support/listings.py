@@ -5,9 +5,9 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from ncu_mcp.model import INSTRUCTION_BYTES, Instruction, KernelCode
-from ncu_mcp.readers.native.cubin import Cubin
-from ncu_mcp.readers.native.nvdisasm import disassemble
+from ncu_mcp.report.model import INSTRUCTION_BYTES, Instruction, KernelCode
+from ncu_mcp.report.readers.native.cubin import Cubin
+from ncu_mcp.report.readers.native.nvdisasm import disassemble
 
 FOLDER = Path(__file__).resolve().parents[1] / "fixtures" / "kernels"
 ARCHITECTURES = ["sm_86", "sm_120a"]  # for which the textbook kernels are compiled

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ncu_mcp.readers.native.wire import Message, encode_varint
+from ncu_mcp.report.readers.native.wire import Message, encode_varint
 
 KIND_COUNTS = {"kernel": 2, "range": 7, "cmdlist": 8, "graph": 9}
 

@@ -1,6 +1,6 @@
 """Runs of launches with given times, for comparisons."""
 
-from ncu_mcp import metrics as m
+from ncu_mcp.report import metrics as m
 from tests.support.launches import launch
 
 

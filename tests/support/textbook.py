@@ -3,12 +3,12 @@
 import math
 from dataclasses import replace
 
-from ncu_mcp import metrics as m
-from ncu_mcp.account.counters import STALL_PREFIX
-from ncu_mcp.account.flow import Flow
-from ncu_mcp.account.sass import GLOBAL, SHARED
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.model import Metric
+from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.report import metrics as m
+from ncu_mcp.report.counters import STALL_PREFIX
+from ncu_mcp.report.model import Metric
+from ncu_mcp.sass.flow import Flow
+from ncu_mcp.sass.operation import GLOBAL, SHARED
 from tests.support import launches, listings
 
 GPU = {
@@ -62,13 +62,13 @@ def timed(name, duration_ns, **options):
     return Profile(replace(whole.launch, metrics=kept), whole.code)
 
 
-def counted(name, *, trips=1, lanes=None, turns=None, stalls=None, rare=(), **options):
+def counted(name, *, trips=1, lanes=None, wavefronts=None, stalls=None, rare=(), **options):
     """As from a capture with SourceCounters.
 
     Each loop runs `trips` times, and the paths for rare arguments never do. The mappings are keyed
-    by a part of an instruction's text: `lanes` are those that are on, `turns` is how many times
-    the ideal sectors or wavefronts it takes, and `stalls` are its samples by reason. Those may
-    also be keyed by its position. The `rare` ones run once, even in a loop.
+    by a part of an instruction's text: `lanes` are those that are on, `wavefronts` is how many
+    times the ideal sectors or wavefronts it takes, and `stalls` are its samples by reason. Those
+    may also be keyed by its position. The `rare` ones run once, even in a loop.
     """
     thin = triaged(name, **options)
     flow, info = Flow(thin.code), thin.launch.info
@@ -78,7 +78,7 @@ def counted(name, *, trips=1, lanes=None, turns=None, stalls=None, rare=(), **op
         instruction, loop = flow.instructions[position], flow.loops[position]
         is_repeated = loop and not any(part in instruction.sass for part in rare)
         runs = warps * trips ** len(loop.nest if is_repeated else ())
-        counters = _counters(flow.operations[position], instruction.sass, runs, lanes, turns)
+        counters = _counters(flow.operations[position], instruction.sass, runs, lanes, wavefronts)
         waits = {"wait": 10} | _given(stalls, instruction.sass, (stalls or {}).get(position, {}))
         counters |= {STALL_PREFIX + reason: n * runs / warps for reason, n in waits.items()}
         instructions.append(replace(instruction, counters=counters))
@@ -112,12 +112,12 @@ def _given(mapping, sass, default):
     )
 
 
-def _counters(operation, sass, runs, lanes, turns):
+def _counters(operation, sass, runs, lanes, wavefronts):
     threads = runs * _given(lanes, sass, m.WARP_SIZE)
     sectors = max(threads * operation.width / m.SECTOR_BYTES, runs)
     ideal = sectors * (operation.kind in GLOBAL)
     fewest = max(sectors / 4, runs) * (operation.kind in SHARED)
-    times = _given(turns, sass, 1)
+    times = _given(wavefronts, sass, 1)
     return {
         "inst_executed": runs,
         "thread_inst_executed_true": threads,

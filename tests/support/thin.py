@@ -4,9 +4,9 @@ import re
 from functools import cache
 from pathlib import Path
 
-from ncu_mcp.capture.goals import DIAGNOSIS_METRICS, TRIAGE
-from ncu_mcp.readers.native.framing import read_framing
-from ncu_mcp.readers.native.wire import Message
+from ncu_mcp.capture.plan.goals import DIAGNOSIS_METRICS, TRIAGE
+from ncu_mcp.report.readers.native.framing import read_framing
+from ncu_mcp.report.readers.native.wire import Message
 from tests.support import real
 from tests.support.report_files import field, prefixed, split_blocks
 

@@ -5,24 +5,27 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Literal
 
-from ncu_mcp import metrics as m
-from ncu_mcp.account import counters, estimate, phases, stalls
-from ncu_mcp.account.blame import Transfer, blame
-from ncu_mcp.account.bulk import with_bulk_bytes
-from ncu_mcp.account.chip import Demand, read_chip
+from ncu_mcp.account.demands import Demand, demands_of
 from ncu_mcp.account.entry import Entry, total_runs
+from ncu_mcp.account.evidence import estimate
+from ncu_mcp.account.evidence.bulk import with_bulk_bytes
+from ncu_mcp.account.evidence.listing import counted_entry, read_listing
+from ncu_mcp.account.evidence.totals import total_entries
 from ncu_mcp.account.extent import read_extent
-from ncu_mcp.account.flow import Flow
-from ncu_mcp.account.latency import HIT_SHARE, Delay, typical_delays, waiting_beside
 from ncu_mcp.account.ledger import Ledger
-from ncu_mcp.account.listing import counted_entry, read_listing
-from ncu_mcp.account.loads import Loads, read_loads
-from ncu_mcp.account.regions import Layout, find_layout
-from ncu_mcp.account.reuse import Reuse, find_reuse
-from ncu_mcp.account.totals import total_entries
-from ncu_mcp.account.trees import Tree, find_trees
-from ncu_mcp.metrics import Path
-from ncu_mcp.model import Concept, KernelCode, Launch
+from ncu_mcp.account.structure.regions import Layout, find_layout
+from ncu_mcp.account.structure.reuse import Reuse, find_reuse
+from ncu_mcp.account.structure.trees import Tree, find_trees
+from ncu_mcp.account.utilisation import Loads, read_loads
+from ncu_mcp.account.waits import phases, stalls
+from ncu_mcp.account.waits.blame import Transfer, blame
+from ncu_mcp.account.waits.latency import HIT_SHARE, Delay, typical_delays, waiting_beside
+from ncu_mcp.gpu.chip import read_chip
+from ncu_mcp.report import counters
+from ncu_mcp.report import metrics as m
+from ncu_mcp.report.metrics import Path
+from ncu_mcp.report.model import Concept, KernelCode, Launch
+from ncu_mcp.sass.flow import Flow
 
 Grade = Literal[
     "counted",  # the code, with a count for each instruction
@@ -157,7 +160,7 @@ class Account(Ledger):
     def demands(self) -> Mapping[Path, Mapping[Entry, Demand]]:
         by_path: dict[Path, dict[Entry, Demand]] = defaultdict(dict)
         for entry in self.entries:
-            for path, demand in self.chip.demands(entry).items():
+            for path, demand in demands_of(self.chip, entry).items():
                 by_path[path][entry] = demand
         return dict(by_path)
 
@@ -171,12 +174,14 @@ class Account(Ledger):
         return estimated | measured
 
     @property
-    def turns_per_access(self) -> float | None:
+    def wavefronts_per_access(self) -> float | None:
         """L1's wavefronts for each memory instruction: 1 for words in order, 4 for 16 bytes."""
-        turns = self.launch.value(m.L1_WAVEFRONT_LOAD)
+        wavefronts = self.launch.value(m.L1_WAVEFRONT_LOAD)
         accesses = self.launch.value(m.LOAD_STORE_LOAD)
-        is_known = turns is not None and self.chip.fp64_ratio
-        return (turns or 0) / accesses * self.chip.lsu_cycles if is_known and accesses else None
+        is_known = wavefronts is not None and self.chip.fp64_ratio
+        return (
+            (wavefronts or 0) / accesses * self.chip.lsu_cycles if is_known and accesses else None
+        )
 
     @cached_property
     def miss_rate(self) -> float:

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from ncu_mcp import metrics as m
-from ncu_mcp.account.expansions import Function
-from ncu_mcp.account.flow import Loop
-from ncu_mcp.account.sass import Kind, Operation
+from ncu_mcp.report import metrics as m
+from ncu_mcp.sass.expansions import Function
+from ncu_mcp.sass.flow import Loop
+from ncu_mcp.sass.operation import Kind, Operation
 
 Role = Literal[
     "arithmetic",  # computes the values that the kernel stores

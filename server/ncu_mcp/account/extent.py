@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from ncu_mcp import metrics as m
-from ncu_mcp.account.loads import Loads, active_share, blocks_per_sm
-from ncu_mcp.account.residency import read_block, read_sm
-from ncu_mcp.metrics import Path
-from ncu_mcp.model import Launch
+from ncu_mcp.account.utilisation import Loads, active_share, blocks_per_sm
+from ncu_mcp.gpu.residency import read_block, read_sm
+from ncu_mcp.report import metrics as m
+from ncu_mcp.report.metrics import Path
+from ncu_mcp.report.model import Launch
 
 # A one-block kernel takes 2 us under `ncu`; filling and draining the GPU adds about 1 us.
 LEAST_LAUNCH_NS, LAUNCH_NS = 2_000, 3_000

@@ -6,10 +6,10 @@ from typing import Literal
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
-from ncu_mcp.account.loads import blocks_per_sm
-from ncu_mcp.account.phases import phase_of
-from ncu_mcp.account.residency import resident_blocks
-from ncu_mcp.metrics import Path
+from ncu_mcp.account.utilisation import blocks_per_sm
+from ncu_mcp.account.waits.phases import phase_of
+from ncu_mcp.gpu.residency import resident_blocks
+from ncu_mcp.report.metrics import Path
 
 Cause = Literal["data", "barriers", "instructions", "prologue", "epilogue", "last_wave"]
 Idleness = Mapping[Cause, Mapping[Entry | None, float]]
@@ -17,7 +17,7 @@ Idleness = Mapping[Cause, Mapping[Entry | None, float]]
 _FOR_DATA = ("long_scoreboard", "lg_throttle")
 _OUTSIDE: tuple[Cause, ...] = ("prologue", "epilogue")
 # A producer fetches the next tile during the epilogue, so a longer wait before it isn't for data.
-_LEAST_TURN_WAIT = 0.15
+_LEAST_PING_PONG_WAIT = 0.15
 
 
 def find_idleness(account: Account) -> Idleness:
@@ -74,7 +74,7 @@ def _take_turns(account: Account, outside: float) -> bool:
         return False
     waits = [e for e in layout.within("prologue") if e.role == "waiting" and e in layout.nest]
     is_busier = (account.loads.percent(Path.TENSOR) or 0) / 100 > 1 - outside
-    return is_busier or sum(account.times.get(entry, 0) for entry in waits) >= _LEAST_TURN_WAIT
+    return is_busier or sum(account.times.get(entry, 0) for entry in waits) >= _LEAST_PING_PONG_WAIT
 
 
 def _cause(account: Account, entry: Entry, reason: str) -> Cause:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
-from ncu_mcp.account.dataflow import Dataflow
 from ncu_mcp.account.entry import Entry, total_runs
-from ncu_mcp.account.sass import MEMORY, Kind
+from ncu_mcp.sass.dataflow import Dataflow
+from ncu_mcp.sass.operation import MEMORY, Kind
 
 
 class Ledger:

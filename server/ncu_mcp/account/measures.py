@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from ncu_mcp.account import counters
 from ncu_mcp.account.account import Account
-from ncu_mcp.account.counters import Counter
 from ncu_mcp.account.entry import Entry
+from ncu_mcp.report import counters
+from ncu_mcp.report.counters import Counter
 
 ESTIMATED = "estimated from the code"
 Space = Literal["global", "shared", "local"]

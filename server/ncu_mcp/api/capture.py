@@ -8,15 +8,15 @@ from pydantic import Field
 
 from ncu_mcp.api.capture_auto import first_step, run_auto
 from ncu_mcp.api.capture_result import finish
-from ncu_mcp.capture import request as kinds
 from ncu_mcp.capture.capturer import Capturer
-from ncu_mcp.capture.goals import Goal
-from ncu_mcp.capture.install import INSTALL_REMEDY, Installation
-from ncu_mcp.capture.jobs import Job, Jobs
-from ncu_mcp.capture.permission import sudo_refusal, without_sudo
-from ncu_mcp.capture.refusals import enforce
-from ncu_mcp.capture.validation import refusals
-from ncu_mcp.capture.workspace import open_workspace
+from ncu_mcp.capture.checks.call import refusals
+from ncu_mcp.capture.checks.refusal import enforce
+from ncu_mcp.capture.machine.install import INSTALL_REMEDY, Installation
+from ncu_mcp.capture.outcome.permission import sudo_refusal, without_sudo
+from ncu_mcp.capture.plan import request as kinds
+from ncu_mcp.capture.plan.goals import Goal
+from ncu_mcp.capture.run.jobs import Job, Jobs
+from ncu_mcp.capture.workspace.folders import open_workspace
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.results.capture import Capture
 from ncu_mcp.session import Session

@@ -6,16 +6,16 @@ from dataclasses import replace
 from ncu_mcp.api import capture_survey
 from ncu_mcp.api.capture_result import summarise
 from ncu_mcp.api.diagnosis import diagnose
-from ncu_mcp.capture import aim, goals
 from ncu_mcp.capture.capturer import Capturer
-from ncu_mcp.capture.jobs import Job
-from ncu_mcp.capture.plan import REPORT_SUFFIX
-from ncu_mcp.capture.request import Request
-from ncu_mcp.capture.run import Patience
+from ncu_mcp.capture.plan import aim, goals
+from ncu_mcp.capture.plan.commands import REPORT_SUFFIX
+from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.capture.run.jobs import Job
+from ncu_mcp.capture.run.process import Patience
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.model import LaunchInfo, Report
-from ncu_mcp.quoting import code
+from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.capture import Capture, Step
+from ncu_mcp.safe_text.quoting import code
 from ncu_mcp.session import Session
 
 # The first may be a warm-up, and a skip would miss a kernel that runs only once.

@@ -4,24 +4,24 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ncu_mcp.analysis.kernels import group_kernels
-from ncu_mcp.analysis.timing_loops import LEAST_REPEATS
 from ncu_mcp.api.capture_survey import follow_up
 from ncu_mcp.api.export import export_raw
 from ncu_mcp.api.profiles import load_profile
-from ncu_mcp.capture import explain
-from ncu_mcp.capture.plan import Plan
-from ncu_mcp.capture.request import Request
-from ncu_mcp.capture.run import Run
-from ncu_mcp.capture.verify import check_collected
-from ncu_mcp.capture.workspace import Workspace
+from ncu_mcp.capture.outcome import explain
+from ncu_mcp.capture.outcome.completeness import check_collected
+from ncu_mcp.capture.plan.commands import Plan
+from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.capture.run.process import Run
+from ncu_mcp.capture.workspace.folders import Workspace
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.launchers import runs_python
-from ncu_mcp.quoting import code, shorten
-from ncu_mcp.readers.base import Reader
+from ncu_mcp.program.kernels import group_kernels
+from ncu_mcp.program.timing_loops import LEAST_REPEATS
+from ncu_mcp.report.launchers import runs_python
+from ncu_mcp.report.readers.base import Reader
+from ncu_mcp.report.store import OpenReport
 from ncu_mcp.results.capture import Capture, CapturedKernel
+from ncu_mcp.safe_text.quoting import code, shorten
 from ncu_mcp.session import Session
-from ncu_mcp.store import OpenReport
 
 _KERNELS_LISTED = 10
 _OUTPUT_BYTES = 600

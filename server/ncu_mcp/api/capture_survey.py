@@ -4,17 +4,17 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ncu_mcp.analysis.kernels import Configuration, KernelGroup, group_kernels, main_kernel
-from ncu_mcp.analysis.start_up import Phase, start_up_phase
-from ncu_mcp.analysis.timing_loops import chosen_candidate, launch_to_capture
-from ncu_mcp.capture.aim import aim_at, describe_shape
-from ncu_mcp.capture.options import as_recorded
-from ncu_mcp.capture.request import Request
-from ncu_mcp.capture.suggest import as_next_capture
-from ncu_mcp.model import LaunchInfo, Report
-from ncu_mcp.quoting import code
+from ncu_mcp.capture.plan.aim import aim_at, describe_shape
+from ncu_mcp.capture.plan.options import as_recorded
+from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.capture.plan.suggest import as_next_capture
+from ncu_mcp.program.kernels import Configuration, KernelGroup, group_kernels, main_kernel
+from ncu_mcp.program.start_up import Phase, start_up_phase
+from ncu_mcp.program.timing_loops import chosen_candidate, launch_to_capture
+from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.base import NextCapture
 from ncu_mcp.results.capture import Capture
+from ncu_mcp.safe_text.quoting import code
 
 _LONGER = 4  # a survey takes one pass for each launch, so a longer one is still cheap
 _CLEARLY_FASTER = 1.15  # locked clocks repeat to a few percent

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ncu_mcp.analysis.claims import check_text
-from ncu_mcp.analysis.pairing import counterpart
-from ncu_mcp.analysis.selection import select_launch
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, ReportArg
-from ncu_mcp.readers.labels import EITHER_BASIS, LABELS
+from ncu_mcp.claims.check import check_text
+from ncu_mcp.compare.pairing import counterpart
+from ncu_mcp.program.selection import select_launch
+from ncu_mcp.report.readers.labels import EITHER_BASIS, LABELS
 from ncu_mcp.results.claims import ClaimCheck
 from ncu_mcp.session import Session
 

@@ -4,19 +4,19 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ncu_mcp import metrics as m
-from ncu_mcp.analysis import compare, comparison_summary, credit, scope
-from ncu_mcp.analysis.compare import Side
-from ncu_mcp.analysis.pairing import counterpart
-from ncu_mcp.analysis.run_change import RunChange
-from ncu_mcp.analysis.views.mix import mix_changes
 from ncu_mcp.api.arguments import KernelArg
 from ncu_mcp.api.diagnosis import unit_loads
 from ncu_mcp.api.profiles import Profiles, load_profile
-from ncu_mcp.model import LaunchInfo
+from ncu_mcp.compare import credit, launches, scope, summary
+from ncu_mcp.compare.launches import Side
+from ncu_mcp.compare.pairing import counterpart
+from ncu_mcp.compare.run_change import RunChange
+from ncu_mcp.report import metrics as m
+from ncu_mcp.report.model import LaunchInfo
+from ncu_mcp.report.store import OpenReport
 from ncu_mcp.results.comparison import Comparison, Run
 from ncu_mcp.session import Session
-from ncu_mcp.store import OpenReport
+from ncu_mcp.views.mix import mix_changes
 
 
 def compare_reports(
@@ -57,7 +57,7 @@ def compare_reports(
         steps.append((opened, _side(session, opened, info)))
     runs = [_run(opened, side, old) for opened, side in steps]
 
-    same_gpu = not compare.different_gpus(old, new)
+    same_gpu = not launches.different_gpus(old, new)
     run = chosen.measure(old, new) if same_gpu else RunChange({})
     total = None if run.is_ambiguous else run.total
     pair = chosen.pair if same_gpu else None
@@ -70,23 +70,23 @@ def compare_reports(
         speedup=round(total.speedup, 4) if total else None,
         total=run.shown_total if total else None,
         readings=[round(speedup, 4) for speedup in run.readings],
-        summary=comparison_summary.summary(run, pair, old, new, changes),
+        summary=summary.summary(run, pair, old, new, changes),
         noise=round(total.noise(), 4) if total else None,
-        noise_basis=comparison_summary.noise_basis(total) if total else None,
+        noise_basis=summary.noise_basis(total) if total else None,
         pairing=chosen.how,
         before=runs[0],
         after=runs[len(between) + 1],
         differences=[
-            *compare.differences(old, new, same_job=pair is not None),
-            *comparison_summary.assumptions(run),
+            *launches.differences(old, new, same_job=pair is not None),
+            *summary.assumptions(run),
         ]
         if total
         else [],
         configurations=configurations,
-        launch_changes=compare.launch_changes(old, new) if pair else [],
+        launch_changes=launches.launch_changes(old, new) if pair else [],
         opcode_changes=mix_changes(old.profile.account, new.profile.account) if pair else [],
         findings=changes,
-        metrics=compare.metric_changes(old, new) if pair else [],
+        metrics=launches.metric_changes(old, new) if pair else [],
         series=runs if len(runs) > 2 else [],
         other_kernels=run.other_kernels(start) if total else [],
         regression=fail_over_pct is not None and (may_hide_one or run.fails_gate(fail_over_pct)),
@@ -99,7 +99,7 @@ def _side(session: Session, opened: OpenReport, info: LaunchInfo, *, named: bool
 
 
 def _run(opened: OpenReport, side: Side, baseline: Side) -> Run:
-    info, ratio = side.profile.launch.info, compare.speedup(baseline, side)
+    info, ratio = side.profile.launch.info, launches.speedup(baseline, side)
     findings = side.assessment.findings
     return Run(
         report_id=opened.id,

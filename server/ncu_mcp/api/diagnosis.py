@@ -4,30 +4,30 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ncu_mcp import metrics as m
-from ncu_mcp.analysis import narrative
-from ncu_mcp.analysis.assessment import Assessment
-from ncu_mcp.analysis.caveats import find_caveats, has_failed
-from ncu_mcp.analysis.duration_gap import explain_gap
-from ncu_mcp.analysis.ncu_estimates import reject_estimates
-from ncu_mcp.analysis.next_steps import next_steps
-from ncu_mcp.analysis.occupancy import describe_occupancy
-from ncu_mcp.analysis.pm_sampling import activity_metric, sampling_caveats, was_asked_for
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.rates import describe_rates, describe_roofline
-from ncu_mcp.analysis.selection import select_launch
-from ncu_mcp.analysis.time_shares import idle_shares, region_shares
-from ncu_mcp.analysis.timeline import KernelTimeline, build_timeline, timeline_metrics
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg, SourceRootArg
 from ncu_mcp.api.profiles import Profiles, load_profile
 from ncu_mcp.api.source import finding_lines
-from ncu_mcp.capture.suggest import suggest_capture
-from ncu_mcp.model import Launch, Report
+from ncu_mcp.capture.plan.suggest import suggest_capture
+from ncu_mcp.diagnose.advice import narrative
+from ncu_mcp.diagnose.advice.duration_gap import explain_gap
+from ncu_mcp.diagnose.advice.ncu_estimates import reject_estimates
+from ncu_mcp.diagnose.advice.next_steps import next_steps
+from ncu_mcp.diagnose.assessment import Assessment
+from ncu_mcp.diagnose.caveats import find_caveats, has_failed
+from ncu_mcp.diagnose.figures.occupancy import describe_occupancy
+from ncu_mcp.diagnose.figures.rates import describe_rates, describe_roofline
+from ncu_mcp.diagnose.figures.time_shares import idle_shares, region_shares
+from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.diagnose.sampling.pm_sampling import activity_metric, sampling_caveats, was_asked_for
+from ncu_mcp.diagnose.sampling.timeline import KernelTimeline, build_timeline, timeline_metrics
+from ncu_mcp.program.selection import select_launch
 from ncu_mcp.render.charts.missing import ChartKind
+from ncu_mcp.report import metrics as m
+from ncu_mcp.report.model import Launch, Report
+from ncu_mcp.report.store import OpenReport
 from ncu_mcp.results.base import Evidence, LineRef, NextCapture
 from ncu_mcp.results.diagnosis import Diagnosis, Finding, UnitLoad
 from ncu_mcp.session import Session
-from ncu_mcp.store import OpenReport
 
 
 def diagnose(

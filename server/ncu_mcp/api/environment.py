@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 
-from ncu_mcp.capture import fit
-from ncu_mcp.capture.install import INSTALL_REMEDY, Installation, Ncu
-from ncu_mcp.capture.machine import (
+from ncu_mcp.capture.machine import fit
+from ncu_mcp.capture.machine.install import INSTALL_REMEDY, Installation, Ncu
+from ncu_mcp.capture.machine.probe import (
     Machine,
     Permission,
     counter_holders,
@@ -14,9 +14,9 @@ from ncu_mcp.capture.machine import (
     probe,
 )
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.known_errors import PERMISSION_REMEDY
-from ncu_mcp.quoting import code
+from ncu_mcp.report.ncu_log.known_errors import PERMISSION_REMEDY
 from ncu_mcp.results.environment import Environment, GpuInfo, Problem
+from ncu_mcp.safe_text.quoting import code
 from ncu_mcp.session import Session
 
 _ELSEWHERE = (

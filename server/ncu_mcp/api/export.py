@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ncu_mcp.analysis.selection import filter_launches
 from ncu_mcp.api.arguments import KernelArg, ReportArg
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export.drafts import Drafts
-from ncu_mcp.model import LaunchInfo, Report
+from ncu_mcp.program.selection import filter_launches
+from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.export import ExportResult
 from ncu_mcp.session import Session
 

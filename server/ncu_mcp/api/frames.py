@@ -4,15 +4,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import pandas
 
-from ncu_mcp.account.flow import Flow
-from ncu_mcp.analysis.selection import select_launch
 from ncu_mcp.api.export import launches_with_metrics
 from ncu_mcp.api.instances import label_instances, named_or_all, why_no_instances
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export import frames
 from ncu_mcp.export.choice import MetricChoice
-from ncu_mcp.model import Launch
-from ncu_mcp.readers.base import Reader
+from ncu_mcp.program.selection import select_launch
+from ncu_mcp.report.model import Launch
+from ncu_mcp.report.readers.base import Reader
+from ncu_mcp.sass.flow import Flow
 from ncu_mcp.session import Session
 
 _Build = Callable[[Sequence[Launch], Collection[str]], pandas.DataFrame]

@@ -5,16 +5,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ncu_mcp import metrics as m
-from ncu_mcp.analysis.selection import select_launch
-from ncu_mcp.analysis.views import code, memory, mix
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, ReportArg
 from ncu_mcp.api.profiles import load_profile
-from ncu_mcp.capture.suggest import suggest_capture
+from ncu_mcp.capture.plan.suggest import suggest_capture
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.program.selection import select_launch
+from ncu_mcp.report import metrics as m
 from ncu_mcp.results.base import NextCapture
 from ncu_mcp.results.inspection import Inspection, View
 from ncu_mcp.session import Session
+from ncu_mcp.views import code, memory, mix
 
 _NO_CODE = "This file has no SASS (machine code). A `.ncu-rep` from this capture will have it."
 _USUAL_LIMIT = 300

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from ncu_mcp.account.flow import Flow
-from ncu_mcp.model import Instance, KernelCode
-from ncu_mcp.quoting import code
-from ncu_mcp.readers.base import Reader
+from ncu_mcp.report.model import Instance, KernelCode
+from ncu_mcp.report.readers.base import Reader
 from ncu_mcp.results.query import InstanceRow, KeyedBy
+from ncu_mcp.safe_text.quoting import code
+from ncu_mcp.sass.flow import Flow
 
 # A report doesn't say what its correlation ids stand for. NVIDIA's metric reference does.
 _KEYED_BY: dict[KeyedBy, str] = {

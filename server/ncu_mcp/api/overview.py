@@ -4,22 +4,21 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ncu_mcp import metrics as m
-from ncu_mcp.analysis import whole_run
-from ncu_mcp.analysis.assessment import assess
-from ncu_mcp.analysis.caveats import failure_caveats, has_failed, has_peers
-from ncu_mcp.analysis.coverage import coverage
-from ncu_mcp.analysis.gains import WORTHWHILE
-from ncu_mcp.analysis.kernels import KernelGroup, group_kernels, main_kernel
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.selection import filter_launches
-from ncu_mcp.analysis.timing_loops import chosen_candidate, launch_to_capture, typical_launch
 from ncu_mcp.api.arguments import KernelArg, NvtxRangeArg, ReportArg
 from ncu_mcp.api.diagnosis import capture_after_failure
 from ncu_mcp.api.profiles import load_profile
-from ncu_mcp.capture.suggest import suggest_capture
-from ncu_mcp.model import Launch, LaunchInfo, Report
-from ncu_mcp.quoting import code
+from ncu_mcp.capture.plan.suggest import suggest_capture
+from ncu_mcp.diagnose.assessment import assess
+from ncu_mcp.diagnose.caveats import failure_caveats, has_failed, has_peers
+from ncu_mcp.diagnose.coverage import coverage
+from ncu_mcp.diagnose.gains import WORTHWHILE
+from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.program import whole_run
+from ncu_mcp.program.kernels import KernelGroup, group_kernels, main_kernel
+from ncu_mcp.program.selection import filter_launches
+from ncu_mcp.program.timing_loops import chosen_candidate, launch_to_capture, typical_launch
+from ncu_mcp.report import metrics as m
+from ncu_mcp.report.model import Launch, LaunchInfo, Report
 from ncu_mcp.results.base import NextCapture
 from ncu_mcp.results.overview import (
     KernelSummary,
@@ -29,6 +28,7 @@ from ncu_mcp.results.overview import (
     RankSummary,
     Settings,
 )
+from ncu_mcp.safe_text.quoting import code
 from ncu_mcp.session import Session
 
 # Kernels further down hold too little time to matter, and each costs a read of its counters.

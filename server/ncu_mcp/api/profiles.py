@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 
-from ncu_mcp.analysis.assessment import assess
-from ncu_mcp.analysis.caveats import has_peers
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.readers.recent import Recent
+from ncu_mcp.diagnose.assessment import assess
+from ncu_mcp.diagnose.caveats import has_peers
+from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.report.readers.recent import Recent
+from ncu_mcp.report.store import OpenReport
 from ncu_mcp.session import Session
-from ncu_mcp.store import OpenReport
 
 _BUDGET_BYTES = 64 * 2**20
 _BYTES_PER_LAUNCH, _BYTES_PER_INSTRUCTION = 4 * 2**20, 8_000

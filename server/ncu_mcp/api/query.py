@@ -7,24 +7,24 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ncu_mcp.analysis.metric_names import (
+from ncu_mcp.api.arguments import KernelArg, LaunchArg
+from ncu_mcp.api.instances import label_instances, named_or_all, why_no_instances
+from ncu_mcp.capture.machine.chips import chip_metrics, has_metric
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.program.selection import select_launch
+from ncu_mcp.report.model import Launch
+from ncu_mcp.report.readers.base import Reader
+from ncu_mcp.report.readers.labels import label_of
+from ncu_mcp.results.query import RANKED, MetricList, MetricRow, Missing
+from ncu_mcp.safe_text.patterns import matching
+from ncu_mcp.session import Session
+from ncu_mcp.views.metric_names import (
     ChipFacts,
     base_name,
     chip_of,
     explain_absence,
     is_hardware_metric,
 )
-from ncu_mcp.analysis.selection import select_launch
-from ncu_mcp.api.arguments import KernelArg, LaunchArg
-from ncu_mcp.api.instances import label_instances, named_or_all, why_no_instances
-from ncu_mcp.capture.chips import chip_metrics, has_metric
-from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.model import Launch
-from ncu_mcp.patterns import matching
-from ncu_mcp.readers.base import Reader
-from ncu_mcp.readers.labels import label_of
-from ncu_mcp.results.query import RANKED, MetricList, MetricRow, Missing
-from ncu_mcp.session import Session
 
 # Between them these have nearly every counter, so a name that none has is a misspelling.
 _CHIP_FAMILIES = ("gb100", "gh100", "gb202", "ga100")

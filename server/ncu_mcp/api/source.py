@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ncu_mcp.analysis.profile import Profile
-from ncu_mcp.analysis.selection import select_launch
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg, SourceRootArg
 from ncu_mcp.api.profiles import load_profile
+from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.program.selection import select_launch
 from ncu_mcp.render.text import REPLY_BUDGET
 from ncu_mcp.results.base import LineRef
 from ncu_mcp.results.source import SourceMap

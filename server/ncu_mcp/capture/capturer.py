@@ -6,20 +6,21 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ncu_mcp.capture import explain, reuse
-from ncu_mcp.capture.gpu_turn import gpu_turn
-from ncu_mcp.capture.jobs import Job
-from ncu_mcp.capture.output import Output
-from ncu_mcp.capture.passes import FULL_PASSES
-from ncu_mcp.capture.plan import Plan, make_plan, one_report_per_rank
-from ncu_mcp.capture.refusals import Refusal, refused
-from ncu_mcp.capture.request import Request
-from ncu_mcp.capture.run import Patience, Run, has_captured_all, run_plan
-from ncu_mcp.capture.surroundings import surroundings, surroundings_notes
-from ncu_mcp.capture.workspace import Workspace
+from ncu_mcp.capture.checks.refusal import Refusal, refused
+from ncu_mcp.capture.outcome import explain
+from ncu_mcp.capture.plan.commands import Plan, make_plan, one_report_per_rank
+from ncu_mcp.capture.plan.passes import FULL_PASSES
+from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.capture.run.gpu_lock import hold_gpus
+from ncu_mcp.capture.run.jobs import Job
+from ncu_mcp.capture.run.output import Output
+from ncu_mcp.capture.run.process import Patience, Run, has_captured_all, run_plan
+from ncu_mcp.capture.workspace import reuse
+from ncu_mcp.capture.workspace.folders import Workspace
+from ncu_mcp.capture.workspace.surroundings import surroundings, surroundings_notes
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.quoting import code
 from ncu_mcp.results.capture import Capture
+from ncu_mcp.safe_text.quoting import code
 
 _AUTO_NOTE = (
     "After this survey, `auto` runs the program again to diagnose the kernel with the most time "
@@ -83,7 +84,7 @@ class Capturer:
         def on_wait() -> None:
             job.message = "waiting for another capture on this GPU to end"
 
-        with gpu_turn(self.workspace.env, self.asked.timeout_s, job.cancelled, on_wait) as granted:
+        with hold_gpus(self.workspace.env, self.asked.timeout_s, job.cancelled, on_wait) as granted:
             if not granted and not job.cancelled.is_set():
                 raise NcuMcpError(
                     f"Timed out after {self.asked.timeout_s:g} s in the queue: another capture is "

@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from ncu_mcp.analysis.kernels import group_kernels
 from ncu_mcp.export import files, frames, pages
 from ncu_mcp.export.choice import MetricChoice
 from ncu_mcp.export.drafts import Drafts
-from ncu_mcp.model import LaunchInfo
-from ncu_mcp.readers.base import Reader
+from ncu_mcp.program.kernels import group_kernels
+from ncu_mcp.report.model import LaunchInfo
+from ncu_mcp.report.readers.base import Reader
+from ncu_mcp.report.store import OpenReport
 from ncu_mcp.results.export import ExportResult
-from ncu_mcp.store import OpenReport
 
 
 def write_bundle(

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from ncu_mcp.model import Dim3, Launch, LaunchInfo, Metric, NvtxRange
-from ncu_mcp.readers.text.csv_rows import guard
-from ncu_mcp.readers.text.ncu_csv import PUSH_POP_COLUMN, START_END_COLUMN
-from ncu_mcp.readers.text.sheet import DEFAULT_DOMAIN
-from ncu_mcp.readers.text.values import OPCODES_COLUMN
+from ncu_mcp.report.model import Dim3, Launch, LaunchInfo, Metric, NvtxRange
+from ncu_mcp.report.readers.text.csv_rows import guard
+from ncu_mcp.report.readers.text.ncu_csv import PUSH_POP_COLUMN, START_END_COLUMN
+from ncu_mcp.report.readers.text.sheet import DEFAULT_DOMAIN
+from ncu_mcp.report.readers.text.values import OPCODES_COLUMN
 
 Cell = int | float | str | None
 

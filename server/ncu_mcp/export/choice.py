@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export.cells import measured
-from ncu_mcp.model import Launch
-from ncu_mcp.patterns import matching
-from ncu_mcp.quoting import code
+from ncu_mcp.report.model import Launch
+from ncu_mcp.safe_text.patterns import matching
+from ncu_mcp.safe_text.quoting import code
 
 
 class MetricChoice:

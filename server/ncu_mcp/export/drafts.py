@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.quoting import code
+from ncu_mcp.safe_text.quoting import code
 
 
 class Drafts:

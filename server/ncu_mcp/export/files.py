@@ -12,8 +12,8 @@ import pandas
 
 from ncu_mcp.export import frames
 from ncu_mcp.export.cells import csv_cell, heading_columns, measured, raw_cells
-from ncu_mcp.model import Launch, LaunchInfo
-from ncu_mcp.readers.text.values import OPCODES_COLUMN
+from ncu_mcp.report.model import Launch, LaunchInfo
+from ncu_mcp.report.readers.text.values import OPCODES_COLUMN
 
 Append = Callable[[pandas.DataFrame], object]
 

@@ -7,8 +7,8 @@ from math import nan
 import pandas
 
 from ncu_mcp.export.cells import measured
-from ncu_mcp.model import Launch, LaunchInfo
-from ncu_mcp.readers.base import Reader
+from ncu_mcp.report.model import Launch, LaunchInfo
+from ncu_mcp.report.readers.base import Reader
 
 TIDY_VERSION = 1
 TIDY_TYPES: Mapping[str, str] = {

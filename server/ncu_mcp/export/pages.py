@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from ncu_mcp.analysis.kernels import KernelGroup
 from ncu_mcp.export.cells import capability, csv_cell, measured, shape
-from ncu_mcp.model import Launch, Report
-from ncu_mcp.quoting import code
-from ncu_mcp.readers.labels import LABELS, TITLES, label_of
+from ncu_mcp.program.kernels import KernelGroup
 from ncu_mcp.render.text import duration, paragraphs, quantity, table
+from ncu_mcp.report.model import Launch, Report
+from ncu_mcp.report.readers.labels import LABELS, TITLES, label_of
+from ncu_mcp.safe_text.quoting import code
 
 _HEADLINES = {
     "SpeedOfLight": (

@@ -5,10 +5,10 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-from ncu_mcp.analysis.phrases import factor as factor
-from ncu_mcp.quoting import block, code
-from ncu_mcp.quoting import file_name as file_name
 from ncu_mcp.results.base import Caveat, Evidence, NextCapture
+from ncu_mcp.results.phrases import factor as factor
+from ncu_mcp.safe_text.quoting import block, code
+from ncu_mcp.safe_text.quoting import file_name as file_name
 
 REPLY_BUDGET = 8000  # bytes; editors move a longer reply to a file
 

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from ncu_mcp.model import Reading
+from ncu_mcp.report.model import Reading
 
 Confidence = Literal["high", "medium", "low"]
 

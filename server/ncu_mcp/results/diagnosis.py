@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ncu_mcp.account.idle import Cause
-from ncu_mcp.metrics import Unit
+from ncu_mcp.report.metrics import Unit
 from ncu_mcp.results.base import Caveat, Confidence, Derived, Evidence, LineRef, NextCapture, Result
 
 Limiter = Literal[Unit, "latency", "launch", "unknown"]

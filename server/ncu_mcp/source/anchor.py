@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ncu_mcp.model import KernelCode
+from ncu_mcp.report.model import KernelCode
 from ncu_mcp.source.checkout import language_of
 from ncu_mcp.source.definition import defining_lines, without_comments
 

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from typing import Literal
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.quoting import code
+from ncu_mcp.safe_text.quoting import code
 
 Language = Literal["cuda", "python", "fortran", "other"]
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ncu_mcp.analysis.toolchains.base import Toolchain
-from ncu_mcp.analysis.toolchains.directives import OPENACC
-from ncu_mcp.analysis.toolchains.recognise import is_python
-from ncu_mcp.analysis.toolchains.threads import CUDA, UNKNOWN
-from ncu_mcp.analysis.toolchains.triton import TRITON
-from ncu_mcp.model import LaunchInfo
+from ncu_mcp.diagnose.toolchains.base import Toolchain
+from ncu_mcp.diagnose.toolchains.directives import OPENACC
+from ncu_mcp.diagnose.toolchains.recognise import is_python
+from ncu_mcp.diagnose.toolchains.threads import CUDA, UNKNOWN
+from ncu_mcp.diagnose.toolchains.triton import TRITON
+from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.results.source import Definition
 from ncu_mcp.source.checkout import Checkout, Language, decode, language_of
 from ncu_mcp.source.structure.outline import one_line

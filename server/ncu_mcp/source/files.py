@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ncu_mcp.model import KernelCode, possible_sizes
+from ncu_mcp.report.model import KernelCode, possible_sizes
 from ncu_mcp.results.source import FileState
 from ncu_mcp.source.anchor import Anchor, find_anchor
 from ncu_mcp.source.checkout import Checkout, decode, language_of, path_parts, split_lines

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from ncu_mcp.account.flow import Flow, Subroutine
-from ncu_mcp.account.sass import Operation
-from ncu_mcp.model import Frame, KernelCode
+from ncu_mcp.report.model import Frame, KernelCode
+from ncu_mcp.sass.flow import Flow, Subroutine
+from ncu_mcp.sass.operation import Operation
 
 
 class Owner(IntEnum):

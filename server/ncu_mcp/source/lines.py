@@ -3,9 +3,7 @@
 from collections import defaultdict
 
 from ncu_mcp.account.measures import ESTIMATED, Blamed
-from ncu_mcp.account.sass import Kind
-from ncu_mcp.model import Frame
-from ncu_mcp.quoting import shorten
+from ncu_mcp.report.model import Frame
 from ncu_mcp.results.base import LineRef
 from ncu_mcp.results.source import (
     BlamedLine,
@@ -16,6 +14,8 @@ from ncu_mcp.results.source import (
     SassLine,
     Waiter,
 )
+from ncu_mcp.safe_text.quoting import shorten
+from ncu_mcp.sass.operation import Kind
 from ncu_mcp.source.files import SourceFiles
 from ncu_mcp.source.inlining import Owner, home_of, owner_of
 from ncu_mcp.source.notes import line_note

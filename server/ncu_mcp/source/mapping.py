@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ncu_mcp.account import counters, measures
+from ncu_mcp.account import measures
 from ncu_mcp.account.account import Account
-from ncu_mcp.analysis.caveats import DEBUG_BUILD
-from ncu_mcp.analysis.rules import RULES
-from ncu_mcp.analysis.selection import Selection
-from ncu_mcp.analysis.toolchains.base import Toolchain
-from ncu_mcp.analysis.toolchains.callers import LIBRARY
+from ncu_mcp.diagnose.caveats import DEBUG_BUILD
+from ncu_mcp.diagnose.rules import RULES
+from ncu_mcp.diagnose.toolchains.base import Toolchain
+from ncu_mcp.diagnose.toolchains.callers import LIBRARY
 from ncu_mcp.errors import NcuMcpError, nearest
-from ncu_mcp.model import LaunchInfo, Report
-from ncu_mcp.quoting import code
+from ncu_mcp.program.selection import Selection
+from ncu_mcp.report import counters
+from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.base import Caveat, LineRef
 from ncu_mcp.results.source import Definition, SourceMap
+from ncu_mcp.safe_text.quoting import code
 from ncu_mcp.source import notes
 from ncu_mcp.source.cache import SourceCache
 from ncu_mcp.source.checkout import Checkout

@@ -3,12 +3,12 @@
 from math import sqrt
 
 from ncu_mcp.account.measures import Blamed
-from ncu_mcp.analysis.caveats import ENOUGH_SAMPLES
-from ncu_mcp.capture.suggest import suggest_capture
-from ncu_mcp.model import LaunchInfo, Report
-from ncu_mcp.quoting import code
+from ncu_mcp.capture.plan.suggest import suggest_capture
+from ncu_mcp.diagnose.caveats import ENOUGH_SAMPLES
+from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.base import Caveat, NextCapture
 from ncu_mcp.results.source import MappedFile
+from ncu_mcp.safe_text.quoting import code
 from ncu_mcp.source.checkout import MOST_FOLDERS, Checkout, path_parts
 from ncu_mcp.source.files import SourceFile, SourceLine
 from ncu_mcp.source.history import IN_DOUBT, Past

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ncu_mcp.account import counters
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.measures import Measure
-from ncu_mcp.account.sass import Kind
-from ncu_mcp.model import Frame
+from ncu_mcp.report import counters
+from ncu_mcp.report.model import Frame
+from ncu_mcp.sass.operation import Kind
 from ncu_mcp.source.inlining import Placement, place
 
 

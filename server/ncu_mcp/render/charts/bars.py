@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from ncu_mcp.account.loads import LIMITING, SATURATED
-from ncu_mcp.account.stalls import REASONS
-from ncu_mcp.analysis import phrases
-from ncu_mcp.metrics import Unit
+from ncu_mcp.account.utilisation import LIMITING, SATURATED
+from ncu_mcp.account.waits.stalls import REASONS
 from ncu_mcp.render.charts.palette import Colour
 from ncu_mcp.render.text import number
+from ncu_mcp.report.metrics import Unit
+from ncu_mcp.results import phrases
 from ncu_mcp.results.diagnosis import IdleShare, RegionShare, UnitLoad
 
 THRESHOLDS = (("limiting", LIMITING), ("saturated", SATURATED))

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from ncu_mcp import metrics as m
-from ncu_mcp.analysis.timeline import KernelTimeline
+from ncu_mcp.diagnose.sampling.timeline import KernelTimeline
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.report import metrics as m
 from ncu_mcp.results.diagnosis import Diagnosis
 
 ChartKind = Literal["loads", "roofline", "stalls", "timeline"]

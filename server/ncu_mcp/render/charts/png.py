@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ncu_mcp.analysis.timeline import KernelTimeline
-from ncu_mcp.quoting import shorten
+from ncu_mcp.diagnose.sampling.timeline import KernelTimeline
 from ncu_mcp.render.charts.bars import THRESHOLDS, Bar, absent_units, load_bars, stall_bars
 from ncu_mcp.render.charts.canvas import WIDTH_INCHES, Draw, as_png
 from ncu_mcp.render.charts.missing import ChartKind, why_missing
@@ -14,6 +13,7 @@ from ncu_mcp.render.charts.palette import Colour
 from ncu_mcp.render.charts.roofline import draw_roofline, roofline_caption
 from ncu_mcp.render.charts.timeline import draw_timeline, timeline_caption
 from ncu_mcp.results.diagnosis import Diagnosis
+from ncu_mcp.safe_text.quoting import shorten
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

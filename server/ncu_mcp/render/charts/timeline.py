@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
-from ncu_mcp.analysis.timeline import KernelTimeline, Series
+from ncu_mcp.diagnose.sampling.timeline import KernelTimeline, Series
 from ncu_mcp.render import text
 from ncu_mcp.render.charts.canvas import WIDTH_INCHES
 from ncu_mcp.render.charts.palette import Colour

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ncu_mcp.analysis.timeline import KernelTimeline
+from ncu_mcp.diagnose.sampling.timeline import KernelTimeline
 from ncu_mcp.render.html.source_diff import SourceDiff
 from ncu_mcp.results.comparison import Comparison
 from ncu_mcp.results.diagnosis import Diagnosis

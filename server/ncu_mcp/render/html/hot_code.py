@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ncu_mcp.analysis.views.code import fold_cold
 from ncu_mcp.results.inspection import CodeRow, Fold, Inspection
+from ncu_mcp.views.code import fold_cold
 
 MOST_ROWS = 150
 MOST_ROWS_BESIDE = 50  # beside a loop that has most samples, and on each side of a comparison

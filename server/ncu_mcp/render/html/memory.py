@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ncu_mcp import metrics as m
-from ncu_mcp.account.loads import LIMITING
+from ncu_mcp.account.utilisation import LIMITING
 from ncu_mcp.render.text import with_prefix
+from ncu_mcp.report import metrics as m
 from ncu_mcp.results.diagnosis import UnitLoad
 from ncu_mcp.results.inspection import Inspection, Level, Traffic
 

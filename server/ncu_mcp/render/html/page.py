@@ -10,10 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ncu_mcp import __version__
-from ncu_mcp.account.stalls import REASONS
-from ncu_mcp.analysis.caveats import DEBUG_BUILD
-from ncu_mcp.analysis.phrases import capitalised, percent
-from ncu_mcp.quoting import shorten
+from ncu_mcp.account.waits.stalls import REASONS
+from ncu_mcp.diagnose.caveats import DEBUG_BUILD
 from ncu_mcp.render import text
 from ncu_mcp.render.charts import bars
 from ncu_mcp.render.charts.canvas import as_inline_svg
@@ -28,6 +26,8 @@ from ncu_mcp.render.html.memory import memory_diagram
 from ncu_mcp.render.html.run import kernel_rows
 from ncu_mcp.render.markdown import comparison as wording
 from ncu_mcp.render.markdown.diagnosis import gain, rates
+from ncu_mcp.results.phrases import capitalised, percent
+from ncu_mcp.safe_text.quoting import shorten
 
 _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)", re.S)
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
-from ncu_mcp.model import KernelCode, possible_sizes
-from ncu_mcp.quoting import code
 from ncu_mcp.render.text import file_name
+from ncu_mcp.report.model import KernelCode, possible_sizes
+from ncu_mcp.safe_text.quoting import code
 
 MOST_ROWS = 120
 

@@ -2,10 +2,10 @@
 
 import shlex
 
-from ncu_mcp.quoting import block, code, shorten
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, duration, paragraphs, table
 from ncu_mcp.results.capture import Capture, Surroundings
+from ncu_mcp.safe_text.quoting import block, code, shorten
 
 _LONGEST_COMMAND = 2000
 _HEADINGS = {

@@ -1,9 +1,9 @@
 """A verdict for each citation."""
 
-from ncu_mcp.quoting import code
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, paragraphs
 from ncu_mcp.results.claims import Claim, ClaimCheck
+from ncu_mcp.safe_text.quoting import code
 
 
 def render_check_claims(result: ClaimCheck) -> str:

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-from ncu_mcp import metrics as m
-from ncu_mcp.account.stalls import REASONS
-from ncu_mcp.analysis.gains import WORTHWHILE
-from ncu_mcp.analysis.phrases import LIMITERS, capitalised
-from ncu_mcp.model import Concept
-from ncu_mcp.quoting import code
+from ncu_mcp.account.waits.stalls import REASONS
+from ncu_mcp.diagnose.gains import WORTHWHILE
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, duration, paragraphs, quantity, table
+from ncu_mcp.report import metrics as m
+from ncu_mcp.report.model import Concept
 from ncu_mcp.results.comparison import (
     CHANGED,
     Comparison,
@@ -19,6 +17,8 @@ from ncu_mcp.results.comparison import (
     MetricChange,
     Run,
 )
+from ncu_mcp.results.phrases import LIMITERS, capitalised
+from ncu_mcp.safe_text.quoting import code
 
 _PARTS_LISTED = 8
 _LONGEST_VALUE, _LEAD_IN = 80, 20

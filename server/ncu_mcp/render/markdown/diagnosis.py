@@ -4,20 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ncu_mcp.analysis.gains import WORTHWHILE
-from ncu_mcp.analysis.phrases import capitalised, listed
-from ncu_mcp.quoting import code, place
+from ncu_mcp.diagnose.gains import WORTHWHILE
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, cite, paragraphs
 from ncu_mcp.results.base import Evidence, LineRef
-from ncu_mcp.results.diagnosis import (
-    Achieved,
-    Diagnosis,
-    DurationGap,
-    Finding,
-    Speedup,
-    UnitLoad,
-)
+from ncu_mcp.results.diagnosis import Achieved, Diagnosis, DurationGap, Finding, Speedup, UnitLoad
+from ncu_mcp.results.phrases import capitalised, listed
+from ncu_mcp.safe_text.quoting import code, place
 
 _USUAL_BYTES, _MOST_BYTES = 2200, 4000
 _MOST_RULED_OUT = 3  # they come in the order in which an engineer would suspect them

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ncu_mcp.quoting import code
 from ncu_mcp.render.text import bullets, paragraphs
 from ncu_mcp.results.environment import Environment
+from ncu_mcp.safe_text.quoting import code
 
 _DOUBTS = ("gpu-not-checked", "unsupported-gpu", "old-ncu", "counters-busy")
 _PERMISSION = {

@@ -1,8 +1,8 @@
 """The reply of `export_raw`."""
 
-from ncu_mcp.quoting import code
 from ncu_mcp.render.text import bullets, count, paragraphs
 from ncu_mcp.results.export import ExportResult
+from ncu_mcp.safe_text.quoting import code
 
 _CONTENTS = {
     "raw_csv": "has a row for each launch and a column for each metric, in base units",

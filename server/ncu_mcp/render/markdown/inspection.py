@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ncu_mcp.account.loads import LIMITING
-from ncu_mcp.analysis.phrases import ROLES
-from ncu_mcp.analysis.views.code import fold_cold
-from ncu_mcp.quoting import block, code, shorten
+from ncu_mcp.account.utilisation import LIMITING
 from ncu_mcp.render import text
 from ncu_mcp.render.text import number, paragraphs, table
 from ncu_mcp.results.inspection import CodeRow, Fold, Inspection, Level, Traffic
+from ncu_mcp.results.phrases import ROLES
+from ncu_mcp.safe_text.quoting import block, code, shorten
+from ncu_mcp.views.code import fold_cold
 
 _TITLES = {"code": "Code", "instructions": "Instruction mix", "memory": "Memory traffic"}
 _LEVELS = {"dram": "DRAM", "l2": "L2", "l1": "L1", "shared": "Shared memory"}

@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Iterator
 
-from ncu_mcp.analysis.coverage import LINE_INFO, LINES, SIDE_QUESTIONS, UNIT
-from ncu_mcp.analysis.phrases import LIMITERS, listed, percent
-from ncu_mcp.quoting import code
+from ncu_mcp.diagnose.coverage import LINE_INFO, LINES, SIDE_QUESTIONS, UNIT
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, duration, paragraphs, table
 from ncu_mcp.results.overview import KernelSummary, Outside, Overview, RankSummary, Settings
+from ncu_mcp.results.phrases import LIMITERS, listed, percent
+from ncu_mcp.safe_text.quoting import code
 
 _ROWS = (15, 8, 3)
 _SHORT_LIST = 5

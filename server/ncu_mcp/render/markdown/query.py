@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ncu_mcp.quoting import code
 from ncu_mcp.render import text
 from ncu_mcp.render.text import paragraphs, table
 from ncu_mcp.results.query import RANKED, InstanceRow, KeyedBy, MetricList, MetricRow, Missing
+from ncu_mcp.safe_text.quoting import code
 
 _HEADINGS: dict[KeyedBy | None, str] = {
     "opcode": "Opcode",

@@ -3,11 +3,11 @@
 import textwrap
 from collections.abc import Iterator
 
-from ncu_mcp.account import counters, measures
-from ncu_mcp.analysis.phrases import listed, percent
-from ncu_mcp.quoting import block, code, shorten
+from ncu_mcp.account import measures
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, paragraphs
+from ncu_mcp.report import counters
+from ncu_mcp.results.phrases import listed, percent
 from ncu_mcp.results.source import (
     BlamedLine,
     Excerpt,
@@ -18,6 +18,7 @@ from ncu_mcp.results.source import (
     SourceMap,
     Waiter,
 )
+from ncu_mcp.safe_text.quoting import block, code, shorten
 
 # A line with less gets one row, unless it is the first.
 _LEAST_DETAILED_SHARE = 0.05

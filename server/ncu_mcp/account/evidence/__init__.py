@@ -1,0 +1,1 @@
+"""Build the account's entries from each grade of evidence."""

@@ -1,0 +1,1 @@
+"""What warps wait for, and which instructions are to blame."""

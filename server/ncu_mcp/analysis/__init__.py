@@ -1,1 +1,0 @@
-"""From counters to conclusions. No I/O."""

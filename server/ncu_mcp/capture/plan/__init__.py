@@ -1,0 +1,1 @@
+"""From a request to the commands that will run. No I/O."""

@@ -1,0 +1,186 @@
+"""The filter that reaches one launch of a report in another run of its program. Pure."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ncu_mcp.capture.plan.options import PER_SHAPE, kernel_filter
+from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.program.kernels import group_of, has_generic_name
+from ncu_mcp.program.timing_loops import timed_launches
+from ncu_mcp.report.model import UNNAMED_KERNEL, LaunchInfo
+from ncu_mcp.safe_text.quoting import code
+
+# With any of these, a skip counts only some of the program's launches.
+_NARROWING = (
+    "kernel-name",
+    "nvtx-include",
+    "nvtx-exclude",
+    "profile-from-start",
+    "launch-skip-before-match",
+)
+_NO_FILTER = dict.fromkeys(("kernel", "kernel_regex", "name_base", "kernel_id", "launch_skip"))
+
+
+def aim_at(
+    launch: LaunchInfo,
+    launches: Sequence[LaunchInfo],
+    options: Mapping[str, str],
+    *,
+    launch_skip: int | None = None,
+    only_by_count: bool = False,
+) -> dict[str, Any]:
+    """The arguments that reach `launch`, one of the `launches` that `ncu`'s `options` gave.
+
+    `only_by_count` is for a capture that can't take `per_shape` or `skip_before_match`.
+    """
+    if launch.kernel == UNNAMED_KERNEL:
+        return {"kernel": "KERNEL_NAME"}
+    launches = [info for info in launches if info.rank == launch.rank]
+    if "kernel-id" in options:
+        return _NO_FILTER | _by_id(launch, launches, options["kernel-id"])
+    if not only_by_count and _count_is_unsteady(launch, launches, options):
+        return _NO_FILTER | _by_shape(launch, launches, options)
+    if launch_skip is not None or launch.invocations > 1:
+        # A summary's row stands for many launches: take the one after the warm-up.
+        skip = 1 if launch_skip is None else launch_skip
+        return _NO_FILTER | _instance(launch, launches) | {"launch_skip": skip or None}
+    return _NO_FILTER | _by_count(launch, launches, options, only_by_count)
+
+
+def find_again(wanted: LaunchInfo, launches: Sequence[LaunchInfo]) -> LaunchInfo | None:
+    """The launch of another run with the signature, the grid and the block of `wanted`."""
+    alike = [info for info in launches if _identity(info) == _identity(wanted)]
+    # An autotuner's candidates can share all three, and then only their times tell them apart.
+    return min(
+        alike,
+        key=lambda info: (
+            info.rank != wanted.rank,
+            abs((info.duration_ns or 0) - (wanted.duration_ns or 0)),
+        ),
+        default=None,
+    )
+
+
+def differ(launches: Sequence[LaunchInfo]) -> bool:
+    return len({_identity(info) for info in launches if info.rank == launches[0].rank}) > 1
+
+
+def describe_shape(launch: LaunchInfo) -> str:
+    return f"grid {launch.grid} and block {launch.block}"
+
+
+def missed(wanted: LaunchInfo, got: LaunchInfo) -> str:
+    first, second = (
+        f"{code(info.signature, 150)} with {describe_shape(info)}" for info in (wanted, got)
+    )
+    return (
+        f"The captured launch is not the one that the survey chose. It chose {first}, but the "
+        f"second run gave {second}, and the diagnosis is of that. If the program's launches "
+        "differ from run to run, put an NVTX range around the work, and give `nvtx_range`."
+    )
+
+
+def count(text: str | None) -> int:
+    return int(text) if text and text.isdecimal() and len(text) < 16 else 0
+
+
+def _identity(launch: LaunchInfo) -> object:
+    return launch.signature, launch.grid, launch.block
+
+
+def _earlier(launch: LaunchInfo, launches: Sequence[LaunchInfo]) -> Iterator[LaunchInfo]:
+    return (info for info in launches if info.index < launch.index)
+
+
+def _count_is_unsteady(
+    launch: LaunchInfo, launches: Sequence[LaunchInfo], options: Mapping[str, str]
+) -> bool:
+    """An autotuner repeats each candidate for a set time, or not at all once it has a cache."""
+    if options.get("filter-mode") == PER_SHAPE:
+        return True
+    if has_generic_name(launch):  # torch.compile tunes these too, among others of the same name
+        return len({_identity(info) for info in launches if info.kernel == launch.kernel}) > 1
+    group = group_of(launches, launch)
+    return group.is_autotuned or bool(timed_launches(group, launches))
+
+
+def _by_shape(
+    launch: LaunchInfo, launches: Sequence[LaunchInfo], options: Mapping[str, str]
+) -> dict[str, Any]:
+    alike = sum(info.invocations for info in launches if _identity(info) == _identity(launch))
+    was_per_shape = options.get("filter-mode") == PER_SHAPE
+    skip = count(options.get("launch-skip")) if was_per_shape else min(1, alike - 1)
+    own = _instance(launch, launches) if _matches_bare_names(options) else _same_filter(options)
+    return own | {"per_shape": True, "launch_skip": skip or None}
+
+
+def _by_count(
+    launch: LaunchInfo,
+    launches: Sequence[LaunchInfo],
+    options: Mapping[str, str],
+    only_by_count: bool,
+) -> dict[str, Any]:
+    skipped = count(options.get("launch-skip"))
+    own = _instance(launch, launches)
+    matching = _matching(own, launches)
+    before = sum(i.invocations for i in _earlier(launch, launches) if i.signature in matching)
+    # Other filter modes count per group, so the report's own positions say nothing.
+    is_grouped = options.get("filter-mode", "global") != "global"
+    if is_grouped or (_matches_bare_names(options) and not skipped):
+        return own | {"launch_skip": skipped + before or None}
+    if not only_by_count and not any(name in options for name in _NARROWING):
+        return own | {"skip_before_match": skipped or None, "launch_skip": before or None}
+    # The launches that the report left out are unknown, so only its own filter can count them.
+    return _same_filter(options) | {"launch_skip": skipped + len(list(_earlier(launch, launches)))}
+
+
+def _by_id(launch: LaunchInfo, launches: Sequence[LaunchInfo], given: str) -> dict[str, Any]:
+    """`ncu` refuses a skip beside an id, so the id's last part has to do the counting."""
+    context, stream, *_ = *given.split(":"), ""
+    nth = count(given.rpartition(":")[2])
+    earlier = [info for info in _earlier(launch, launches) if info.kernel == launch.kernel]
+    if nth and earlier:  # each shape has an nth launch of its own
+        kernel_id = f"{context}:{stream}:{launch.kernel}:{nth}"
+        return {"kernel_id": kernel_id, "launch_count": len(earlier) + 1}
+    nth = nth or 1 + sum(_identity(info) == _identity(launch) for info in earlier)
+    return {"kernel_id": f"{context}:{stream}:{launch.kernel}:{nth}"}
+
+
+def _matches_bare_names(options: Mapping[str, str]) -> bool:
+    """If so, a report that has one launch of a name was open to all of them."""
+    return options.get("kernel-name-base", "function") == "function"
+
+
+def _same_filter(options: Mapping[str, str]) -> dict[str, Any]:
+    base = options.get("kernel-name-base")
+    return {
+        "kernel": options.get("kernel-name"),
+        "name_base": base if base in ("demangled", "mangled") else None,
+    }
+
+
+def _instance(launch: LaunchInfo, launches: Sequence[LaunchInfo]) -> dict[str, Any]:
+    """A filter that tells this template instance from the others of its name."""
+    others = {info.signature for info in launches if info.kernel == launch.kernel} - {
+        launch.signature
+    }
+    if not others or launch.kernel not in launch.signature:
+        return {"kernel": launch.kernel}
+    own = launch.signature[launch.signature.index(launch.kernel) :]
+    # A lone identifier survives the ways in which tools differ when they demangle.
+    for word in re.findall(r"[A-Za-z_]\w{3,}(?![\w…])", own):
+        if not any(word in other for other in others):
+            return {"kernel_regex": f"{re.escape(launch.kernel)}.*{word}", "name_base": "demangled"}
+    ends = (match.end() for match in re.finditer(r"[,>)]", own))
+    end = next((end for end in ends if not any(own[:end] in other for other in others)), None)
+    return {"kernel": own[:end] if end else launch.kernel}
+
+
+def _matching(own: Mapping[str, Any], launches: Sequence[LaunchInfo]) -> set[str]:
+    """The signatures that a filter from `_instance` lets through."""
+    text, base = kernel_filter(Request(command=("",), **own))
+    if base != "demangled":
+        return {info.signature for info in launches if info.kernel == own["kernel"]}
+    pattern = re.compile((text or "").removeprefix("regex:"))
+    return set(filter(pattern.search, {info.signature for info in launches}))

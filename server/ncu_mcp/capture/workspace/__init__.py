@@ -1,0 +1,1 @@
+"""Where a capture runs, and what earlier ones left there."""

@@ -1,0 +1,1 @@
+"""Check the figures that a text cites. No I/O."""

@@ -1,0 +1,1 @@
+"""From a launch's account to its limiter, causes and gains. No I/O."""

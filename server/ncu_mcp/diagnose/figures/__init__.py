@@ -1,0 +1,1 @@
+"""Figures that describe a launch, for the rules and the reply."""

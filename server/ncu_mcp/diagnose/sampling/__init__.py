@@ -1,0 +1,1 @@
+"""Counters sampled over a kernel's time."""

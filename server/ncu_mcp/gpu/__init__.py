@@ -1,0 +1,1 @@
+"""Facts about hardware. No I/O."""

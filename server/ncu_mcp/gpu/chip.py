@@ -1,0 +1,45 @@
+"""What kind of chip ran a launch, and how wide its pipes are."""
+
+from dataclasses import dataclass
+
+from ncu_mcp.report import metrics as m
+from ncu_mcp.report.model import Launch
+
+# Data-centre chips run FP64 at half the FP32 rate; all others at 1/32 or less.
+_FULL_RATE = 4
+_USUAL_FP64_RATIO = 32
+# Lanes in an SM. From compute capability 8.6 on, FP32 has twice as many.
+ALU_LANES, XU_LANES = 64, 16
+_WIDE_FP32_FROM = (8, 6)
+
+
+@dataclass(frozen=True, slots=True)
+class Chip:
+    capability: tuple[int, int]  # zeros if unknown
+    fp32_lanes: int
+    fp64_ratio: float | None  # the FP32 rate over the FP64 rate
+
+    @property
+    def has_fast_fp64(self) -> bool:
+        return self.fp64_ratio is not None and self.fp64_ratio <= _FULL_RATE
+
+    @property
+    def fp64_slowdown(self) -> float:
+        return self.fp64_ratio or _USUAL_FP64_RATIO
+
+    @property
+    def lsu_cycles(self) -> int:
+        """The chips with fast FP64 also have a load/store unit of twice the width."""
+        return 1 if self.has_fast_fp64 else 2
+
+
+def read_chip(launch: Launch) -> Chip:
+    single, double = (launch.value(m.peak_per_cycle(op)) for op in ("ffma", "dfma"))
+    stated = launch.value(m.device("single_to_double_precision_perf_ratio"))
+    major, minor = (launch.value(m.device(f"compute_capability_{p}")) for p in ("major", "minor"))
+    capability = (round(major or 0), round(minor or 0))
+    return Chip(
+        capability=capability,
+        fp32_lanes=ALU_LANES * (2 if capability >= _WIDE_FP32_FROM else 1),
+        fp64_ratio=single / double if single and double else stated or None,
+    )

@@ -1,0 +1,41 @@
+"""How full the links to the host and to other GPUs are, going by the sectors that crossed them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ncu_mcp.report import metrics as m
+from ncu_mcp.report.model import Launch, Reading
+
+# Bytes per second in one direction: sixteen lanes of PCIe 4, Grace's link, and one NVLink.
+_USUAL_PCIE, _C2C, _NVLINK = 32e9, 450e9, 25e9
+# The profiler's own traffic stays below this.
+_LEAST_PERCENT = 1.0
+
+
+class Link(NamedTuple):
+    meaning: str
+    percent: float
+    sectors: Reading
+
+
+def used_links(launch: Launch) -> Iterator[Link]:
+    duration = launch.value(m.DURATION)
+    if not duration or launch.value(m.device("integrated")):
+        return
+    rate, lanes = (launch.value(m.device(f"gpu_pci_ext_gpu_link_{x}")) for x in ("rate", "width"))
+    pcie = rate * 1e6 * lanes / 8 if rate and lanes else _USUAL_PCIE
+    links = {
+        "host": (
+            "the link to the host's memory",
+            _C2C if launch.value("c2clink__present") else pcie,
+        ),
+        "peer": (
+            "the links to other GPUs",
+            max(_NVLINK * (launch.value("nvlink__max_count") or 0), pcie),
+        ),
+    }
+    for owner, (meaning, peak) in links.items():
+        if sectors := launch.read(m.REMOTE_SECTORS[owner]):
+            percent = 100 * sectors.value * m.SECTOR_BYTES / duration * 1e9 / peak
+            if percent >= _LEAST_PERCENT:
+                yield Link(meaning, min(percent, 100.0), sectors)

@@ -1,0 +1,55 @@
+"""What an edit does to the account of a launch's work."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ncu_mcp.account.entry import Entry
+from ncu_mcp.report.metrics import Path
+
+K = TypeVar("K", bound=Hashable)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """The mappings give the fraction that is left. What they don't name stays as it is."""
+
+    runs: Mapping[Entry, float] = field(default_factory=dict)
+    # These two fall with the runs, unless they name the entry.
+    traffic: Mapping[Entry, float] = field(default_factory=dict)  # its lines and wavefronts
+    waits: Mapping[Entry, float] = field(default_factory=dict)  # for its results
+    paths: Mapping[Path, float] = field(default_factory=dict)  # for loads that no entry carries
+    stalls: Mapping[str, float] = field(default_factory=dict)  # by reason, wherever they are
+    epilogue: float = 1.0  # of the time for which it keeps the tensor cores idle
+    warps: float = 1.0  # on each SM, as a multiple
+    spread: float = 1.0  # SMs at work, as a multiple
+    per_unit_of_work: bool = False  # the launch's fixed cost is spread over more work
+
+    def traffic_left(self, entry: Entry) -> float:
+        return self.traffic.get(entry, self.runs.get(entry, 1.0))
+
+    def waits_left(self, entry: Entry) -> float:
+        return self.waits.get(entry, self.runs.get(entry, 1.0))
+
+    @property
+    def entries(self) -> list[Entry]:
+        return list({**self.runs, **self.traffic, **self.waits})
+
+    def then(self, later: "Change") -> "Change":
+        touched = dict.fromkeys((*self.entries, *later.entries))
+        return Change(
+            runs=_product(self.runs, later.runs),
+            traffic={e: self.traffic_left(e) * later.traffic_left(e) for e in touched},
+            waits={e: self.waits_left(e) * later.waits_left(e) for e in touched},
+            paths=_product(self.paths, later.paths),
+            stalls=_product(self.stalls, later.stalls),
+            epilogue=self.epilogue * later.epilogue,
+            # Two ways to fill the same empty slots don't add up, but a loss stays.
+            warps=max(self.warps, later.warps, 1) * min(self.warps, later.warps, 1),
+            spread=max(self.spread, later.spread),
+            per_unit_of_work=self.per_unit_of_work or later.per_unit_of_work,
+        )
+
+
+def _product(first: Mapping[K, float], second: Mapping[K, float]) -> dict[K, float]:
+    return {key: first.get(key, 1.0) * second.get(key, 1.0) for key in {**first, **second}}

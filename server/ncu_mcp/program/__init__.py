@@ -1,0 +1,1 @@
+"""A whole run: its steps, what bounds them, and the kernels that matter. No I/O."""

@@ -1,0 +1,1 @@
+"""From what `ncu` logged to a cause and a remedy."""

@@ -1,0 +1,137 @@
+"""What a cubin tells without a disassembler: its functions, their lines and their scoreboards."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ncu_mcp.report.model import INSTRUCTION_BYTES
+from ncu_mcp.report.readers.native.line_table import Chain, LineTable
+
+VOLTA = 70
+
+_MAGIC = b"\x7fELF\x02\x01"  # 64-bit, little-endian
+_SECTION = struct.Struct("<IIQQQQIIQQ")
+_SYMBOL = struct.Struct("<IBBHQQ")
+_RELOCATIONS = {".rel": "<QII", ".rela": "<QIIq"}
+_FUNCTION = 2
+_SCOREBOARDS = range(6)
+_DAMAGE = (struct.error, LookupError, OverflowError)
+
+
+@dataclass(frozen=True, slots=True)
+class _Symbol:
+    name: int
+    is_function: bool
+    section: int
+    value: int
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """A function that starts a code section. `code` includes the subroutines that follow it."""
+
+    symbol: int
+    section: int
+    code: memoryview
+    address: int  # older reports hold the image as it was loaded; else 0
+
+    def scoreboards(self, offset: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Those that the instruction at `offset` holds, and those that it waits for.
+
+        From bit 110: one held until the result is written (3 bits), one held until the operands
+        are read (3 bits; 7 is none), and a mask of those awaited (6 bits).
+        """
+        bits = int.from_bytes(self.code[offset : offset + INSTRUCTION_BYTES], "little") >> 110
+        held = tuple(board for board in (bits & 7, bits >> 3 & 7) if board in _SCOREBOARDS)
+        return held, tuple(board for board in _SCOREBOARDS if bits >> (6 + board) & 1)
+
+
+class Cubin:
+    """Raises ValueError if `image` is not a cubin."""
+
+    def __init__(self, image: bytes) -> None:
+        if not image.startswith(_MAGIC):
+            raise ValueError("not a 64-bit ELF file")
+        self.image = image
+        try:
+            sections = _sections(image)
+            self._named = dict(reversed(sections))
+            self._symbols = [
+                _Symbol(name, kind & 0xF == _FUNCTION, section, value)
+                for name, kind, _, section, value, _ in _SYMBOL.iter_unpack(self._named[".symtab"])
+            ]
+            self.functions = self._functions([body for _, body in sections])
+            self.architecture = _architecture(image)
+            self._lines = LineTable(bytes(self._named.get(".debug_line", b"")))
+        except _DAMAGE as error:
+            raise ValueError("a damaged ELF file") from error
+        self.source_sizes = self._lines.source_sizes
+
+    def chains(self, function: Function) -> dict[int, Chain]:
+        """The inlining chain at each instruction's offset. Empty if the table can't be read."""
+        chains: dict[int, Chain] = {}
+        try:
+            for position, base in self._sequences(function):
+                for (start, chain), (end, _) in pairwise(self._lines.rows(position)):
+                    span = range(base + start, min(base + end, len(function.code)))
+                    chains.update(dict.fromkeys(span[::INSTRUCTION_BYTES], chain))
+        except (ValueError, *_DAMAGE):
+            return {}
+        return chains
+
+    def callees(self, name: str) -> dict[int, str]:
+        """The functions that one names, by the offset of the instruction that names them."""
+        names = {function.section: other for other, function in self.functions.items()}
+        try:
+            places = list(self._relocations(f".text.{name}"))
+        except _DAMAGE:
+            return {}
+        return {offset: names[s.section] for offset, s, _ in places if s.section in names}
+
+    def _sequences(self, function: Function) -> Iterator[tuple[int, int]]:
+        """Where the line table has an address in the function, and that address as an offset."""
+        for position, symbol, addend in self._relocations(".debug_line"):
+            if symbol.section == function.section:
+                (stored,) = struct.unpack_from("<Q", self._named[".debug_line"], position)
+                offset = symbol.value + (stored if addend is None else addend)
+                yield position, max(stored - function.address if function.address else offset, 0)
+
+    def _relocations(self, section: str) -> Iterator[tuple[int, _Symbol, int | None]]:
+        """Each place in a section that the loader fills in, its symbol, and any addend."""
+        for prefix, layout in _RELOCATIONS.items():
+            table = self._named.get(prefix + section, b"")
+            for position, _, index, *addend in struct.iter_unpack(layout, table):
+                yield position, self._symbols[index], next(iter(addend), None)
+
+    def _functions(self, bodies: list[memoryview]) -> dict[str, Function]:
+        names = bytes(self._named[".strtab"])
+        defined = {
+            index: symbol
+            for index, symbol in enumerate(self._symbols)
+            if symbol.is_function and 0 < symbol.section < len(bodies)
+        }
+        inner = {i for i, s in defined.items() if 0 < s.value < len(bodies[s.section])}
+        return {
+            _string(names, s.name): Function(index, s.section, bodies[s.section], s.value)
+            for index, s in defined.items()
+            if index not in inner
+        }
+
+
+def _architecture(image: bytes) -> int:
+    """Such as 86 for sm_86. Version 8 of the format moved it up one byte in the flags."""
+    return image[0x31 if image[8] >= 8 else 0x30]
+
+
+def _sections(image: bytes) -> list[tuple[str, memoryview]]:
+    (table,) = struct.unpack_from("<Q", image, 0x28)
+    count, names_index = struct.unpack_from("<HH", image, 0x3C)
+    headers = [_SECTION.unpack_from(image, table + i * _SECTION.size) for i in range(count)]
+    bodies = [memoryview(image)[header[4] : header[4] + header[5]] for header in headers]
+    names = bytes(bodies[names_index])
+    return [(_string(names, h[0]), body) for h, body in zip(headers, bodies, strict=True)]
+
+
+def _string(table: bytes, start: int) -> str:
+    return table[start : table.index(0, start)].decode("utf-8", "replace")

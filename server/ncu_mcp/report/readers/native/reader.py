@@ -1,0 +1,148 @@
+"""A binary report behind the `Reader` interface."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar, cast
+
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.report.model import Instance, KernelCode, Launch, LaunchInfo, Metric, Report, Timeline
+from ncu_mcp.report.readers.native import extract, unpack
+from ncu_mcp.report.readers.native.framing import damaged, read_framing
+from ncu_mcp.report.readers.native.index import file_positions, list_launches
+from ncu_mcp.report.readers.native.session_info import host_names, read_settings
+from ncu_mcp.report.readers.native.worker import Worker
+from ncu_mcp.report.readers.recent import Recent
+from ncu_mcp.report.readers.versions import FileVersion
+from ncu_mcp.safe_text.privacy import redact
+
+T = TypeVar("T")
+Part = Launch | KernelCode | tuple[Timeline, ...]
+PartT = TypeVar("PartT", bound=Part)
+
+# A call takes well under a second; these leave room for a huge kernel on a slow network drive.
+_TIMEOUT_S = 30.0
+_SLOWEST_BYTES_PER_S = 10 * 2**20
+_LAUNCHES_PER_CALL = 16
+_CACHE_BYTES = 64 * 2**20
+
+
+class Library:
+    """What all binary reports share: the worker, and the parts that it read lately."""
+
+    def __init__(self, worker: Worker | None = None, timeout_s: float = _TIMEOUT_S) -> None:
+        self.worker = worker or Worker()
+        self.timeout_s = timeout_s
+        self.parts: Recent[Hashable, Part] = Recent(_CACHE_BYTES, _weigh)
+
+    def close(self) -> None:
+        self.worker.close()
+        self.parts.clear()
+
+
+class NativeReader:
+    def __init__(self, version: FileVersion, library: Library) -> None:
+        self._version = version
+        self._library = library
+        library.worker.start()
+        self.path = unpack.plain_report(version.path, owner=self)
+        self.framing = read_framing(self.path)
+        self._positions = file_positions(self.framing)
+        self._timeout_s = library.timeout_s + self.path.stat().st_size / _SLOWEST_BYTES_PER_S
+        try:
+            self._hosts = host_names(self.framing)
+            launches = list_launches(self.path, self.framing, self._hosts)
+            settings = read_settings(self.framing)
+        except ValueError as error:
+            raise damaged(error) from error
+        if not launches:
+            raise NcuMcpError(
+                "This report holds no launches: it was cut short, or no kernel was profiled.",
+                "Capture again, and check that the kernel filter matches.",
+            )
+        version.check_unchanged()
+        self.report = Report(format="ncu-rep", launches=launches, settings=settings)
+
+    def run(self, function: Callable[..., T], position: int, *arguments: object) -> T:
+        """Return `function(action, position, *arguments)` for that result, from the worker."""
+        return self._map(function, [position], *arguments)[0]
+
+    def launch(self, index: int) -> Launch:
+        return self._cached(index, lambda: self._read_launches(slice(index, index + 1))[0])
+
+    def launches(self) -> Iterator[Launch]:
+        from concurrent.futures import ThreadPoolExecutor
+
+        starts = range(0, len(self._positions), _LAUNCHES_PER_CALL)
+        spans = [slice(start, start + _LAUNCHES_PER_CALL) for start in starts]
+        # The worker reads the next few while the caller uses these.
+        with ThreadPoolExecutor(1) as pool:
+            ahead = pool.submit(self._read_launches, spans[0])
+            for span in spans[1:]:
+                ready, ahead = ahead.result(), pool.submit(self._read_launches, span)
+                yield from ready
+            yield from ahead.result()
+
+    def code(self, index: int) -> KernelCode:
+        from ncu_mcp.report.readers.native.code import read_code
+
+        def read() -> KernelCode:
+            kernel = self.report.launches[index].mangled or ""
+            code = read_code(self.run, self.path, self.framing, self._positions[index], kernel)
+            self._version.check_unchanged()
+            return code
+
+        return self._cached(("code", index), read)
+
+    def timelines(self, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
+        read = partial(self.run, extract.timelines, self._positions[index], names)
+        return self._cached(("timelines", index, *names), read)
+
+    def instance_counts(self, index: int, names: Sequence[str]) -> dict[str, int]:
+        return self.run(extract.instance_counts, self._positions[index], names)
+
+    def instances(self, index: int, names: Sequence[str]) -> dict[str, list[Instance]]:
+        found = self.run(extract.instance_lists, self._positions[index], names)
+        return {
+            name: [
+                Instance(key, redact(value, self._hosts) if isinstance(value, str) else value)
+                for key, value in pairs
+            ]
+            for name, pairs in found.items()
+        }
+
+    def _read_launches(self, span: slice) -> list[Launch]:
+        found = self._map(extract.counters, self._positions[span])
+        return list(map(self._launch, self.report.launches[span], found))
+
+    def _cached(self, key: Hashable, read: Callable[[], PartT]) -> PartT:
+        return cast(PartT, self._library.parts.get((self._version, key), read))
+
+    def _map(self, function: Callable[..., T], positions: list[int], *arguments: object) -> list[T]:
+        worker, source = self._library.worker, (self.path, self._version.content)
+        try:
+            return worker.map(source, self._timeout_s, function, positions, *arguments)
+        finally:
+            # The native reader reopens the file as it goes, and misreads one that was replaced.
+            try:
+                self._version.check_unchanged()
+            except NcuMcpError:
+                worker.forget()
+                raise
+
+    def _launch(self, info: LaunchInfo, counters: extract.Counters) -> Launch:
+        if not counters.name:
+            raise damaged(f"NVIDIA's reader finds launch {info.index} empty")
+        metrics = {name: Metric(name, value, unit) for name, value, unit in counters.metrics}
+        for name, value, unit in counters.metrics:
+            if isinstance(value, str) and not name.startswith(("breakdown:", "group:", "device__")):
+                metrics[name] = Metric(name, redact(value, self._hosts), unit)
+        return Launch(info, metrics, counters.opcodes, counters.advice)
+
+
+def _weigh(part: Part) -> int:
+    """Roughly, in bytes."""
+    if isinstance(part, Launch):
+        return 1000 + 300 * len(part.metrics)
+    if isinstance(part, KernelCode):
+        return 2**20 + 1500 * len(part.instructions) + sum(map(len, part.sources.values()))
+    return 1000 + sum(80 * len(timeline.values) for timeline in part)

@@ -1,0 +1,1 @@
+"""A kernel's machine code, without its counters. No I/O."""

@@ -1,0 +1,1 @@
+"""The evidence behind a diagnosis, arranged for reading. No I/O."""
