@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
+from filelock import FileLock
 
-from tests.support.installs import CORPUS, NSIGHT_VERSION, find_nsight
+from tests.support.installs import CORPUS, NSIGHT_VERSION, TOOLS, find_nsight
 
 SAMPLES = [
     "addConstDouble3.ncu-rep",
@@ -72,3 +74,18 @@ def input_cases():
     if not CORPUS.is_dir():
         return [pytest.param(None, marks=pytest.mark.needs_corpus)]
     return json.loads((CORPUS / "inputs" / "cases.json").read_text())
+
+
+def measured(name):
+    """The path of a file in the archives of `corpus/measured`, which are unpacked once."""
+    is_live = name.startswith(("auto/", "check/"))
+    kind = "live" if is_live else "traces" if name.endswith(".sqlite") else "reports"
+    archive = corpus() / "measured" / f"{kind}.tar.xz"
+    folder = TOOLS / f"measured-{kind}-{archive.stat().st_size}"
+    TOOLS.mkdir(exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            draft = folder.with_name(f"{folder.name}.partial")
+            shutil.unpack_archive(archive, draft, filter="data")
+            draft.rename(folder)
+    return str(folder / name)
