@@ -1,8 +1,10 @@
+import re
 import shlex
 
 import pytest
 
 from ncu_mcp.safe_text.privacy import (
+    hide_secrets_in,
     names_a_secret,
     redact,
     redact_command,
@@ -156,3 +158,45 @@ def test_a_commands_secrets_are_known_whole_and_in_their_parts():
     command = """a --password 'two words' -u bob:Hunter22 '{"api_keys":["abcd"]}' --keys 1000"""
     secrets = set(secrets_in(shlex.split(command)))
     assert secrets >= {"two words", "Hunter22", "abcd"} and "1000" not in secrets
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python train.py --wandb-key «abcdef» --lr 0.1 --master_addr node7",
+        "env HF_TOKEN=«abcdef» N=4096 ./app --password=«-x1»",
+        "./app --password '«two words»' --host 10.1.2.3",
+        "bash -c 'cd /data && DB_PASS=«abcdef» ./app --api-key «ghijkl» -n 3'",
+        """./app --config '{"api_key":«"abcdef"»,"n":4}'""",
+        "./app --db postgres://bob:«a/bcdef»@db:5432/x redis://:«abcdef»@cache",
+        "./app 'https://a.example/w.pt?Expires=17&Signature=«abcdef»&v=2'",
+        "env DATABASE_URL=mysql://bob:«abcdef»@db/x DATA_URL=https://a.example/x ./app",
+        "curl -u «bob:abcdef» -H 'Authorization: Bearer «abcdef»' https://a.example",
+        "/usr/bin/mysql -u root '-p«two words»' -D runs",
+        "bash -c 'mysqldump -p«abcdef» runs | ./app -precision 3'",
+        "sshpass -p «abcdef» ./app",
+        "./app -p«Hunter2024» -n 3",
+        "./app «hf_" + "abcdefgh" * 4 + "»",
+    ],
+)
+def test_a_given_command_loses_only_its_secrets(command):
+    given = shlex.split(re.sub("[«»]", "", command))
+    assert list(hide_secrets_in(given)) == shlex.split(re.sub("«.*?»", "<hidden>", command))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "ncu --kernel-name token_kernel --warp-sampling-max-passes 5 --pm-sampling-max-passes=2 a",
+        "ncu --kernel-name regex:token:x --kernel-id ::sort_key:second --nvtx-include pass:a/ a",
+        "ncu --nvtx-include app:train@step/ --export /data/keys/run --app-replay-match name a",
+        "ncu --communicator tcp --hostname node7 --port 49217 env N=4096 ./app 10.1.2.3:29500",
+        "srun -p gpu -w node[01-04] ./app -pfp16 -p8080 -prefetch --pass forward --keys 1000000",
+        "python a.py --pad-token [PAD] --sort-key length --token-file /run/t --use-auth-token true",
+        "mysql -p runs --commit 3f2a9c1be0d44a7f8c21d5e6b7a8091c2d3e4f50",
+        "ssh -p 2222 bob@node7 ./app http://node7:8000/a@b '' 'a  b'",
+    ],
+)
+def test_a_given_command_without_secrets_is_unchanged(command):
+    given = shlex.split(command)
+    assert (list(hide_secrets_in(given)), list(secrets_in(given))) == (given, [])
