@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ncu_mcp.errors import NcuMcpError
+
 
 @dataclass(frozen=True, slots=True)
 class Watcher:
@@ -14,3 +16,7 @@ class Watcher:
     cancelled: threading.Event = field(default_factory=threading.Event)
     # Return a job id after this long. None waits for the end.
     patience_s: float | None = None
+
+    def stop_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise NcuMcpError("The call was cancelled.", "Call again if you still need it.")

@@ -13,6 +13,7 @@ from ncu_mcp.program.selection import filter_launches
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.export import ExportResult
 from ncu_mcp.session import Session
+from ncu_mcp.watcher import Watcher
 
 
 def export_raw(
@@ -31,6 +32,8 @@ def export_raw(
     baseline: Annotated[str | None, Field(description="The page's earlier report")] = None,
     baseline_launch: Annotated[int | None, Field(ge=0)] = None,
     source_root: Annotated[str | None, Field(description="For the page")] = None,
+    *,
+    watcher: Watcher | None = None,
 ) -> ExportResult:
     """Save a report as CSV and a summary. Call it for files, tables or an HTML page. It never
     overwrites.
@@ -38,7 +41,9 @@ def export_raw(
     # Not at the top: a server imports this module to list its tools, and pandas is slow to load.
     from ncu_mcp.export.bundle import write_bundle
 
+    watcher = watcher or Watcher()
     opened = session.reports.open(report)
+    watcher.stop_if_cancelled()
     infos = launches_with_metrics(opened.reader.report, kernel)
     formats = dict.fromkeys(tables or (["csv"] if metric else []))
     if "parquet" in formats and not find_spec("pyarrow"):
@@ -68,7 +73,15 @@ def export_raw(
         )
     drafts = session.service(Drafts)
     return write_bundle(
-        drafts, opened, infos, out_dir, details=details, formats=formats, metric=metric, page=page
+        drafts,
+        opened,
+        infos,
+        out_dir,
+        details=details,
+        formats=formats,
+        metric=metric,
+        page=page,
+        watcher=watcher,
     )
 
 

@@ -13,6 +13,7 @@ from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.report.readers.base import Reader
 from ncu_mcp.report.store import OpenReport
 from ncu_mcp.results.export import ExportResult
+from ncu_mcp.watcher import Watcher
 
 
 def write_bundle(
@@ -25,6 +26,7 @@ def write_bundle(
     formats: Collection[str],
     metric: str | None,
     page: str | None,
+    watcher: Watcher,
 ) -> ExportResult:
     """`formats` and `metric` are for the tidy tables, and `page` is finished HTML."""
     suffixes = {"raw_csv": ".raw.csv", "summary": ".summary.md"}
@@ -33,14 +35,16 @@ def write_bundle(
     suffixes |= {"html": ".html"} if page else {}
     folder, stem = _destination(opened.path, out_dir)
     choice = MetricChoice(metric)
+    watcher.stop_if_cancelled()
     with drafts.inside(folder) as draft:
         paths = {kind: draft / kind for kind in suffixes}
-        metric_count, rows = _fill(paths, opened.reader, infos, choice)
+        metric_count, rows = _fill(paths, opened.reader, infos, choice, watcher)
         choice.check()
         if choice.has_narrowed:
-            metric_count, rows = _fill(paths, opened.reader, infos, choice)
+            metric_count, rows = _fill(paths, opened.reader, infos, choice, watcher)
         if page:
             _write_page(paths["html"], page)
+        watcher.stop_if_cancelled()
         paths = drafts.publish(draft, stem, suffixes)
     return ExportResult(
         report_id=opened.id,
@@ -52,7 +56,11 @@ def write_bundle(
 
 
 def _fill(
-    paths: Mapping[str, Path], reader: Reader, infos: Sequence[LaunchInfo], choice: MetricChoice
+    paths: Mapping[str, Path],
+    reader: Reader,
+    infos: Sequence[LaunchInfo],
+    choice: MetricChoice,
+    watcher: Watcher,
 ) -> tuple[int, int]:
     """Decode each launch once for all the files. Return the counts of metrics and of tidy rows."""
     groups = group_kernels(infos)
@@ -67,6 +75,7 @@ def _fill(
             if f"table_{format}" in paths
         ]
         for chunk in frames.chunks(reader, infos):
+            watcher.stop_if_cancelled()
             raw.add(chunk)
             figures |= {x.info.index: pages.headlines(x) for x in chunk if x.info.index in figures}
             if details:

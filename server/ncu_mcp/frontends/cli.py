@@ -122,7 +122,7 @@ def _run(tool: Tool, arguments: dict[str, Any]) -> None:
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     try:
-        with Session() as session, terminal.watcher(show_progress=tool.is_long) as watcher:
+        with Session() as session, terminal.watcher(show_progress=tool.waits_for_a_job) as watcher:
             result, text = tool.call(session, arguments, watcher)
     except NcuMcpError as error:
         raise click.ClickException(str(error)) from None

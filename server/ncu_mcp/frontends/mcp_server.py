@@ -6,10 +6,11 @@ import os
 import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import anyio.to_thread
+import anyio
 from mcp import types
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context, Image
@@ -21,6 +22,7 @@ from ncu_mcp import __version__
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.frontends import skill
 from ncu_mcp.frontends.project_folder import project_folder
+from ncu_mcp.frontends.threads import Turns, in_own_thread
 from ncu_mcp.frontends.tools import TOOLS, Tool
 from ncu_mcp.safe_text.quoting import code
 from ncu_mcp.session import Session
@@ -28,6 +30,8 @@ from ncu_mcp.watcher import Watcher
 
 # Clients give up on a call after about 60 s; this leaves time to import a report and reply.
 _PATIENCE_S = 40.0
+# Python runs one at a time, so more would only add memory. A few let short calls pass a long one.
+_ANALYSES_AT_ONCE = 3
 _ROOTS = "roots"
 _ROOTS_WAIT_S = 5.0
 _STATELESS_PROTOCOL = "2026-07-28"  # from which a server sends no requests of its own
@@ -40,6 +44,7 @@ class _Server(MCPServer[None]):
         self.session = Session()
         self._started_in = self._folder = Path.cwd()
         self._gives_roots = True
+        self._analyses = Turns(_ANALYSES_AT_ONCE)
         super().__init__(
             "ncu-mcp",
             version=__version__,
@@ -82,9 +87,9 @@ class _Server(MCPServer[None]):
         watcher = _watcher(context)
         try:
             tool = _find(name)
-            result, text = await anyio.to_thread.run_sync(
-                tool.call, self.session, _decode(tool, arguments), watcher, abandon_on_cancel=True
-            )
+            call = partial(tool.call, self.session, _decode(tool, arguments), watcher)
+            run = in_own_thread if tool.waits_for_a_job else self._analyses.run
+            result, text = await run(call)
         except NcuMcpError as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)
         except asyncio.CancelledError:

@@ -47,6 +47,11 @@ class Tool:
     def is_long(self) -> bool:
         return "watcher" in inspect.signature(self.operation).parameters
 
+    @property
+    def waits_for_a_job(self) -> bool:
+        """Such a call is mostly idle, where any other works on a report."""
+        return self.effect in ("runs_program", "controls_job")
+
     @cached_property
     def arguments(self) -> type[BaseModel]:
         parameters = list(inspect.signature(self.operation).parameters.values())[1:]
