@@ -32,6 +32,10 @@ def nsight(version=NSIGHT_VERSION):
     return require(find_nsight(version), f"Nsight Compute {version}")
 
 
+def nsys():
+    return next(nsight().glob("host/target-*/nsys"))
+
+
 def corpus():
     return require(CORPUS.is_dir() and CORPUS, "the report corpus (NCU_MCP_CORPUS)")
 

@@ -3,7 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:  # it needs NumPy, which is slow to import
+    from ncu_mcp.report.trace import Trace
 
 Dim3 = tuple[int, int, int]
 UNNAMED_KERNEL = "unnamed"  # a paste that lost its heading
@@ -69,6 +72,7 @@ class LaunchInfo:
     duration_range_ns: tuple[float, float] | None = None
     nvtx: tuple[NvtxRange, ...] = ()  # outermost first
     rank: int | None = None
+    is_graph: bool = False  # a whole CUDA graph in a trace, whose kernels weren't recorded
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,7 +172,7 @@ class CaptureSettings:
 
 @dataclass(frozen=True, slots=True)
 class Activity:
-    """Time outside kernels, from a Nsight Systems summary."""
+    """Time outside kernels, from Nsight Systems."""
 
     name: str
     kind: Literal["copy", "api"]
@@ -185,10 +189,12 @@ class Report:
     failure: str | None = None  # the cause and remedy of an error logged beside the results
     losses: str | None = None  # what a cut took from pasted or saved text, and was left out
     activities: tuple[Activity, ...] = ()
+    trace: "Trace | None" = None  # its `launches` then sum up each of the trace's variants
+    aimed_at: tuple[LaunchInfo, ...] = ()  # by the capture that made it, most important first
 
     @property
     def launch_count(self) -> int:
-        return sum(launch.invocations for launch in self.launches)
+        return sum(launch.invocations for launch in self.launches if not launch.is_graph)
 
     @property
     def gpu(self) -> str | None:

@@ -2,11 +2,12 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.report import ids
+from ncu_mcp.report.aims import read_aim
 from ncu_mcp.report.readers.base import Reader
 from ncu_mcp.report.readers.formats import open_file, open_text
 from ncu_mcp.report.readers.limits import check_launch_count
@@ -92,8 +93,11 @@ class ReportStore:
             reader = (
                 self._read_ranks(versions) if is_folder else open_file(versions[0], self._library)
             )
-            ids.remember(report_id, path)
             in_memory = not is_folder and not isinstance(reader, NativeReader)
+            if not in_memory and (aimed_at := read_aim(path)):
+                assert isinstance(reader, NativeReader | RankReader)
+                reader.report = replace(reader.report, aimed_at=aimed_at)
+            ids.remember(report_id, path)
             return OpenReport(report_id, path, reader, versions[0].size if in_memory else 0)
 
         opened = self._open.get(report_id, load)
@@ -120,8 +124,9 @@ def _is_pasted(name: str) -> bool:
 
 
 def _weigh(opened: OpenReport) -> int:
-    launches = len(opened.reader.report.launches)
-    return _BYTES_PER_REPORT + opened.text_bytes + launches * _BYTES_PER_LAUNCH
+    launches, trace = len(opened.reader.report.launches), opened.reader.report.trace
+    held = trace.launches.nbytes + trace.copies.nbytes if trace else opened.text_bytes
+    return _BYTES_PER_REPORT + held + launches * _BYTES_PER_LAUNCH
 
 
 def _locate(reference: str) -> Path:

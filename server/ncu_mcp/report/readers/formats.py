@@ -3,10 +3,9 @@
 import gzip
 import io
 import re
-import shlex
 import zlib
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.readers.base import Reader
@@ -20,15 +19,15 @@ _HEAD_BYTES = 4096
 _CHUNK_BYTES = 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
 _TAR_MAGIC, _TAR_MAGIC_AT = b"ustar", 257
-_NSYS_SUFFIXES = (".nsys-rep", ".qdrep", ".qdstrm")
-_NSYS_MAGICS = (b"NVIDIA Tegra Profiler Report", b"SQLite format 3\0")
+_NSYS_MAGIC, _SQLITE_MAGIC, _ZIP_MAGIC = b"NVIDIA Tegra Profiler", b"SQLite format 3", b"PK\3\4"
+_TABLE_MAGIC, _TABLE_MAGIC_AT = b"ncu-mcp-trace.json", 30  # the name of its first member
 _CONTROL = re.compile(rb"[\x01-\x07\x0e-\x1a\x1c-\x1f]")
 _UNPACK = "Unpack it, and import the report inside."
 _PROFILE = "Profile it with collect_profile, which runs it under ncu."
 _READ_IT = "Give the .ncu-rep that it was made from."
 _OTHER_FILES = (
     ((b"\xfd7zXZ", b"7z\xbc\xaf", b"BZh9", b"Rar!"), "a compressed archive", _UNPACK),
-    ((b"PK\x03\x04",), "a zip archive or a workbook", "Unpack it, or save the sheet as CSV."),
+    ((_ZIP_MAGIC,), "a zip archive or a workbook", "Unpack it, or save the sheet as CSV."),
     ((b"\x7fELF", b"MZ\x90"), "a program or a cubin", _PROFILE),
     ((b"\x89PNG", b"\xff\xd8\xff", b"GIF8"), "an image", _READ_IT),
     ((b"%PDF",), "a PDF", _READ_IT),
@@ -46,9 +45,15 @@ def open_file(version: FileVersion, library: Library) -> Reader:
         head = file.read(_HEAD_BYTES)
         if head.startswith((MAGIC, ZSTD_MAGIC)):
             return NativeReader(version, library)
-        _refuse_other_files(head, version.path)
-        file.seek(0)
-        reader = open_text(text_of(file))
+        reader: Reader
+        if format := _trace_format(head):
+            from ncu_mcp.report.readers.trace.reader import open_trace
+
+            reader = open_trace(version.path, format)
+        else:
+            _refuse_other_files(head, version.path)
+            file.seek(0)
+            reader = open_text(text_of(file))
     version.check_unchanged()
     return reader
 
@@ -59,10 +64,10 @@ def text_of(stream: BinaryIO) -> str:
         data = _read_within_limit(stream)
         if data.startswith(_GZIP_MAGIC):
             data = _gunzip(data)
-        if data.startswith((MAGIC, ZSTD_MAGIC)):
+        if data.startswith((MAGIC, ZSTD_MAGIC)) or _trace_format(data):
             raise NcuMcpError(
                 "A binary report can't be read from a gzip file or from standard input.",
-                "Save it as a plain .ncu-rep file, and give its path.",
+                "Save it as a plain file, and give its path.",
             )
         _refuse_other_files(data[:_HEAD_BYTES], Path("REPORT"))
         return decode(data)
@@ -76,6 +81,14 @@ def decode(data: bytes) -> str:
     # Logs are full of symbols, which the default threshold takes for a wrong guess.
     encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
     return str(from_bytes(data, cp_isolation=encodings, threshold=10).best() or "")
+
+
+def _trace_format(head: bytes) -> Literal["nsys-rep", "nsys-sqlite", "nsys-table"] | None:
+    if head.startswith(_ZIP_MAGIC) and head.startswith(_TABLE_MAGIC, _TABLE_MAGIC_AT):
+        return "nsys-table"
+    if head.startswith(_SQLITE_MAGIC):
+        return "nsys-sqlite"
+    return "nsys-rep" if head.startswith(_NSYS_MAGIC) else None
 
 
 def _read_within_limit(stream: BinaryIO | io.BufferedIOBase) -> bytes:
@@ -113,13 +126,14 @@ def _refuse_other_files(head: bytes, path: Path) -> None:
         raise NcuMcpError("This is a tar archive, not a readable Nsight Compute report.", _UNPACK)
     if head and MAGIC.startswith(head):
         raise NcuMcpError("The report is cut short.", "Copy it again, or capture again.")
-    if head.startswith(_NSYS_MAGICS) or (b"\0" in head and path.suffix in _NSYS_SUFFIXES):
-        from ncu_mcp.report.readers.text.nsys import SUMMARY_COMMAND
-
+    if b"\0" in head and path.suffix == ".qdstrm":
         raise NcuMcpError(
-            "This is a Nsight Systems report or its SQLite export, not a Nsight Compute report.",
-            f"Run `{SUMMARY_COMMAND} {shlex.quote(str(path))} > summary.txt` and import "
-            "that file: it ranks the kernels, and gives the ncu capture for the top one.",
+            "This is the raw stream that nsys leaves when it can't finish a report.",
+            "Convert it with the QdstrmImporter of the same nsys, or trace again.",
+        )
+    if b"\0" in head and path.suffix in (".nsys-rep", ".qdrep"):
+        raise NcuMcpError(
+            "The start of this Nsight Systems report is damaged.", "Copy it again, or trace again."
         )
     for magics, what, remedy in _OTHER_FILES:
         if head.startswith(magics):

@@ -5,6 +5,7 @@ from ncu_mcp.errors import NcuMcpError
 MAX_REPORT_BYTES = 4 * 2**30  # also after decompression
 MAX_TEXT_BYTES = 2**30  # text is held in memory, unlike a report
 MAX_LAUNCHES = 100_000
+MAX_TRACED_LAUNCHES = 10_000_000
 
 TAKE_A_PART = "Take a part of it: `ncu --import REPORT -k KERNEL -c 100 -o part.ncu-rep`."
 
@@ -18,4 +19,12 @@ def check_launch_count(count: int) -> None:
     if count > MAX_LAUNCHES:
         raise NcuMcpError(
             f"This file holds more than the limit of {MAX_LAUNCHES:,} launches.", TAKE_A_PART
+        )
+
+
+def check_traced_launches(count: int) -> None:
+    if count > MAX_TRACED_LAUNCHES:
+        raise NcuMcpError(
+            f"This trace holds more than the limit of {MAX_TRACED_LAUNCHES:,} launches or copies.",
+            "Trace a shorter part of the run, with `trace_s` or nsys's --duration.",
         )

@@ -1,0 +1,1 @@
+"""Find NVIDIA's profilers, and ask them what they can do."""

@@ -1,0 +1,1 @@
+"""Nsight Systems traces, and our own table of one."""
