@@ -4,11 +4,11 @@ import pytest
 
 from ncu_mcp import api
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.program.kernels import KernelGroup
+from ncu_mcp.program.program import Program
 from ncu_mcp.program.whole_run import summarise_ranks
 from ncu_mcp.render.markdown.overview import render_import_report
 from ncu_mcp.report import metrics as m
-from ncu_mcp.report.model import LaunchInfo
+from ncu_mcp.report.model import LaunchInfo, Report
 from tests.support import real
 from tests.support.launches import launch, write_raw_csv
 from tests.support.runs import timed
@@ -129,13 +129,13 @@ def test_the_stages_of_a_reduction_are_not_autotuning(session, tmp_path):
     ],
 )
 def test_two_block_sizes_are_autotuning_only_if_the_best_is_chosen(launches, is_autotuned):
-    infos = (
+    infos = tuple(
         LaunchInfo(
             index=i, kernel="k", signature="k", grid=(g, 1, 1), block=(b, 1, 1), duration_ns=ns
         )
         for i, (g, b, ns) in enumerate(launches)
     )
-    assert KernelGroup(tuple(infos)).is_autotuned == is_autotuned
+    assert Program(Report(format="", launches=infos)).rank()[0].is_tuned == is_autotuned
 
 
 def test_generic_names_with_different_shapes_are_different_kernels(session):
@@ -145,9 +145,22 @@ def test_generic_names_with_different_shapes_are_different_kernels(session):
     assert api.diagnose(session, path).duration_ns == 900_000
 
 
-def test_a_kernel_that_takes_random_state_is_not_initialisation():
-    info = LaunchInfo(index=0, kernel="paths", signature="paths(curandStateXORWOW *, float *)")
-    assert not KernelGroup((info,)).is_setup
+@pytest.mark.parametrize(
+    ("launches", "chosen"),
+    [
+        ([("distribution_elementwise_grid_stride_kernel", 900)] * 3 + [("mine", 100)], "mine"),
+        ([("generate_seed_pseudo", 900), ("gen_sequenced", 500), ("mine", 100)], "mine"),
+        ([("vectorized_elementwise_kernel", 900), ("cunn_SoftMaxForward", 99)], "cunn_"),
+        ([("vectorized_elementwise_kernel", 80), ("mine", 20)] * 9, "mine"),  # clears the cache
+        ([("paths", 900), ("mine", 100)], "paths"),
+        ([("ampere_sgemm_128x64_nn", 9000), ("mine", 5)], "ampere_"),
+        ([("solve", 9000)] + [("sum_up", 5)] * 4, "solve"),
+        ([("set_up", 900)] + [("relax", 20)] * 30, "relax"),
+    ],
+)
+def test_what_only_prepares_data_is_not_diagnosed(session, save, launches, chosen):
+    path = save(*(one for name, us in launches for one in timed(us, kernel=name)))
+    assert api.diagnose(session, path).kernel.startswith(chosen)
 
 
 def test_a_kernel_without_a_duration_makes_the_ranking_incomplete(session):

@@ -20,7 +20,7 @@ from ncu_mcp.diagnose.figures.time_shares import idle_shares, region_shares
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.diagnose.sampling.pm_sampling import activity_metric, sampling_caveats, was_asked_for
 from ncu_mcp.diagnose.sampling.timeline import KernelTimeline, build_timeline, timeline_metrics
-from ncu_mcp.program.selection import select_launch
+from ncu_mcp.program.selection import Selection, select_launch
 from ncu_mcp.render.charts.missing import ChartKind
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Launch, Report
@@ -98,12 +98,14 @@ def diagnose(
         ),
         duration_gap=gap,
         caveats=[
-            *find_caveats(whole, profile, against_other_timer=gap is not None),
+            *find_caveats(whole, profile, selection.program, against_other_timer=gap is not None),
             *sampling_caveats(profile.launch, whole.settings, timelines),
         ],
         next_steps=next_steps(profile, assessment),
         missing_sections=assessment.missing_sections,
-        next_capture=_next_capture(whole, profile, assessment, realistic=gap is not None),
+        next_capture=_next_capture(
+            whole, profile, assessment, selection, realistic=gap is not None
+        ),
     )
     return _with_chart(result, chart, opened) if chart else result
 
@@ -139,13 +141,18 @@ def _with_lines(findings: list[Finding], lines: dict[str, list[LineRef]]) -> lis
 
 
 def _next_capture(
-    report: Report, profile: Profile, assessment: Assessment, *, realistic: bool
+    report: Report,
+    profile: Profile,
+    assessment: Assessment,
+    selection: Selection,
+    *,
+    realistic: bool,
 ) -> NextCapture | None:
     info, sections = profile.launch.info, assessment.missing_sections
     if realistic and report.settings.cache_control != "none":
         reason = "A capture with warm caches and free clocks would time it as the program runs it."
         return suggest_capture(report, info, sections, reason, realistic=True)
-    if not sections:
+    if not sections or info.is_graph:
         return None
     if has_failed(profile.launch):
         return capture_after_failure(report, profile.launch)
@@ -155,7 +162,9 @@ def _next_capture(
         reason = "Another capture would " + (
             "confirm the cause and its gain." if assessment.findings else "find the cause."
         )
-    return suggest_capture(report, info, [*sections, m.SOURCE_COUNTERS], reason)
+    return suggest_capture(
+        report, info, [*sections, m.SOURCE_COUNTERS], reason, program=selection.program
+    )
 
 
 def capture_after_failure(report: Report, launch: Launch) -> NextCapture:

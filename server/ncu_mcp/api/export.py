@@ -9,7 +9,7 @@ from pydantic import Field
 from ncu_mcp.api.arguments import KernelArg, ReportArg
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export.drafts import Drafts
-from ncu_mcp.program.selection import filter_launches
+from ncu_mcp.program.filters import filter_launches
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.export import ExportResult
 from ncu_mcp.session import Session
@@ -88,7 +88,7 @@ def export_raw(
 def launches_with_metrics(report: Report, kernel: str | None) -> Sequence[LaunchInfo]:
     if report.from_nsight_systems:
         raise NcuMcpError(
-            "A Nsight Systems summary holds no metrics to export.",
+            "A Nsight Systems trace or summary holds no metrics to export.",
             "import_report ranks its kernels and gives the capture that collects them.",
         )
     return filter_launches(report, kernel)

@@ -48,7 +48,7 @@ def inspect_kernel(
         report_id=opened.id,
         launch=info.index,
         kernel=info.kernel,
-        selection=selection.why,
+        selection=selection.why_with_doubts,
         view=view,
     )
 

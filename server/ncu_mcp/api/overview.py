@@ -1,6 +1,7 @@
 """What a report holds, and where its time could be saved."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
@@ -9,34 +10,28 @@ from ncu_mcp.api.diagnosis import capture_after_failure
 from ncu_mcp.api.profiles import load_profile
 from ncu_mcp.capture.plan.suggest import suggest_capture
 from ncu_mcp.diagnose.assessment import assess
-from ncu_mcp.diagnose.caveats import failure_caveats, has_failed, has_peers
+from ncu_mcp.diagnose.caveats import caveat, failure_caveats, has_failed, has_peers
 from ncu_mcp.diagnose.coverage import coverage
 from ncu_mcp.diagnose.gains import WORTHWHILE
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.program import whole_run
-from ncu_mcp.program.kernels import KernelGroup, group_kernels, main_kernel
-from ncu_mcp.program.selection import filter_launches
-from ncu_mcp.program.timing_loops import chosen_candidate, launch_to_capture, typical_launch
+from ncu_mcp.program.limit import CUT_SHORT, cut_short
 from ncu_mcp.report import metrics as m
-from ncu_mcp.report.model import Launch, LaunchInfo, Report
-from ncu_mcp.results.base import NextCapture
-from ncu_mcp.results.overview import (
-    KernelSummary,
-    Opportunity,
-    Outside,
-    Overview,
-    RankSummary,
-    Settings,
-)
+from ncu_mcp.report.model import Launch, Report
+from ncu_mcp.report.store import OpenReport
+from ncu_mcp.results.base import Caveat, NextCapture
+from ncu_mcp.results.overview import Opportunity, Outside, Overview, RankSummary, Settings
 from ncu_mcp.safe_text.quoting import code
 from ncu_mcp.session import Session
+
+if TYPE_CHECKING:
+    from ncu_mcp.program.program import Program, Ranked
 
 # Kernels further down hold too little time to matter, and each costs a read of its counters.
 _KERNELS_ANALYSED = 12
 # Reading a kernel's code takes a third of a second, which a smaller share of the time isn't worth.
 _WORTH_DISASSEMBLING = 0.03
-_RANGES_LISTED = 50
-_TO_DIAGNOSE = "This capture collects what `diagnose` needs for the top kernel."
+_TO_DIAGNOSE = "This capture collects what `diagnose` needs for {}."
 
 
 def import_report(
@@ -46,35 +41,33 @@ def import_report(
     nvtx_range: NvtxRangeArg = None,
     top: Annotated[int, Field(ge=1, description="Most kernels to list")] = 200,
 ) -> Overview:
-    """List a report's kernels by time and by time that could be saved, its capture settings, and
-    which questions it can answer.
+    """Say what bounds a program, and list its kernels by the time that they could save.
 
-    Takes .ncu-rep(z), any ncu CSV or text export, a folder of MPI rank reports, or `nsys --stats`
-    output. Call it to choose among many kernels; other tools also take a path directly.
+    Takes .ncu-rep(z), ncu CSV or text, a folder of rank reports, .nsys-rep, or nsys's .sqlite or
+    stats. Call it to choose among many kernels; other tools also take a path directly.
     """
+    # Not at the top: a server imports this module to list its tools, and NumPy is slow to load.
+    from ncu_mcp.program import summary
+    from ncu_mcp.program.program import Program
+
     opened = session.reports.open(report)
     whole = opened.reader.report
-    launches = filter_launches(whole, kernel, nvtx_range)
-    groups = group_kernels(launches)
-    all_ns = sum(group.total_ns or 0 for group in groups)
-    kernels = [_summary(group, whole, all_ns) for group in groups[:top]]
+    program = Program(whole)
+    among = program.within(kernel, nvtx_range)
+    ranked = program.rank(among)
+    kernels = summary.summarise_kernels(program, ranked, top)
+    all_ns = sum(its.group.total_ns or 0 for its in ranked)
     opportunities = []
     analysed = 0 if whole.from_nsight_systems else min(top, _KERNELS_ANALYSED)
-    for position, group in enumerate(groups[:analysed]):
-        index = kernels[position].typical_launch
-        if (group.total_ns or 0) >= _WORTH_DISASSEMBLING * all_ns:
-            profile = load_profile(session, opened, index)
-        else:
-            minor = opened.reader.launch(index)
-            profile = Profile(minor, None, has_peers(whole, minor))
+    for position, its in enumerate(ranked[:analysed]):
+        is_major = (its.group.total_ns or 0) >= _WORTH_DISASSEMBLING * all_ns
+        profile = _profile(session, opened, its.launch.index, with_code=is_major)
         kernels[position] = kernels[position].model_copy(update={"limiter": profile.limit.limiter})
-        opportunities += _opportunity(group, whole.launches[index], profile)
+        opportunities += _opportunity(its, profile)
     opportunities.sort(key=lambda opportunity: -opportunity.saveable_ns)
-
-    main = main_kernel(groups)
-    typical = typical_launch(main, whole.launches)
-    profile = load_profile(session, opened, typical.index)
-    launch, listing = profile.launch, opened.reader.code(typical.index)
+    subject = program.subject(ranked)
+    profile = load_profile(session, opened, subject.launch.index)
+    launch, listing = profile.launch, opened.reader.code(subject.launch.index)
     can, cannot = coverage(
         profile,
         has_lines=listing.has_lines,
@@ -82,55 +75,65 @@ def import_report(
     )
     if whole.from_nsight_systems:
         cannot = {"why a kernel takes its time": "the next capture"}
+    launches = [info for its in ranked for info in its.group.launches]
     ranks, outside = whole_run.summarise_ranks(launches), whole_run.summarise_outside(whole)
-    capture = _first_capture(whole, main, launch)
     return Overview(
         report_id=opened.id,
+        path=str(opened.path) if whole.format == "nsys-rep" else None,
         format=whole.format,
         gpu=whole.gpu,
-        launch_count=sum(group.launch_count for group in groups),
-        kernel_count=len(groups),
+        launch_count=sum(its.group.launch_count for its in ranked if not its.launch.is_graph),
+        kernel_count=len(ranked),
+        program=summary.summarise_program(program, ranked),
         kernels=kernels,
         opportunities=opportunities,
         settings=_settings(whole, launch),
         can_answer=can,
         cannot_answer=cannot,
-        nvtx_ranges=whole_run.summarise_nvtx(launches)[:_RANGES_LISTED],
+        nvtx_ranges=summary.summarise_ranges(program, among),
         ranks=ranks,
         outside_kernels=outside,
-        caveats=list(failure_caveats(whole, launch)),
-        next_steps=_next_steps(
-            whole, _most_promising(main, typical, opportunities), ranks, outside
-        ),
-        next_capture=capture,
+        caveats=list(_caveats(whole, launch)),
+        next_steps=_next_steps(program, _most_promising(subject, opportunities), ranks, outside),
+        next_capture=_first_capture(program, subject, launch),
     )
 
 
-def _summary(group: KernelGroup, report: Report, all_ns: float) -> KernelSummary:
-    return whole_run.summarise_kernel(
-        group,
-        typical_launch(group, report.launches),
-        all_ns,
-        has_timing_loops=chosen_candidate(group, report.launches) is not None,
-    )
+def _profile(session: Session, opened: OpenReport, index: int, *, with_code: bool) -> Profile:
+    launch = opened.reader.launch(index)
+    # With only a duration, as in a survey, the code would tell nothing.
+    if with_code and (launch.read(m.COMPUTE_TOTAL) or launch.read(m.IDEAL_SECTORS)):
+        return load_profile(session, opened, index)
+    return Profile(launch, None, has_peers(opened.reader.report, launch))
 
 
-def _opportunity(group: KernelGroup, typical: LaunchInfo, profile: Profile) -> list[Opportunity]:
+def _opportunity(kernel: "Ranked", profile: Profile) -> list[Opportunity]:
     findings = assess(profile).findings
     expected = findings[0].speedup.expected if findings else None
-    total = group.configuration_of(typical).total_ns
+    total = min(kernel.group.configuration_of(kernel.launch).total_ns or 0, kernel.saveable_ns)
     # A gain per unit of work needs other launches to merge with, so it is no saving by itself.
-    if not (expected and total) or group.is_setup or findings[0].speedup.per_unit_of_work:
+    if not (expected and total) or findings[0].speedup.per_unit_of_work:
         return []
-    saveable = total * (1 - 1 / expected)
     return [
         Opportunity(
-            kernel=group.name,
-            launch=typical.index,
+            kernel=kernel.group.name,
+            launch=kernel.launch.index,
             finding=findings[0].id,
-            saveable_ns=saveable,
+            saveable_ns=total * (1 - 1 / expected),
         )
     ]
+
+
+def _caveats(report: Report, launch: Launch) -> Iterator[Caveat]:
+    yield from failure_caveats(report, launch)
+    if cut := cut_short(report):
+        yield caveat(CUT_SHORT, cut)
+    if report.trace and report.trace.lost_records:
+        yield caveat(
+            "lost-records",
+            "nsys warned that it may not have recorded everything, as when a program is killed. "
+            "Usually only the end is missing.",
+        )
 
 
 def _settings(report: Report, launch: Launch) -> Settings:
@@ -151,37 +154,44 @@ def _settings(report: Report, launch: Launch) -> Settings:
     )
 
 
-def _first_capture(report: Report, main: KernelGroup, launch: Launch) -> NextCapture | None:
-    if report.from_nsight_systems:
-        skip = min(1, main.launch_count - 1)
-        reason = _TO_DIAGNOSE + " It skips the first launch as a warm-up." * skip
-        return suggest_capture(report, main.typical, [m.SOURCE_COUNTERS], reason, launch_skip=skip)
+def _first_capture(program: "Program", subject: "Ranked", launch: Launch) -> NextCapture | None:
+    report, info = program.report, subject.launch
+    reason = _TO_DIAGNOSE.format(code(info.kernel, 60))
+    if not subject.can_be_captured and report.from_nsight_systems:
+        return None
+    if report.from_nsight_systems and not report.trace:
+        skip = min(1, subject.group.launch_count - 1)
+        reason += " It skips the first launch as a warm-up." * skip
+        return suggest_capture(report, info, [m.SOURCE_COUNTERS], reason, launch_skip=skip)
     if has_failed(launch):
         return capture_after_failure(report, launch)
     if launch.read(m.COMPUTE_TOTAL) or launch.read(m.IDEAL_SECTORS):
         return None
-    aimed = launch_to_capture(main, report.launches)
-    return suggest_capture(report, aimed, [m.SOURCE_COUNTERS], _TO_DIAGNOSE)
+    return suggest_capture(report, info, [m.SOURCE_COUNTERS], reason, program=program)
 
 
-def _most_promising(
-    main: KernelGroup, typical: LaunchInfo, opportunities: list[Opportunity]
-) -> int:
+def _most_promising(subject: "Ranked", opportunities: list[Opportunity]) -> int:
     """A main kernel without an estimate still matters more than a sure saving in a minor one."""
-    least_gain_ns = (main.total_ns or 0) * (1 - 1 / WORTHWHILE)
+    least_gain_ns = (subject.group.total_ns or 0) * (1 - 1 / WORTHWHILE)
     best = next(iter(opportunities), None)
-    return best.launch if best and best.saveable_ns >= least_gain_ns else typical.index
+    return best.launch if best and best.saveable_ns >= least_gain_ns else subject.launch.index
 
 
 def _next_steps(
-    report: Report, launch: int, ranks: RankSummary | None, outside: Outside | None
+    program: "Program", launch: int, ranks: RankSummary | None, outside: Outside | None
 ) -> list[str]:
-    steps = []
-    if outside and outside.outweighs_kernels:
+    report, steps = program.report, []
+    if program.pace and program.pace.bound not in ("kernels", None):
+        return [
+            "Deal with what bounds the program first. Faster kernels can gain little until then."
+        ]
+    if outside and outside.outweighs_kernels and not report.trace:
         steps.append(
             "More time goes to copies and start-up than to kernels. `ncu` can't see those, so "
             "study them in Nsight Systems (`nsys profile --stats=true PROGRAM`)."
         )
+    if report.launches[launch].is_graph:
+        return ['Trace the program with goal="trace", which records the kernels inside graphs.']
     if report.from_nsight_systems:
         return [*steps, "Run the next capture, then call `diagnose` on its report."]
     if ranks:

@@ -10,6 +10,7 @@ from typing import TypeVar
 from ncu_mcp.compare.noise import are_alike, has_warm_up, launch_count
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.program.kernels import KernelGroup, group_kernels
+from ncu_mcp.program.selection import work_kernels
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.safe_text.quoting import code
 
@@ -136,7 +137,7 @@ def _matching_kernel(launch: LaunchInfo, own: Report, other: Report) -> tuple[Ke
     groups = group_kernels(other.launches)
     ours = {info.signature for info in own.launches}
     # A kernel that both reports have is not what this one was renamed to.
-    new = [group for group in groups if group.signature not in ours and not group.is_setup]
+    new = [group for group in work_kernels(other) if group.signature not in ours]
     named = [group for group in new if group.name == launch.kernel]
     if len(named) == 1:
         return named[0], "by name, although their signatures differ"

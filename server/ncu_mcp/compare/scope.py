@@ -10,8 +10,9 @@ from ncu_mcp.compare.launches import Side, work_ratio
 from ncu_mcp.compare.pairing import Launches, Pair, counterpart, pair_runs
 from ncu_mcp.compare.run_change import RunChange, compare_runs, has_free_clocks, of_one_pair
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.program.kernels import group_kernels, group_of, main_kernel
-from ncu_mcp.program.selection import filter_launches, select_launch
+from ncu_mcp.program.filters import filter_launches
+from ncu_mcp.program.kernels import group_kernels, group_of
+from ncu_mcp.program.selection import main_launch, select_launch, work_kernels
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.safe_text.quoting import code
 
@@ -114,8 +115,7 @@ def within(
             "`before` and `after` are the same report, and it has no second launch to compare.",
             "Capture the program again after your change, and give that report as `after`.",
         )
-    groups = group_kernels(filter_launches(report, kernel))
-    subjects = [group for group in groups if not group.is_setup]
+    subjects = group_kernels(filter_launches(report, kernel)) if kernel else work_kernels(report)
     steps = [configuration for group in subjects for configuration in group.configurations]
     # Two kernels are a before and after; among more, only a filter says which belong together.
     is_one_subject = len(subjects) == 1 or len(steps) == 2 or kernel is not None
@@ -148,4 +148,4 @@ def _later_launches(old: Launches, before: Report, after: Report, kernel: str) -
 
 def _main_launch(parts: Sequence[Launches]) -> LaunchInfo:
     launches = sorted((info for part in parts for info in part), key=lambda info: info.index)
-    return main_kernel(group_kernels(launches)).typical
+    return main_launch(launches)

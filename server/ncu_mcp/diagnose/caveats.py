@@ -2,15 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.program.kernels import group_of
+from ncu_mcp.program.limit import CUT_SHORT, cut_short
+from ncu_mcp.program.selection import role_of
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.launchers import starts_several_ranks
 from ncu_mcp.report.metrics import Path
 from ncu_mcp.report.model import CaptureSettings, Launch, Reading, Report
 from ncu_mcp.results.base import Caveat, Evidence
 from ncu_mcp.safe_text.quoting import code
+
+if TYPE_CHECKING:
+    from ncu_mcp.program.program import Program
 
 DEBUG_BUILD = "debug-build"
 # With -G, nvcc makes over 40% of the instructions moves on every chip; optimised code, under 20%.
@@ -54,13 +60,17 @@ def has_failed(launch: Launch) -> bool:
 
 
 def find_caveats(
-    report: Report, profile: Profile, *, against_other_timer: bool = False
+    report: Report,
+    profile: Profile,
+    program: "Program | None" = None,
+    *,
+    against_other_timer: bool = False,
 ) -> list[Caveat]:
     """Most important first."""
     return [
         *failure_caveats(report, profile.launch),
         *_build(profile),
-        *_position(report, profile),
+        *_position(report, profile, program),
         *_length(profile),
         *_cold_cache(profile, report.settings, against_other_timer),
         *_hardware(profile),
@@ -101,7 +111,7 @@ def _build(profile: Profile) -> Iterator[Caveat]:
         )
 
 
-def _position(report: Report, profile: Profile) -> Iterator[Caveat]:
+def _position(report: Report, profile: Profile, program: "Program | None") -> Iterator[Caveat]:
     info = profile.launch.info
     group = group_of(report.launches, info)
     configuration = group.configuration_of(info)
@@ -110,14 +120,19 @@ def _position(report: Report, profile: Profile) -> Iterator[Caveat]:
         yield caveat(
             "warm-up", f"This first launch is slower than the rest; launch {typical} is typical."
         )
-    if group.is_autotuned:
+    is_tuned, is_start_up = role_of(report, info, program)
+    if is_tuned:
         yield caveat(
             "autotuning",
             f"This kernel ran in {len(group.configurations)} configurations, as under an autotuner "
-            "or a sweep. This one may not be what production uses.",
+            "or a sweep. This one may not be what production uses."
+            if len(group.configurations) > 1
+            else "This kernel was timed by an autotuner, and may not be what production uses.",
         )
-    if group.is_setup:
-        yield caveat("initialisation", "This looks like a library's fill or random-number kernel.")
+    if is_start_up:
+        yield caveat("initialisation", "This kernel runs only while the program starts up.")
+    if cut := cut_short(report):
+        yield caveat(CUT_SHORT, cut)
     if _COLLECTIVE.search(info.kernel) or profile.limit.waits_for_peers:
         yield caveat(
             "waits-for-peers",

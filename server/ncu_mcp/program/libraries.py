@@ -6,7 +6,7 @@ from ncu_mcp.report.model import LaunchInfo
 
 _NAMESPACE = re.compile(
     r"\b(?:at|c10|native|cublas\w*|cudnn\w*|cusparse|cusolver|cutensor\w*|cub|thrust|gemvx"
-    r"|pytorch_flash)::"
+    r"|pytorch_flash|cutlass::reference)::"
 )
 # Users borrow the libraries' words, so only whole names count.
 _NAME = re.compile(
@@ -19,6 +19,7 @@ _NAME = re.compile(
     r"|elementwise_kernel_with_index|distribution_elementwise_grid_stride_kernel"
     r"|softmax_warp_(?:for|back)ward|cunn_\w+|CatArrayBatchedCopy\w*|vectorized_gather_kernel"
     r"|vectorized_layer_norm_kernel|RowwiseMomentsCUDAKernel|multi_tensor_apply_kernel"
+    r"|generate_seed_pseudo\w*|gen_sequenced|BlockForEach|TensorForEach"
     r"|Device(?:Reduce|Scan|RadixSort|Select|Segmented|Histogram|MergeSort)\w*Kernel"
 )
 # cuBLAS and cuDNN spell out a kernel's tile in its name, and declare no parameters.

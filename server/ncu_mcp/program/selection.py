@@ -1,21 +1,31 @@
-"""Choose the launch to analyse."""
+"""Choose the launch to analyse, and say why it was chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from ncu_mcp.errors import NcuMcpError, nearest
-from ncu_mcp.program.kernels import group_kernels, main_kernel
-from ncu_mcp.program.timing_loops import typical_launch
+from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.program.filters import filter_launches
+from ncu_mcp.program.kernels import KernelGroup, group_of
+from ncu_mcp.program.limit import cut_short
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.safe_text.quoting import code
 
-_NAMES_LISTED = 12
+if TYPE_CHECKING:
+    from ncu_mcp.program.program import Program, Ranked
 
 
 @dataclass(frozen=True, slots=True)
 class Selection:
     launch: LaunchInfo
     why: str | None  # how the launch was chosen, when the caller didn't name it
+    program: "Program | None" = None  # if the choice needed it
+
+    @property
+    def why_with_doubts(self) -> str | None:
+        """For a reply that has no caveats of its own."""
+        cut = cut_short(self.program.report) if self.program else None
+        return " ".join(filter(None, (self.why, cut))) or None
 
 
 def select_launch(
@@ -24,68 +34,71 @@ def select_launch(
     launch: int | None = None,
     nvtx_range: str | None = None,
 ) -> Selection:
-    """Take `launch`, or else a typical launch of the matching kernel with the most total time."""
+    """Take `launch`, or else a typical launch of the matching kernel that costs the run most."""
     candidates = filter_launches(report, kernel, nvtx_range)
     if launch is not None:
         return Selection(_named_launch(report, launch, candidates), None)
-    groups = group_kernels(candidates)
-    chosen = main_kernel(groups)
-    info = typical_launch(chosen, report.launches)
-    if len(report.launches) == 1:
-        return Selection(info, None)
-    count = chosen.launch_count
-    typical = f"This is a typical one of its {count:,} launches." * (count > 1)
-    if len(groups) == 1:
-        return Selection(info, typical or "This is the kernel's only launch.")
-    aside = "" if chosen is groups[0] else ", initialisation aside"
-    measure = (
-        "is the first, and none has a duration"
-        if chosen.total_ns is None
-        else f"takes the most time{aside}"
-    )
-    why = f"Of {len(groups)} kernels, this one {measure}. {typical}".rstrip()
-    untimed = [group for group in groups if group.total_ns is None]
-    if untimed and chosen.total_ns is not None:
-        why += (
-            f" That ranking is incomplete, as the duration is missing for {len(untimed)} of them "
-            f"(see launch {untimed[0].typical.index})."
+    if len(report.launches) == 1 and not report.trace:
+        return Selection(report.launches[0], None)
+    program = _program_of(report)
+    ranked = program.rank(program.within(kernel, nvtx_range))
+    chosen = program.subject(ranked)
+    return Selection(chosen.launch, " ".join(_reasons(program, ranked, chosen)), program)
+
+
+def main_launch(launches: Sequence[LaunchInfo]) -> LaunchInfo:
+    """The one that would be chosen if a report held no others."""
+    return select_launch(Report(format="", launches=tuple(launches))).launch
+
+
+def role_of(
+    report: Report, launch: LaunchInfo, program: "Program | None" = None
+) -> tuple[bool, bool]:
+    """Whether its kernel is autotuned, and whether it runs only during start-up."""
+    if len({(info.signature, info.grid, info.block) for info in report.launches}) == 1:
+        return False, False
+    program = program or _program_of(report)
+    (kernel,) = program.rank(program.among(group_of(report.launches, launch).launches))
+    return kernel.is_tuned, kernel.is_start_up
+
+
+def work_kernels(report: Report) -> list[KernelGroup]:
+    """All but those that run only during start-up."""
+    return [kernel.group for kernel in _program_of(report).rank() if not kernel.is_start_up]
+
+
+def _program_of(report: Report) -> "Program":
+    from ncu_mcp.program.program import Program  # so that one launch doesn't wait for NumPy
+
+    return Program(report)
+
+
+def _reasons(program: "Program", ranked: Sequence["Ranked"], chosen: "Ranked") -> Iterator[str]:
+    total_ns, count = chosen.group.total_ns, chosen.group.launch_count
+    if program.report.aimed_at and len(ranked) > 1:
+        yield "Of the kernels in this capture, this one costs the program most."
+        return
+    if len(ranked) > 1:
+        longer = [k for k in ranked if (k.group.total_ns or 0) > (total_ns or 0)]
+        if total_ns is None:
+            measure = "is the first, and none has a duration"
+        elif any(kernel.saveable_ns > chosen.saveable_ns for kernel in longer):
+            measure = "takes the most time of those that a diagnosis could help"
+        else:
+            measure = "takes the most time" + " in the steady work" * bool(longer)
+        yield f"Of {len(ranked)} kernels, this one {measure}."
+    if chosen.number in program.tuning.fastest:
+        yield "This is the fastest of the shapes that it was tried in."
+    elif count > 1:
+        yield f"This is a typical one of its {count:,} launches."
+    elif len(ranked) == 1:
+        yield "This is the kernel's only launch."
+    untimed = [kernel for kernel in ranked if kernel.group.total_ns is None]
+    if untimed and total_ns is not None:
+        yield (
+            f"That ranking is incomplete, as the duration is missing for {len(untimed)} of them "
+            f"(see launch {untimed[0].launch.index})."
         )
-    return Selection(info, why)
-
-
-def filter_launches(
-    report: Report, kernel: str | None = None, nvtx_range: str | None = None
-) -> Sequence[LaunchInfo]:
-    launches: Sequence[LaunchInfo] = report.launches
-    if nvtx_range is not None:
-        launches = _in_range(launches, nvtx_range)
-    return launches if kernel is None else _of_kernel(launches, kernel)
-
-
-def _of_kernel(launches: Sequence[LaunchInfo], kernel: str) -> list[LaunchInfo]:
-    exact = [info for info in launches if kernel in (info.kernel, info.signature, info.mangled)]
-    part = kernel.removesuffix("…").casefold()
-    matches = exact or [info for info in launches if part in info.signature.casefold()]
-    if not matches:
-        raise _not_found("kernel", kernel, [info.kernel for info in launches])
-    return matches
-
-
-def _in_range(launches: Sequence[LaunchInfo], wanted: str) -> list[LaunchInfo]:
-    name = wanted.removesuffix("/")
-    matches = [
-        info
-        for info in launches
-        if any(name in (r.name, f"{r.domain}@{r.name}") or wanted == r.name for r in info.nvtx)
-    ]
-    if matches:
-        return matches
-    if names := [r.name for info in launches for r in info.nvtx]:
-        raise _not_found("NVTX range", wanted, names)
-    raise NcuMcpError(
-        "This report records no NVTX ranges.",
-        "Select by `kernel`, or capture again with `nvtx_range`.",
-    )
 
 
 def _named_launch(report: Report, launch: int, candidates: Sequence[LaunchInfo]) -> LaunchInfo:
@@ -101,16 +114,3 @@ def _named_launch(report: Report, launch: int, candidates: Sequence[LaunchInfo])
             f"`launch` counts every launch; the first match is {candidates[0].index}.",
         )
     return report.launches[launch]
-
-
-def _not_found(what: str, wanted: str, names: Sequence[str]) -> NcuMcpError:
-    distinct = list(dict.fromkeys(names))
-    listed = ", ".join(code(name, 80) for name in distinct[:_NAMES_LISTED])
-    more = len(distinct) - _NAMES_LISTED
-    guess = nearest(wanted[:200], distinct)
-    return NcuMcpError(
-        f"No {what} in this report matches {code(wanted, 80)}.",
-        (f"Did you mean {code(guess, 80)}? " if guess else "")
-        + f"It has: {listed}"
-        + (f" and {more} more (see import_report)." if more > 0 else "."),
-    )

@@ -1,21 +1,15 @@
-"""Summaries across a report's launches: kernels, NVTX ranges, ranks, and time outside kernels."""
+"""Summaries of a run's ranks, and of its time outside kernels."""
 
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ncu_mcp.program.kernels import Configuration, KernelGroup
-from ncu_mcp.program.libraries import is_library_kernel
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.overview import (
-    ConfigurationSummary,
-    KernelSummary,
-    NvtxSummary,
     Outside,
     RankSummary,
 )
 
-_CONFIGURATIONS_LISTED = 8
 # The first of these calls also creates the context, or loads the module.
 _START_UP_CALLS = (
     "cudaMalloc",
@@ -29,60 +23,8 @@ _START_UP_CALLS = (
 )
 
 
-def summarise_kernel(
-    group: KernelGroup, typical: LaunchInfo, all_ns: float, *, has_timing_loops: bool
-) -> KernelSummary:
-    main = group.configuration_of(typical)
-    configurations = sorted(group.configurations, key=lambda other: other is not main)
-    flags = {
-        "initialisation": group.is_setup,
-        "library": is_library_kernel(group.launches[0]),
-        "autotuning": group.is_autotuned or has_timing_loops,
-        "warm-up": any(configuration.warm_up for configuration in group.configurations),
-    }
-    return KernelSummary(
-        name=group.name,
-        signature=group.signature,
-        launches=group.launch_count,
-        total_ns=group.total_ns,
-        share=group.total_ns / all_ns if group.total_ns is not None and all_ns else None,
-        typical_launch=typical.index,
-        tags=[tag for tag, applies in flags.items() if applies],
-        configurations=list(map(_configuration, configurations[:_CONFIGURATIONS_LISTED])),
-        configuration_count=len(group.configurations),
-    )
-
-
-def _configuration(configuration: Configuration) -> ConfigurationSummary:
-    return ConfigurationSummary(
-        grid=configuration.grid,
-        block=configuration.block,
-        launches=configuration.launch_count,
-        typical_launch=configuration.typical.index,
-        median_ns=configuration.median_ns,
-        range_ns=configuration.range_ns,
-        warm_up_launch=configuration.warm_up.index if configuration.warm_up else None,
-    )
-
-
 def _time(info: LaunchInfo) -> float:
     return (info.duration_ns or 0.0) * info.invocations
-
-
-def summarise_nvtx(launches: Sequence[LaunchInfo]) -> list[NvtxSummary]:
-    inside = defaultdict(list)
-    for info in launches:
-        for name in dict.fromkeys(
-            f"{r.domain}@{r.name}" if r.domain else r.name for r in info.nvtx
-        ):
-            inside[name].append(info)
-    ranges = [
-        NvtxSummary(
-            name=name, launches=sum(i.invocations for i in infos), total_ns=sum(map(_time, infos))
-        )
-        for name, infos in inside.items()
-    ]
-    return sorted(ranges, key=lambda summary: -summary.total_ns)
 
 
 def summarise_ranks(launches: Sequence[LaunchInfo]) -> RankSummary | None:
@@ -113,10 +55,13 @@ def summarise_ranks(launches: Sequence[LaunchInfo]) -> RankSummary | None:
 
 
 def summarise_outside(report: Report) -> Outside | None:
-    if not report.activities:
+    trace = report.trace
+    if not (report.activities or (trace and len(trace.copies))):
         return None
     kernels = sum(map(_time, report.launches))
     copies = sum(activity.total_ns for activity in report.activities if activity.kind == "copy")
+    if trace:
+        copies = float((trace.copies["end"] - trace.copies["start"]).sum())
     first_calls = {
         activity.name: activity.max_ns or activity.total_ns
         for activity in report.activities

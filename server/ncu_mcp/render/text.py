@@ -120,3 +120,7 @@ def next_capture(capture: NextCapture) -> str:
         f"{capture.reason} Call `collect_profile` with your command and "
         f"{code(json.dumps(arguments), _LONGEST_COMMAND)}, or run:\n{command(capture.argv)}"
     )
+
+
+def kernel_title(kernel: str, functor: str | None, limit: int = 80) -> str:
+    return f"{code(functor, limit)} in {code(kernel, limit)}" if functor else code(kernel, limit)

@@ -2,6 +2,7 @@
 
 from ncu_mcp.results.base import Caveat, NextCapture, Result
 from ncu_mcp.results.diagnosis import Limiter
+from ncu_mcp.results.program import ProgramSummary
 
 
 class ConfigurationSummary(Result):
@@ -24,6 +25,12 @@ class KernelSummary(Result):
     tags: list[str]
     configurations: list[ConfigurationSummary]
     configuration_count: int
+    typical_ns: float | None
+    saveable_ns: float  # its time in the steady work, less what other streams hide
+    program_share: float  # that, as a share of the program's time
+    family: str | None  # such as "batch norm"
+    functor: str | None  # what it does, if its name is a wrapper's
+    launched_in: str | None  # the operator or NVTX range that launches most of its time
     limiter: Limiter | None = None  # null where the kernel was not analysed
 
 
@@ -73,10 +80,12 @@ class Outside(Result):
 
 class Overview(Result):
     report_id: str
+    path: str | None  # of a trace that Nsight Systems can open
     format: str
     gpu: str | None
     launch_count: int
     kernel_count: int
+    program: ProgramSummary
     kernels: list[KernelSummary]
     opportunities: list[Opportunity]
     settings: Settings

@@ -38,7 +38,7 @@ def listed(items: Iterable[str], joint: str = "and") -> str:
 
 
 def percent(fraction: float) -> str:
-    return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
+    return "<1%" if 0 < fraction <= 0.005 else f"{fraction:.0%}"
 
 
 def factor(value: float) -> str:

@@ -105,7 +105,7 @@ def map_launch(
         report_id=report_id,
         launch=info.index,
         kernel=info.kernel,
-        selection=selection.why,
+        selection=selection.why_with_doubts,
         finding=finding,
         source_root=str(checkout.root) if checkout else None,
         caveats=caveats,

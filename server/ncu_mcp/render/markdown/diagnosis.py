@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ncu_mcp.diagnose.gains import WORTHWHILE
+from ncu_mcp.program.names import functor_of
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, cite, paragraphs
 from ncu_mcp.results.base import Evidence, LineRef
@@ -64,9 +65,10 @@ def rates(achieved: Achieved) -> str | None:
 
 def _render(result: Diagnosis, detail: _Detail) -> str:
     duration = "" if result.duration_ns is None else f": {text.duration(result.duration_ns)}"
+    title = text.kernel_title(result.kernel, functor_of(result.kernel, result.signature))
     is_shortened = len(result.findings) > detail.with_fix or not detail.background
     return paragraphs(
-        f"# {code(result.kernel, 80)}, launch {result.launch}{duration}\n{_context(result)}",
+        f"# {title}, launch {result.launch}{duration}\n{_context(result)}",
         f"## Hypothesis\n{result.hypothesis}",
         _gap(result.duration_gap) if result.duration_gap else None,
         _next_steps(result, detail),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ncu_mcp.diagnose.coverage import LINE_INFO, LINES, SIDE_QUESTIONS, UNIT
 from ncu_mcp.render import text
+from ncu_mcp.render.markdown import program
 from ncu_mcp.render.text import bullets, duration, paragraphs, table
 from ncu_mcp.results.overview import KernelSummary, Outside, Overview, RankSummary, Settings
 from ncu_mcp.results.phrases import LIMITERS, listed, percent
@@ -13,7 +14,8 @@ from ncu_mcp.safe_text.quoting import code
 _ROWS = (15, 8, 3)
 _SHORT_LIST = 5
 _LEAST_SAVING = 0.01  # of all the kernels' time
-_TAGS = {"warm-up": "first launch is a warm-up", "autotuning": "autotuned"}
+_NOTABLE = 0.1
+_TRACED_ROWS = 8
 _EMPTY = "-"
 
 
@@ -25,11 +27,14 @@ def _render(result: Overview, rows: int) -> str:
     gpu = f", run on {code(result.gpu, 80)}" if result.gpu else ""
     launches = text.count(result.launch_count, "launch", "launches")
     holds = f"{launches} of {text.count(result.kernel_count, 'kernel')}{gpu}"
+    is_traced = result.program.shares is not None
     return paragraphs(
-        f"# {_headline(result)}",
+        f"# {program.headline(result.program) if is_traced else _headline(result)}",
+        program.lead(result.program, result.path),
         " ".join([f"Report {code(result.report_id)} holds {holds}.", *_settings(result.settings)]),
         bullets(map(text.caveat, result.caveats)),
-        _kernels(result, rows),
+        _traced_kernels(result, rows) if is_traced else _kernels(result, rows),
+        program.groups(result.program),
         _outside(result.outside_kernels) if result.outside_kernels else None,
         _ranges(result),
         _gaps(result),
@@ -42,26 +47,36 @@ def _render(result: Overview, rows: int) -> str:
 
 def _headline(result: Overview) -> str:
     top = result.kernels[0]
-    name = code(top.name, 60)
+    name = program.kernel_name(top, 60)
     if top.total_ns is None:
         return "This report has no kernel times"
     if result.kernel_count == 1 or top.share is None:
         return f"{name} takes {duration(top.total_ns)}" + " in total" * (top.launches > 1)
+    if _leaves_out_start_up(result):
+        return f"{name} takes {percent(top.program_share)} of the kernel time after start-up"
     is_partial = any(kernel.total_ns is None for kernel in result.kernels)
     return f"{name} takes {percent(top.share)} of the {'measured ' * is_partial}kernel time"
 
 
+def _leaves_out_start_up(result: Overview) -> bool:
+    is_notable = result.program.start_up_ns >= _NOTABLE * result.program.steady_ns
+    return is_notable and result.kernels[0].saveable_ns > 0
+
+
+def _share(kernel: KernelSummary, result: Overview) -> float | None:
+    return kernel.program_share or None if _leaves_out_start_up(result) else kernel.share
+
+
 def _kernels(result: Overview, rows: int) -> str:
     shown = result.kernels[:rows]
-    names = [kernel.name for kernel in shown]
-    cells = [_cells(kernel, names.count(kernel.name) > 1, result) for kernel in shown]
+    cells = [_cells(kernel, shown, result) for kernel in shown]
     header = [name for name in cells[0] if any(row[name] != _EMPTY for row in cells)]
     if result.launch_count == result.kernel_count:
         header = [name for name in header if name not in ("Launches", "Time for one launch")]
     listing = table(header, ([row[name] for name in header] for row in cells))
     if (more := result.kernel_count - len(shown)) <= 0:
         return listing
-    covered = sum(kernel.share or 0 for kernel in shown)
+    covered = sum(_share(kernel, result) or 0 for kernel in shown)
     return paragraphs(
         listing,
         f"These take {percent(covered)} of the time. " * bool(covered)
@@ -69,22 +84,31 @@ def _kernels(result: Overview, rows: int) -> str:
     )
 
 
-def _cells(kernel: KernelSummary, name_is_shared: bool, result: Overview) -> dict[str, str]:
+def _traced_kernels(result: Overview, rows: int) -> str:
+    shown = result.kernels[: min(rows, _TRACED_ROWS)]
+    more = result.kernel_count - len(shown)
+    return paragraphs(
+        program.kernel_table(shown),
+        f'To see the other {more}, filter by `kernel`, or use `format="json"` with `top`.'
+        if more
+        else None,
+    )
+
+
+def _cells(kernel: KernelSummary, shown: list[KernelSummary], result: Overview) -> dict[str, str]:
     main = kernel.configurations[0]
-    each = _EMPTY if main.median_ns is None else duration(main.median_ns)
+    each = _EMPTY if kernel.typical_ns is None else duration(kernel.typical_ns)
     if len(ends := dict.fromkeys(map(duration, main.range_ns or ()))) > 1:
         each += f" ({' to '.join(ends)})"
     shape = text.launch_shape(main.grid, main.block)
     if kernel.configuration_count > 1:
         shape += f", and {text.count(kernel.configuration_count - 1, 'other shape')}"
     total = _EMPTY if kernel.total_ns is None else duration(kernel.total_ns)
-    if kernel.share is not None and result.kernel_count > 1:
-        total += f" ({percent(kernel.share)})"
-    tags = ", ".join(_TAGS.get(tag, tag) for tag in kernel.tags)
-    name = code(kernel.signature if name_is_shared else kernel.name, 90)
+    if (share := _share(kernel, result)) is not None and result.kernel_count > 1:
+        total += f" ({percent(share)})"
     limiter = kernel.limiter or "unknown"
     return {
-        "Kernel": name + f" ({tags})" * bool(tags),
+        "Kernel": program.tagged_name(kernel, shown),
         "Launches": f"{kernel.launches:,}",
         "Total time": total,
         "Time for one launch": each,
@@ -124,7 +148,7 @@ def _outside(outside: Outside) -> str:
     if outside.start_up_call:
         call = code(outside.start_up_call, 40)
         parts.append(f"{duration(outside.start_up_ns)} starting up (its longest {call} call)")
-    return f"The program spends {listed(parts)}."
+    return f"In all, the program spends {listed(parts)}."
 
 
 def _ranges(result: Overview) -> str | None:
