@@ -1,4 +1,4 @@
-"""`auto` and the aim after a survey, on a stand-in that honours every filter."""
+"""`auto` without a trace, and the aim after a survey, on a stand-in that honours every filter."""
 
 import pytest
 
@@ -16,20 +16,13 @@ def play(stand_in):
     return lambda *programs: stand_in.play(*({"program": its} for its in programs))
 
 
-@pytest.fixture
-def diagnosed(session):
-    def launch_of(result):
-        info = session.reports.open(result.report).reader.report.launches[result.launch or 0]
-        return info.kernel, info.grid[0], info.duration_ns / 1000
-
-    return launch_of
-
-
 def test_it_surveys_and_then_diagnoses_the_top_kernel(collect, session, stand_in, play, diagnosed):
     play(program([p.RANDOM, kernel("hot", 700), *[kernel("cold", 90), kernel("hot", 500)] * 3]))
     result = collect(goal="auto")
     assert [step.goal for step in result.steps] == ["survey", "diagnosis"]
-    assert (result.status, result.warnings, result.next_capture) == ("done", [], None)
+    assert (result.status, result.next_capture) == ("done", None)
+    (warning,) = result.warnings
+    assert "used a survey" in warning and "no idle time" in warning
     assert (result.argv, result.program_runs) == (stand_in.calls[1], 2)
     assert diagnosed(result) == ("hot", 1024, 500)
     assert diagnose(session, result.report_id).findings[0].id == "shared-bank-conflicts"
@@ -69,7 +62,7 @@ def test_after_autotuning_it_reaches_the_winner_whatever_the_counts(
     play(p.autotuned_matmul(), p.autotuned_matmul(repeats))
     result = collect(goal="auto")
     assert diagnosed(result) == ("matmul", 64, 60)
-    assert "survey chose" not in str(result.warnings)
+    assert "aim missed" not in str(result.warnings)
 
 
 def test_an_autotuner_that_the_survey_misled_is_corrected(collect, play, diagnosed):
@@ -90,28 +83,28 @@ def test_two_candidates_are_noticed_by_their_timing_loops(collect, play, diagnos
     tuned = program([*timed(loser, p.WINNER), *[p.WINNER] * 3])
     play(tuned, program([*timed(loser) * 9, *tuned["launches"]]))
     result = collect(goal="auto")
-    assert (diagnosed(result), result.warnings) == (("matmul", 64, 60), [])
+    assert (diagnosed(result), len(result.warnings)) == (("matmul", 64, 60), 1)
 
 
 @pytest.mark.parametrize(
-    ("launches", "is_doubtful"),
+    ("launches", "grid"),
     [
-        ([*timed(p.WINNER, SLOW_TILE), *[SLOW_TILE] * 3], True),  # a misled autotuner
-        ([SLOW_TILE] * 7 + [p.WINNER] * 10, True),  # or two phases of a program
-        (timed(kernel("matmul", 400, 1024, 256), p.WINNER), False),  # a benchmark of two sizes
-        ([p.FILL, SLOW_TILE, p.FILL, p.WINNER] * 9, False),
+        ([*timed(p.WINNER, SLOW_TILE), *[SLOW_TILE] * 3], 64),  # a misled autotuner
+        ([SLOW_TILE] * 7 + [p.WINNER] * 10, 1024),  # two phases of a program
+        (timed(kernel("matmul", 400, 1024, 256), p.WINNER), 1024),  # a benchmark of two sizes
+        ([p.FILL, SLOW_TILE, p.FILL, p.WINNER] * 9, 1024),
     ],
 )
-def test_a_faster_shape_that_may_be_the_winner_is_named(collect, play, launches, is_doubtful):
+def test_a_faster_shape_is_chosen_only_after_autotuning(collect, play, launches, grid):
     play(program(launches))
     survey = collect(goal="survey")
-    assert ("the faster grid (64, 1, 1)" in str(survey.warnings)) == is_doubtful
-    assert "grid (64, 1, 1)" not in survey.next_capture.reason
+    assert survey.program_kernels[0].configurations[0].grid[0] == grid
+    assert ("the faster grid (64, 1, 1)" in str(survey.warnings)) == (grid == 64)
 
 
-def test_it_is_named_too_when_a_filter_hides_the_timing_loops(collect, play):
-    play(program([*timed(p.WINNER, kernel("matmul", 400, 1024, 256)), *[p.WINNER] * 3]))
-    assert "the faster grid (64, 1, 1)" in str(collect(goal="survey", kernel_regex="mat").warnings)
+def test_a_filter_hides_no_timing_loop_from_a_trace(collect, both, diagnosed):
+    both(program([*timed(p.WINNER, kernel("matmul", 400, 1024, 256)), *[p.WINNER] * 3]))
+    assert diagnosed(collect(goal="auto", kernel_regex="mat")) == ("matmul", 64, 60)
 
 
 def test_an_endless_autotuned_program_is_ended_once_no_new_shape_comes(collect, play, diagnosed):
@@ -145,22 +138,20 @@ def test_a_survey_that_skips_still_aims_by_name(collect, play, diagnosed):
 
 def test_it_says_when_it_captured_another_launch(collect, play):
     play(program([kernel("k", 500, grid=64)] * 2), program([kernel("k", 9, grid=2)] * 2))
-    warning = collect(goal="auto").warnings[0]
-    assert "not the one that the survey chose" in warning
+    result = collect(goal="auto")
+    warning = result.warnings[0]
+    assert result.status == "incomplete" and "The aim missed" in warning
     assert "grid (64, 1, 1)" in warning and "grid (2, 1, 1)" in warning
 
 
-@pytest.mark.parametrize(
-    ("start_up", "phase"),
-    [([p.RANDOM, p.FILL] * 15, "initialisation"), (p.tuning(4), "autotuning")],
-)
+@pytest.mark.parametrize("start_up", [[p.RANDOM, p.FILL] * 15, p.tuning(4)])
 def test_a_survey_that_never_left_start_up_says_how_to_go_on(
-    collect, stand_in, play, diagnosed, start_up, phase
+    collect, stand_in, play, diagnosed, start_up
 ):
     play(program([*start_up, *[p.WINNER] * 9]))
     stuck = collect(goal="auto", launch_count=28)
     assert (stuck.status, stuck.hypothesis, len(stand_in.calls)) == ("incomplete", None, 1)
-    assert "never left start-up" in stuck.warnings[0] and phase in stuck.warnings[0]
+    assert "never left start-up" in stuck.warnings[0]
     assert diagnosed(collect(**stuck.next_capture.arguments)) == ("matmul", 64, 60)
 
 

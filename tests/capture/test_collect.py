@@ -117,7 +117,7 @@ def test_no_saved_file_holds_an_environment_value(collect, stand_in, project):
     assert result.warnings == ["ncu warned: `odd <hidden>`"]
     assert "hunter2" not in result.model_dump_json()
     files = list((project / "ncu_reports").iterdir())
-    assert len(files) == 5 and not any(b"hunter2" in path.read_bytes() for path in files)
+    assert len(files) == 6 and not any(b"hunter2" in path.read_bytes() for path in files)
 
 
 def test_a_survey_ranks_kernels_and_admits_its_limit(collect, stand_in):

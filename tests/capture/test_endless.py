@@ -135,11 +135,24 @@ def test_a_report_that_lost_launches_to_the_stop_is_incomplete(collect, stand_in
     assert result.status == "incomplete" and "saved only 1 of the 2" in result.warnings[0]
 
 
-def test_auto_stops_an_endless_survey_in_time_for_its_second_run(collect, stand_in):
+def test_auto_never_turns_kill_on_by_itself(collect, stand_in):
     stand_in.play({"program": p.training_loop()})
-    result = collect(goal="auto", launch_count=20, timeout_s=16)
+    result = collect(goal="auto", launch_count=20, timeout_s=6)
+    assert [values(argv, "--kill") for argv in stand_in.calls] == [[]]
+    assert (result.status, result.next_capture.arguments["kill"]) == ("done", True)
+    result = collect(goal="auto", launch_count=20, kill=True)
     assert (result.status, result.kernels[0].total_ns) == ("done", p.GEMM["ns"])
-    assert [values(argv, "--kill") for argv in stand_in.calls] == [[], ["yes"]]
+
+
+def test_a_server_is_not_killed_against_the_callers_word(collect, no_ncu):
+    plan = collect(["vllm", "serve", "model"], kill=False, dry_run=True)
+    assert "--kill" not in plan.argv and "`kill` is on" not in str(plan.notes)
+
+
+def test_max_runs_counts_the_runs_of_a_realistic_capture(collect, no_ncu):
+    call = {"goal": "auto", "measure": "realistic", "dry_run": True}
+    assert corrected_call(error_of(collect, max_runs=2, **call))["max_runs"] == 14
+    assert collect(**call).program_runs == 14
 
 
 @pytest.mark.parametrize("code", [1, 9, 15, 143])

@@ -83,14 +83,14 @@ def test_only_visible_gpus_count(session, real_ncu, gpus, monkeypatch, visible, 
 def test_an_installed_ncu_that_fits_is_preferred(session, collect, gpus, monkeypatch):
     new, old = (real.nsight(version) / "ncu" for version in ("2026.1", "2023.2"))
     monkeypatch.delenv("NCU_MCP_NCU", raising=False)
-    monkeypatch.setattr("ncu_mcp.capture.machine.install._candidates", lambda: [new, old])
+    monkeypatch.setattr("ncu_mcp.nsight.ncu._candidates", lambda: [new, old])
     gpus("550.54", V100)
     assert check_environment(session).ncu == collect(dry_run=True).argv[0] == str(old)
     monkeypatch.setenv("NCU_MCP_NCU", str(new))
     named = check_environment(session)
     assert not named.can_capture and str(old) in render_check_environment(named)
     monkeypatch.delenv("NCU_MCP_NCU")
-    monkeypatch.setattr("ncu_mcp.capture.machine.install._candidates", lambda: [old, new])
+    monkeypatch.setattr("ncu_mcp.nsight.ncu._candidates", lambda: [old, new])
     gpus("580.65", B200)
     assert check_environment(session).ncu == str(new)
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from ncu_mcp.capture.machine.chips import chip_metrics, has_metric
-from ncu_mcp.capture.machine.install import Installation
+from ncu_mcp.nsight.ncu import Installation
 from tests.capture.helpers import MPIRUN, corrected_call, error_of
 from tests.support import real
 from tests.support.installs import find_nsight

@@ -160,7 +160,7 @@ def test_captures_on_two_gpus_get_two_names(collect, stand_in, project):
         results = list(pool.map(lambda gpu: collect(env={"CUDA_VISIBLE_DEVICES": gpu}), "01"))
     names = sorted(Path(result.report).name for result in results)
     assert names == ["app-triage-2.ncu-rep", "app-triage.ncu-rep"]
-    assert not list((project / "ncu_reports").glob(".*"))
+    assert not list((project / "ncu_reports").glob(".*.reserved"))
 
 
 def test_a_killed_capture_keeps_no_name(collect, stand_in, project):
@@ -168,6 +168,6 @@ def test_a_killed_capture_keeps_no_name(collect, stand_in, project):
     with subprocess.Popen([NCU_MCP, "collect_profile", "--name", "mine", "./app"]) as command:
         until(lambda: stand_in.calls)
         command.kill()
-    assert list((project / "ncu_reports").glob(".*"))
+    assert list((project / "ncu_reports").glob(".*.reserved"))
     assert Path(collect(name="mine").report).name == "mine.ncu-rep"
-    assert not list((project / "ncu_reports").glob(".*"))
+    assert not list((project / "ncu_reports").glob(".*.reserved"))

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from ncu_mcp.capture.machine.install import NCU_ENVIRONMENT
 from ncu_mcp.capture.plan import goals
 from ncu_mcp.capture.plan.suggest import suggest_capture
+from ncu_mcp.nsight.ncu import NCU_ENVIRONMENT
 from ncu_mcp.report.model import CaptureSettings, LaunchInfo, Report
 from ncu_mcp.safe_text.privacy import HIDDEN, redact_command
 from tests.capture.helpers import values

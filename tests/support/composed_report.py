@@ -17,13 +17,21 @@ from tests.support.thin import split_messages, without_rollup
 _SOURCE_COUNT, _RESULT_COUNT, _SESSION, _STRINGS, _PAYLOAD_SIZE, _PROCESS = 1, 2, 3, 4, 5, 6
 _COMMAND_LINE = 11
 _FUNCTION, _DEMANGLED, _GRID, _BLOCK, _METRICS, _NVTX, _RENAMED = 6, 7, 10, 11, 13, 21, 31
-_SECTIONS, _RULE_RESULTS, _RAW_SAMPLES = 17, 19, 36
+_MANGLED, _SECTIONS, _RULE_RESULTS, _RAW_SAMPLES = 5, 17, 19, 36
 _DOUBLE = 3
 
 _ALWAYS = ("device__attribute_", "launch__", "profiler__")
 _LISTS = ("breakdown:", "group:")
 _PASSES, _DURATION = "profiler__replayer_passes", "gpu__time_duration.sum"
 _GRAPH = "launch__graph_exec_cuda_id"
+
+
+def mangled(launch):
+    """Not by any ABI, but one for each signature, and starting with the name as real ones do."""
+    name = launch["kernel"]
+    return f"_Z{len(name)}{name}" + re.sub(
+        r"\W", "", launch.get("signature", "").partition(name)[2]
+    )
 
 
 class Source:
@@ -56,7 +64,7 @@ class Source:
         return launch | {
             "kernel": name or info.kernel,
             "signature": launch.get("signature") or name or info.signature,
-            "mangled": info.mangled,
+            "mangled": mangled(launch) if name else info.mangled,
             "grid": tuple(launch.get("grid", info.grid)),
             "block": tuple(launch.get("block", info.block)),
         }
@@ -80,10 +88,11 @@ class Source:
 
     def _result(self, launch):
         index = launch.get("of", 0)
-        changed = (_FUNCTION, _DEMANGLED, _RENAMED, _GRID, _BLOCK, _NVTX)
+        changed = (_MANGLED, _FUNCTION, _DEMANGLED, _RENAMED, _GRID, _BLOCK, _NVTX)
         cut = (_METRICS, _SECTIONS, _RULE_RESULTS, _RAW_SAMPLES)
         parts = [
             _without(self._results[index], *changed, *cut),
+            field(_MANGLED, launch["mangled"]),
             field(_FUNCTION, launch["kernel"]),
             field(_DEMANGLED, launch["signature"]),
             field(_GRID, b"".join(map(field, (1, 2, 3), launch["grid"]))),

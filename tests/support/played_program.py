@@ -50,6 +50,7 @@ def profile(scene, argv, export, folder):
     application = subprocess.Popen(["sh", "-c", script], process_group=0)
     signal.signal(signal.SIGTERM, _stop)
     signal.signal(signal.SIGINT, _stop)
+    signal.signal(signal.SIGCHLD, _stop)
     captured, seen, was_killed = [], {}, True
     try:
         time.sleep(_CHILD_START_S * program.get("child", False))
@@ -59,6 +60,7 @@ def profile(scene, argv, export, folder):
         print("\n==PROF== Received signal")
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     print(program.get("prints", ""))
     os.killpg(application.pid, signal.SIGKILL)
     application.wait()

@@ -1,31 +1,22 @@
-"""`collect_profile` and `capture_status`: run `ncu` under the working rules."""
+"""`collect_profile` and `capture_status`: run a profiler under the working rules."""
 
 import time
-from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
-from ncu_mcp.api.capture_auto import first_step, run_auto
-from ncu_mcp.api.capture_result import finish
-from ncu_mcp.capture.capturer import Capturer
-from ncu_mcp.capture.checks.call import refusals
-from ncu_mcp.capture.checks.refusal import enforce
-from ncu_mcp.capture.machine.install import INSTALL_REMEDY, Installation
-from ncu_mcp.capture.outcome.permission import sudo_refusal, without_sudo
 from ncu_mcp.capture.plan import request as kinds
 from ncu_mcp.capture.plan.goals import Goal
-from ncu_mcp.capture.run.jobs import Job, Jobs
-from ncu_mcp.capture.workspace.folders import open_workspace
-from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.capture.run.jobs import Jobs, Progress
+from ncu_mcp.nsight.ncu import Installation
 from ncu_mcp.results.capture import Capture
 from ncu_mcp.session import Session
 from ncu_mcp.watcher import Watcher
 
 _GOALS = (
-    "survey: which kernels take the time; triage: the limiter; diagnosis: cause, line and gain; "
-    "memory, latency, source: more tables; timeline: PM sampling; auto: survey, then diagnosis; "
-    "full: needs reason"
+    "auto: trace, then diagnose what matters; trace: steps and top kernels; survey: times by ncu; "
+    "triage: the limiter; diagnosis: cause, line, gain; memory, latency, source: more tables; "
+    "timeline: PM sampling; full: needs reason"
 )
 
 
@@ -73,7 +64,7 @@ def collect_profile(
     ] = None,
     communicator_host: Annotated[str | None, Field(description="For tcp across nodes")] = None,
     mps_clients: Annotated[int | None, Field(description="How many MPS clients")] = None,
-    kill: Annotated[bool, Field(description="End it once captured")] = False,
+    kill: Annotated[bool | None, Field(description="End it once captured")] = None,
     reason: Annotated[str | None, Field(description="Why full is needed")] = None,
     rerun: Annotated[bool, Field(description="Even if a report has this")] = False,
     cwd: Annotated[str | None, Field(description="Working folder")] = None,
@@ -82,49 +73,47 @@ def collect_profile(
     name: Annotated[str | None, Field(description="Report's file name")] = None,
     details: Annotated[bool, Field(description="Also export details")] = False,
     timeout_s: Annotated[float, Field(description="Time budget")] = kinds.DEFAULT_TIMEOUT_S,
-    max_runs: Annotated[int, Field(description="Budget of auto")] = kinds.DEFAULT_MAX_RUNS,
+    max_runs: Annotated[int | None, Field(description="Most program runs")] = None,
     dry_run: Annotated[bool, Field(description="Only show the plan")] = False,
     per_shape: Annotated[bool, Field(description="Count by grid and block")] = False,
+    baseline: Annotated[str | None, Field(description="Report to recapture and compare")] = None,
+    trace_s: Annotated[int | None, Field(description="Seconds to trace")] = None,
+    keep_trace: Annotated[bool, Field(description="Keep the .nsys-rep")] = False,
+    operators: Annotated[bool, Field(description="Trace PyTorch operators")] = False,
     *,
     watcher: Watcher | None = None,
 ) -> Capture:
-    """Run a program under Nsight Compute and save a report; call it when no report has the answer.
-    Use auto, or diagnosis with a kernel. Goals past triage need a kernel, NVTX range or slice.
-    A long run returns a job_id for capture_status."""
+    """Profile a program and save a report; call it when no report has the answer.
+
+    Start with auto, and give baseline after an edit. Goals past triage need a kernel, NVTX range or
+    slice. A long run returns a job_id for capture_status."""
     given = {key: value for key, value in locals().items() if value is not None}
     request = kinds.Request(**{k: v for k, v in given.items() if k not in ("session", "watcher")})
+    # Not at the top: a server imports this module to list its tools, and NumPy is slow to load.
+    from ncu_mcp.api.capture_result import present
+    from ncu_mcp.capture.baseline import like_baseline
+    from ncu_mcp.capture.call import carry_out, prepare
+
     watcher = watcher or Watcher()
     until = _deadline(watcher)
-    given_request, request = request, without_sudo(request)
-    workspace = open_workspace(request, session.service(Installation))
-    if any(refusals(workspace, request)):
-        enforce(given_request, partial(refusals, workspace))
-    capturer = Capturer(workspace, request, partial(finish, session, workspace, request))
-    if request is not given_request:
-        plan = capturer.plan(first_step(request) if goal == "auto" else request)
-        raise sudo_refusal(plan, workspace, request)
-    planned = capturer.describe(first_step(request) if goal == "auto" else request)
+    earlier = like_baseline(request, session.reports.open(baseline)) if baseline else None
+    call = prepare(earlier.request if earlier else request, session.service(Installation))
     if dry_run:
-        return capturer.with_reuse_note(planned)
-    if workspace.setting.ncu is None:
-        raise NcuMcpError(
-            "No ncu was found, so nothing can be captured here.",
-            f"{INSTALL_REMEDY} dry_run gives the command to run elsewhere.",
-        )
-
-    def work(job: Job) -> Capture:
-        return run_auto(session, capturer, job) if goal == "auto" else capturer.capture_once(job)
-
-    job = session.service(Jobs).start(planned.model_copy(update={"status": "queued"}), work)
+        return Capture(**dict(call.planned), status="planned")
+    progress = Progress(call.planned)
+    job = session.service(Jobs).start(
+        progress,
+        lambda: present(session, call, carry_out(call, session.reports, progress), earlier),
+    )
     try:
         job.wait(watcher, until)
     except BaseException as interruption:
-        job.cancelled.set()
-        if not (isinstance(interruption, KeyboardInterrupt) and job.has_captured_all):
+        job.cancel()
+        if not (isinstance(interruption, KeyboardInterrupt) and progress.has_enough):
             raise
         job.finished.wait()  # Ctrl-C only ends a program that has nothing more to give
     if watcher.cancelled.is_set():
-        job.cancelled.set()
+        job.cancel()
     return job.state()
 
 
@@ -140,7 +129,7 @@ def capture_status(
     watcher = watcher or Watcher()
     job = session.service(Jobs).find(job_id)
     if cancel:
-        job.cancelled.set()
+        job.cancel()
     if wait:
         job.wait(watcher, _deadline(watcher))
     return job.state()

@@ -1,127 +1,160 @@
-"""What a finished run left: import its report, check it and export it."""
+"""Join what a capture left with its exports, its diagnoses and its comparison."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
 
-from ncu_mcp.api.capture_survey import follow_up
+from ncu_mcp.api.comparison import compare_reports
+from ncu_mcp.api.diagnosis import diagnose
 from ncu_mcp.api.export import export_raw
-from ncu_mcp.api.profiles import load_profile
-from ncu_mcp.capture.outcome import explain
-from ncu_mcp.capture.outcome.completeness import check_collected
-from ncu_mcp.capture.plan.commands import Plan
-from ncu_mcp.capture.plan.request import Request
-from ncu_mcp.capture.run.process import Run
-from ncu_mcp.capture.workspace.folders import Workspace
+from ncu_mcp.capture.baseline import Baseline
+from ncu_mcp.capture.call import Call
+from ncu_mcp.capture.outcome.aim_check import find_aimed, mismatches
+from ncu_mcp.capture.taken import Choice, Outcome, Taken
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.program.changes import list_changes
 from ncu_mcp.program.kernels import group_kernels
-from ncu_mcp.program.timing_loops import LEAST_REPEATS
-from ncu_mcp.report.launchers import runs_python
-from ncu_mcp.report.readers.base import Reader
+from ncu_mcp.program.program import Ranked
+from ncu_mcp.program.summary import share_of, summarise_kernels, summarise_program
+from ncu_mcp.report.model import Report
 from ncu_mcp.report.store import OpenReport
-from ncu_mcp.results.capture import Capture, CapturedKernel
+from ncu_mcp.results.capture import AimedLaunch, Capture, CapturedKernel, Step
+from ncu_mcp.results.comparison import Comparison
+from ncu_mcp.results.diagnosis import Diagnosis
 from ncu_mcp.safe_text.quoting import code, shorten
 from ncu_mcp.session import Session
 
 _KERNELS_LISTED = 10
 _OUTPUT_BYTES = 600
-_MAY_BE_A_CANDIDATE = (
-    "These are a Triton kernel's first launches. If it is autotuned, they are only the first "
-    'candidate\'s: goal="auto" with its name as `kernel_regex` finds the winner.'
-)
 
 
-def summarise(planned: Capture, opened: OpenReport) -> Capture:
-    report = opened.reader.report
+def present(session: Session, call: Call, outcome: Outcome, baseline: Baseline | None) -> Capture:
+    last, choice = outcome.runs[-1], outcome.choice
+    is_auto, opened = call.asked.goal == "auto", last.opened
+    files, failed_exports = _export(session, call, outcome)
+    diagnoses, misses = _diagnose_aimed(session, choice, opened)
+    comparison = _compare(session, baseline, opened) if baseline and opened else None
+    diagnosis = next(iter(diagnoses.values()), None)
+    if opened and not diagnosis and last.plan.request.goal not in ("trace", "survey"):
+        launch = comparison.after.launch if comparison else None
+        diagnosis = diagnose(session, opened.id, launch=launch) if is_auto or baseline else None
+    program = summarise_program(choice.program, choice.ranked) if choice else None
+    warnings = [
+        *misses,
+        *outcome.warnings,
+        *(warning for taken in reversed(outcome.runs) for warning in taken.warnings),
+        *failed_exports,
+    ]
+    report = opened.reader.report if opened else None
+    kernels = _kernels(report) if report else []
+    is_missed = bool(choice and choice.aimed and opened and choice.aimed[0] not in diagnoses)
+    is_incomplete = (outcome.is_incomplete or is_missed) and last.status == "done"
+    return Capture(
+        **dict(last.planned),
+        status="incomplete" if is_incomplete else last.status,
+        seconds=round(outcome.seconds, 1),
+        report_id=opened.id if opened else None,
+        report=_report_path(last),
+        files=files,
+        passes=last.passes,
+        launch_count=report.launch_count if report else None,
+        ranks=len({info.rank for info in report.launches} - {None}) or None if report else None,
+        kernels=kernels[:_KERNELS_LISTED],
+        kernels_left_out=len(kernels[_KERNELS_LISTED:]),
+        missing=list(last.missing),
+        warnings=list(dict.fromkeys(warnings)),
+        program_output=last.run.output.program_tail(_OUTPUT_BYTES, call.workspace.secrets) or None
+        if last.run
+        else None,
+        next_capture=diagnosis.next_capture if diagnosis else outcome.next_capture,
+        program=program,
+        program_kernels=summarise_kernels(choice.program, choice.ranked, _KERNELS_LISTED)
+        if choice
+        else [],
+        changes=list_changes(choice.program, program, diagnoses) if choice and program else [],
+        comparison=comparison,
+        aimed=[_aimed(choice, *its) for its in diagnoses.items()] if choice else [],
+        steps=[_step(taken, taken.opened) for taken in outcome.runs if taken.opened and is_auto],
+        launch=diagnosis.launch if diagnosis else None,
+        limiter=diagnosis.limiter if diagnosis else None,
+        hypothesis=diagnosis.hypothesis if diagnosis else None,
+    )
+
+
+def _export(session: Session, call: Call, outcome: Outcome) -> tuple[dict[str, str], list[str]]:
+    """Every new report is exported. The files named are the last one's, and the trace."""
+    files: dict[str, str] = {}
+    traces: dict[str, str] = {}
+    failures = []
+    for taken in outcome.runs:
+        for number, path in enumerate(taken.kept_traces):
+            traces["nsys_report" + f"_{number}" * bool(number)] = str(path)
+        if not (taken.opened and taken.run):
+            files = {}
+        elif taken.opened.reader.report.trace:
+            traces |= {} if taken is outcome.runs[-1] else {"trace": str(taken.opened.path)}
+        else:
+            out_dir, details = str(call.workspace.out_dir), taken.plan.request.details
+            try:
+                files = export_raw(session, taken.opened.id, out_dir, details=details).files
+            except (NcuMcpError, OSError) as error:
+                failures.append(f"The report is whole, but its exports failed: {code(error, 300)}")
+    return files | traces, failures
+
+
+def _diagnose_aimed(
+    session: Session, choice: Choice | None, opened: OpenReport | None
+) -> tuple[dict[Ranked, Diagnosis], list[str]]:
+    if not (choice and choice.aimed and opened):
+        return {}, []
+    found = find_aimed(choice.aimed, opened.reader.report)
+    diagnoses = {k: diagnose(session, opened.id, launch=its.index) for k, its in found.items()}
+    return diagnoses, list(mismatches(choice.program, choice.aimed, found, opened.reader.report))
+
+
+def _compare(session: Session, baseline: Baseline, opened: OpenReport) -> Comparison:
+    if not baseline.launch:
+        return compare_reports(session, baseline.opened.id, opened.id)
+    before, after = baseline.launch, baseline.counterpart(opened.reader.report)
+    return compare_reports(session, baseline.opened.id, opened.id, before.index, after.index)
+
+
+def _report_path(taken: Taken) -> str | None:
+    """A cancelled run may have left a part of one."""
+    if taken.opened:
+        return str(taken.opened.path)
+    return str(taken.plan.report) if taken.run and taken.plan.report.exists() else None
+
+
+def _kernels(report: Report) -> list[CapturedKernel]:
     groups = group_kernels(report.launches)
     instances = Counter(name for name, _ in {(group.name, group.signature) for group in groups})
-    kernels = [
+    return [
         CapturedKernel(
             name=shorten(group.name, 120),
             signature=shorten(group.signature, 160) if instances[group.name] > 1 else None,
             launches=group.launch_count,
             total_ns=group.total_ns,
         )
-        for group in groups[:_KERNELS_LISTED]
+        for group in groups
     ]
-    found = {
-        "status": "done",
-        "report_id": opened.id,
-        "report": str(opened.path),
-        "launch_count": report.launch_count,
-        "ranks": len({info.rank for info in report.launches} - {None}) or None,
-        "kernels": kernels,
-        "kernels_left_out": len(groups) - len(kernels),
-    }
-    return planned.model_copy(update=found)
 
 
-def finish(
-    session: Session, workspace: Workspace, asked: Request, planned: Capture, plan: Plan, run: Run
-) -> Capture:
-    """Judge by the report, since `ncu` exits with 0 after some failures."""
-    secrets = workspace.secrets
-    if run.ending == "timeout" and not run.had_captured_all:
-        raise explain.timeout(plan, run, asked, secrets)
-    if not plan.report.exists():
-        raise explain.failure(plan, run, asked, workspace)
-    try:
-        opened = session.reports.open(str(plan.report))
-    except NcuMcpError as error:
-        raise explain.failure(plan, run, asked, workspace, unusable=error.problem) from None
-    collected = check_collected(plan.request, opened.reader.launches())
-    if collected.is_empty:
-        raise explain.failure(plan, run, asked, workspace, unusable="It holds no measurement.")
-    gaps = [
-        *explain.missing(collected.missing),
-        *explain.absent_ranks(plan, opened.reader.report),
-        *explain.unsaved(run, opened.reader.report),
-    ]
-    warnings = [
-        *gaps,
-        *explain.stopped_after_capture(plan, run),
-        *_shortfalls(plan, opened.reader),
-        *[_MAY_BE_A_CANDIDATE] * _is_start_of_triton_kernel(session, opened, asked),
-        *explain.logged(plan, run, secrets),
-    ]
-    files: dict[str, str] = {}
-    try:
-        out_dir = str(workspace.out_dir)
-        files = export_raw(session, opened.id, out_dir, details=plan.request.details).files
-    except (NcuMcpError, OSError) as error:
-        warnings.append(f"The report is whole, but its exports failed: {code(error, 300)}")
-    outcome = {
-        "status": "incomplete" if gaps else "done",
-        "files": files,
-        "passes": collected.passes,
-        "missing": list(collected.missing),
-        "warnings": warnings,
-        "seconds": round(run.seconds, 1),
-        "program_output": run.output.program_tail(_OUTPUT_BYTES, secrets) or None,
-    }
-    result = summarise(planned, opened).model_copy(update=outcome)
-    if plan.request.goal != "survey":
-        return result
-    again = replace(asked, kill=plan.request.kill or run.ending != "finished")
-    return follow_up(result, again, plan.request, opened.reader.report)
+def _aimed(choice: Choice, kernel: Ranked, diagnosis: Diagnosis) -> AimedLaunch:
+    return AimedLaunch(
+        kernel=diagnosis.kernel,
+        launch=diagnosis.launch,
+        program_share=share_of(choice.program, kernel.saveable_ns),
+        chosen_ns=kernel.typical_ns,
+        captured_ns=diagnosis.duration_ns,
+        limiter=diagnosis.limiter,
+    )
 
 
-def _is_start_of_triton_kernel(session: Session, opened: OpenReport, asked: Request) -> bool:
-    is_surveyed = asked.goal == "survey" or (asked.goal == "auto" and not asked.names_one_kernel)
-    window = asked.nvtx_range or asked.profiler_api or asked.skip_before_match
-    is_placed = window or asked.kernel_id or asked.per_shape
-    reach = (asked.launch_skip or 0) + opened.reader.report.launch_count
-    if is_surveyed or is_placed or reach > LEAST_REPEATS or not runs_python(asked.command):
-        return False
-    return load_profile(session, opened, 0).toolchain.name == "triton"
-
-
-def _shortfalls(plan: Plan, reader: Reader) -> Iterator[str]:
-    groups = group_kernels(reader.report.launches)
-    return explain.shortfalls(
-        plan,
-        reader.report,
-        reader.launch(0),
-        autotuned=[group.name for group in groups if group.is_autotuned],
-        lacks_source=plan.request.imports_source and not any(reader.code(0).sources.values()),
+def _step(taken: Taken, opened: OpenReport) -> Step:
+    request = taken.plan.request
+    return Step(
+        goal=request.goal,
+        added_sections=[] if request.goal == "trace" else list(request.sections),
+        report_id=opened.id,
+        passes=taken.passes,
+        reused=taken.run is None,
     )

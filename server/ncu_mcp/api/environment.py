@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from ncu_mcp.capture.machine import fit
-from ncu_mcp.capture.machine.install import INSTALL_REMEDY, Installation, Ncu
+from ncu_mcp.capture.machine.empty_trace import try_tracing
 from ncu_mcp.capture.machine.probe import (
     Machine,
     Permission,
@@ -13,7 +13,9 @@ from ncu_mcp.capture.machine.probe import (
     is_wsl,
     probe,
 )
+from ncu_mcp.capture.outcome.permission import TRACE_NEEDS_NONE
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.nsight.ncu import INSTALL_REMEDY, Installation, Ncu
 from ncu_mcp.report.ncu_log.known_errors import PERMISSION_REMEDY
 from ncu_mcp.results.environment import Environment, GpuInfo, Problem
 from ncu_mcp.safe_text.quoting import code
@@ -27,8 +29,8 @@ _ELSEWHERE = (
 
 
 def check_environment(session: Session) -> Environment:
-    """Show whether captures can work here (ncu, driver, GPUs, counter permission), and the remedy
-    if not. Call it before a first capture or after a failed one."""
+    """Show whether captures can work here (ncu, nsys, GPUs, permission), and the remedy if
+    not. Call it before a first capture or after a failed one."""
     machine, installation = probe(os.environ), session.service(Installation)
     problems: list[Problem] = []
     try:
@@ -40,6 +42,10 @@ def check_environment(session: Session) -> Environment:
     permission, wsl = counter_permission(), is_wsl()
     problems += _gpu_problems(machine)
     problems += _counter_problems(permission, machine.mig, wsl)
+    nsys, trace_problem = try_tracing()
+    if trace_problem:
+        instead = "`auto` will use a survey, which can miss the kernel that matters."
+        problems.append(_caution("no-trace", f'goal="trace" won\'t work. {instead}', trace_problem))
     can_capture = not any(problem.blocks_capture for problem in problems)
     works = [
         "You can analyse, compare and export existing reports.",
@@ -47,12 +53,17 @@ def check_environment(session: Session) -> Environment:
     ]
     if ncu:
         works.append("`query_metrics` with `chip` looks up the metrics that a chip has.")
+    if not trace_problem and (machine.visible or machine.has_unlisted_gpu):
+        works.append(TRACE_NEEDS_NONE)
     if can_capture:
         works.append("`collect_profile` can capture.")
     return Environment(
         can_capture=can_capture,
         ncu=ncu.path if ncu else None,
         ncu_version=ncu.version if ncu else None,
+        nsys=nsys.path if nsys else None,
+        nsys_version=nsys.version if nsys else None,
+        can_trace=not trace_problem,
         driver=machine.driver,
         gpus=[
             GpuInfo(index=gpu.index, name=gpu.name, mig=gpu.mig, visible=gpu in machine.visible)

@@ -3,6 +3,10 @@
 from typing import Literal
 
 from ncu_mcp.results.base import NextCapture, Result
+from ncu_mcp.results.comparison import Comparison
+from ncu_mcp.results.diagnosis import Limiter
+from ncu_mcp.results.overview import KernelSummary
+from ncu_mcp.results.program import Change, ProgramSummary
 
 # `incomplete` is a report that lacks some of what was asked for.
 Status = Literal["planned", "queued", "running", "done", "incomplete", "cancelled"]
@@ -33,20 +37,34 @@ class Surroundings(Result):
     gpus: list[str] | None  # None if they can't be listed from here
 
 
-class Capture(Result):
-    status: Status
-    goal: str
+class AimedLaunch(Result):
+    """A launch that `auto` chose, and what it captured of it."""
 
-    # The plan. For `auto`, that of its latest run.
+    kernel: str
+    launch: int  # in the capture's report
+    program_share: float
+    chosen_ns: float | None  # in the trace or the survey
+    captured_ns: float | None
+    limiter: Limiter
+
+
+class Planned(Result):
+    """One run. For `auto`, the latest."""
+
+    goal: str
     argv: list[str]
     client_argvs: list[list[str]] = []  # MPS clients, started before `argv`
-    launch_limit: int
+    launch_limit: int  # 0 for a trace, which has none
     expected_passes: int  # for each launch; an estimate, as is `full_passes`
     full_passes: int
-    program_runs: int  # for `auto`, those of both its captures
+    program_runs: int  # for `auto`, those of all its captures
     trade_off: str
     notes: list[str] = []
     surroundings: Surroundings
+
+
+class Capture(Planned):
+    status: Status
 
     # While it runs.
     job_id: str | None = None
@@ -67,7 +85,14 @@ class Capture(Result):
     program_output: str | None = None
     next_capture: NextCapture | None = None
 
-    # `auto` alone.
+    # After a trace or a survey.
+    program: ProgramSummary | None = None
+    program_kernels: list[KernelSummary] = []  # by the time that they could save
+    changes: list[Change] = []
+    # With a baseline.
+    comparison: Comparison | None = None
+    # `auto` alone, though a baseline also gives the last three.
+    aimed: list[AimedLaunch] = []
     steps: list[Step] = []
     launch: int | None = None  # the one in the report that was diagnosed
     limiter: str | None = None

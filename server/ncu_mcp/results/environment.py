@@ -23,6 +23,9 @@ class Environment(Result):
     can_capture: bool  # nothing known stands in the way
     ncu: str | None
     ncu_version: str | None
+    nsys: str | None
+    nsys_version: str | None
+    can_trace: bool  # an empty trace worked
     driver: str | None
     gpus: list[GpuInfo]
     counter_permission: Literal["allowed", "admin_only", "unknown"]

@@ -26,6 +26,10 @@ def refusals(workspace: Workspace, request: Request) -> Iterator[Refusal]:
         yield Refusal(INVALID, why, launcher=plain.launcher, command=plain.command)
     yield from working_rules(request, workspace.setting.ncu)
     yield from conflicts(request, workspace.setting.ncu)
+    nsys = workspace.setting.nsys
+    if request.operators and nsys and not nsys.takes("--pytorch"):
+        why = f"nsys {nsys.version} can't mark operators. NCU_MCP_NSYS can name a newer one."
+        yield Refusal("ncu-version", why, operators=False)
     is_numbered = request.rank_env or rank_variable(request, workspace.env)
     if one_report_per_rank(request) and not is_numbered:
         why = "Name the variable in which this launcher gives each rank its number."

@@ -7,8 +7,9 @@ from typing import Any
 
 from ncu_mcp.capture.checks.refusal import Refusal
 from ncu_mcp.capture.checks.working_rules import ELSEWHERE
-from ncu_mcp.capture.machine.install import Ncu
+from ncu_mcp.capture.plan.auto_steps import NCU_FILTERS
 from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.nsight.ncu import Ncu
 from ncu_mcp.report import launchers
 from ncu_mcp.safe_text.quoting import code
 
@@ -16,10 +17,16 @@ _CONFLICT = "conflict"
 _COLLECTIVE = re.compile(r"^(?!.*\(\?!).*(?:nccl|nvshmem)", re.IGNORECASE)  # not as an exclusion
 _MOST_MPS_CLIENTS = 60  # what an MPS server takes
 _STARTS_SCRIPTS = re.compile(r"(?:torch|deepspeed|accelerate).*")
+_NCU_ONLY = (
+    *("kernel_id", "launch_count", "sections", "metrics", "import_source", "source_folders"),
+    *("replay_mode", "whole_graphs", "details", "pm_sampling_interval", "pm_sampling_buffer"),
+    *("warp_sampling_interval", "warp_sampling_passes"),
+)
 _NO_PYTHON = frozenset({"--no-python", "--no_python"})
 
 
 def conflicts(request: Request, ncu: Ncu | None) -> Iterator[Refusal]:
+    yield from _tracing(request)
     if ncu:
         yield from _unsupported(request, ncu)
     yield from _ranges_and_graphs(request)
@@ -58,6 +65,17 @@ def _unsupported(request: Request, ncu: Ncu) -> Iterator[Refusal]:
             yield from _without(request, lacks, *names, rule=rule)
     if request.clock_control == "boost" and not ncu.has_boost_clocks:
         yield Refusal(rule, lacks.format("boost clocks"), clocks="base")
+
+
+def _tracing(request: Request) -> Iterator[Refusal]:
+    if request.goal == "trace":
+        why = "A trace times the whole run and reads no counters, so it can't take {}."
+        yield from _without(request, why, *NCU_FILTERS, *_NCU_ONLY)
+        if request.nvtx_kind == "expression":
+            yield Refusal(_CONFLICT, why.format("an NVTX expression"), nvtx_kind=None)
+    elif request.goal != "auto":
+        why = '{} is for a trace, which goal="trace" and "auto" make.'
+        yield from _without(request, why, "trace_s", "keep_trace", "operators")
 
 
 def _ranges_and_graphs(request: Request) -> Iterator[Refusal]:
@@ -144,7 +162,7 @@ def _ranks(request: Request) -> Iterator[Refusal]:
     if request.launcher and inner.startswith(("mpi", "srun")):
         why = "`command` is what each rank runs, so it can't hold the launcher too."
         yield Refusal(_CONFLICT, why, launcher=())
-    if request.launcher and request.reruns_program:
+    if request.launcher and request.reruns_program and request.goal != "trace":
         why = (
             "A rank can't restart by itself, so application replay (and a realistic capture) must "
             "wrap the whole job, which works on one node."

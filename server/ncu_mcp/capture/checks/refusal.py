@@ -8,6 +8,7 @@ from typing import Any
 
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.safe_text.privacy import hide_secrets_in
 from ncu_mcp.safe_text.quoting import block
 
 _MOST_CORRECTIONS = 30  # only so that corrections that undo each other come to an end
@@ -41,8 +42,12 @@ def refused(broken: Iterable[Refusal], corrected: Request) -> NcuMcpError:
 
 def corrected_call(request: Request) -> str:
     arguments = request.arguments()
-    text = json.dumps(arguments, ensure_ascii=False)
     kept = ["`env`"] if request.env else []
+    for name in ("command", "launcher"):
+        if list(hide_secrets_in(words := arguments.get(name, []))) != words:
+            del arguments[name]
+            kept.append(f"`{name}`")
+    text = json.dumps(arguments, ensure_ascii=False)
     if len(text) > _LONGEST_CALL:
         long = [name for name, value in arguments.items() if len(json.dumps(value)) > 200]
         kept += [f"`{name}`" for name in long]

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from ncu_mcp.capture.checks.refusal import Refusal
-from ncu_mcp.capture.machine.install import Ncu
 from ncu_mcp.capture.plan import goals
 from ncu_mcp.capture.plan.passes import FULL_PASSES, expected_passes
-from ncu_mcp.capture.plan.request import DEFAULT_MAX_RUNS, DEFAULT_TIMEOUT_S, Request
+from ncu_mcp.capture.plan.request import DEFAULT_TIMEOUT_S, Request
 from ncu_mcp.errors import nearest
+from ncu_mcp.nsight.ncu import Ncu
 from ncu_mcp.report import launchers
 from ncu_mcp.safe_text.quoting import code
 
@@ -20,6 +20,7 @@ _FILE_STEM = re.compile(r"\w[\w.+-]{0,99}")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _KERNEL_ID = re.compile(r"[^:]*:[^:]*:(?:regex:)?[^:]*:[^:]*")
 _PATTERN_SYNTAX = re.compile(r"[*+?|^\\]")
+_POSITIVE = ("warp_sampling_passes", "mps_clients", "trace_s")
 _PROFILERS = ("ncu", "nsys", "nvprof", "compute-sanitizer")
 ELSEWHERE = ("ssh", "docker", "podman", "kubectl", "sbatch")
 
@@ -63,7 +64,7 @@ def _values(request: Request) -> Iterator[Refusal]:
         why = "Every capture has a launch limit, so `launch_count` must be at least 1."
         yield Refusal("filter-before-expanding", why, launch_count=1)
     lowest = {"launch_skip": 0, "skip_before_match": 0, "pm_sampling_buffer": 0}
-    for name, least in (lowest | {"warp_sampling_passes": 1, "mps_clients": 1}).items():
+    for name, least in (lowest | dict.fromkeys(_POSITIVE, 1)).items():
         if (value := getattr(request, name)) is not None and value < least:
             yield Refusal(INVALID, f"`{name}` must be at least {least}.", **{name: least})
     if request.pm_sampling_interval and request.pm_sampling_interval < 1000:
@@ -80,9 +81,10 @@ def _values(request: Request) -> Iterator[Refusal]:
     if not 0 < request.timeout_s <= _LONGEST_TIMEOUT_S:
         why = "`timeout_s` must be more than 0, and at most a week."
         yield Refusal(INVALID, why, timeout_s=DEFAULT_TIMEOUT_S)
-    if request.goal == "auto" and request.max_runs < 2 - request.names_one_kernel:
-        why = "`max_runs` is too low: `auto` runs the program twice, or once if `kernel` is given."
-        yield Refusal(INVALID, why, max_runs=DEFAULT_MAX_RUNS)
+    if request.max_runs is not None and request.max_runs < (runs := request.program_runs):
+        why = f"This capture runs the program about {runs} times, which is more than `max_runs`."
+        why += " A realistic capture runs it once for each pass." * (request.measure == "realistic")
+        yield Refusal(INVALID, why, max_runs=runs)
     if request.name is not None and not _FILE_STEM.fullmatch(request.name):
         why = "`name` is a plain file name, of letters, digits and `_.+-`; `out_dir` is its folder."
         stem = re.sub(r"[^\w+-]", "_", launchers.program_name(request.name))[:100].lstrip("+-")
@@ -115,7 +117,7 @@ def _kernel_filter(request: Request) -> Iterator[Refusal]:
     if request.kernel_id and request.launch_skip:
         why = "ncu takes no `launch_skip` beside `kernel_id`, whose last part picks the launch."
         yield Refusal("conflict", why, launch_skip=None)
-    if request.per_shape and request.kill and request.reruns_program:
+    if request.per_shape and request.kills and request.reruns_program:
         why = "`kill` can't end a program that is run again for each pass with `per_shape`."
         yield Refusal("conflict", why, per_shape=False)
     if request.name_base and not request.names_kernel:
@@ -152,7 +154,7 @@ def _filter_before_expanding(request: Request) -> Iterator[Refusal]:
         why = (
             "This capture replays each launch many times, and without a filter it would spend that "
             "on whichever kernel comes first. Choose launches with `kernel`, `kernel_regex`, "
-            '`kernel_id`, `nvtx_range`, `launch_skip` or a small `launch_count`. goal="survey" '
+            '`kernel_id`, `nvtx_range`, `launch_skip` or a small `launch_count`. goal="trace" '
             "lists the kernels' names."
         )
         if request.replays_ranges or request.whole_graphs:

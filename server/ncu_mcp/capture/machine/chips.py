@@ -4,8 +4,8 @@ import csv
 import re
 from collections.abc import Mapping
 
-from ncu_mcp.capture.machine.install import INSTALL_REMEDY, list_chips, locate, query
 from ncu_mcp.errors import NcuMcpError, nearest
+from ncu_mcp.nsight.ncu import INSTALL_REMEDY, list_chips, locate, query
 from ncu_mcp.safe_text.quoting import code
 
 _METRIC_NAME = re.compile(r"\w[\w.]*")

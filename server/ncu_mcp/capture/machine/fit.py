@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from ncu_mcp.capture.machine.install import INSTALL_REMEDY, Ncu
 from ncu_mcp.capture.machine.probe import FIRST_DRIVERS, Gpu, Machine
+from ncu_mcp.nsight.ncu import INSTALL_REMEDY, Ncu
 from ncu_mcp.results.environment import Problem
 from ncu_mcp.safe_text.quoting import code
 

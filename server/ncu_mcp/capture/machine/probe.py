@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ncu_mcp.capture.machine.install import query
+from ncu_mcp.nsight.ncu import query
 
 Permission = Literal["allowed", "admin_only", "unknown"]
 

@@ -7,15 +7,14 @@ from dataclasses import replace
 from ncu_mcp.capture.checks.refusal import corrected_call
 from ncu_mcp.capture.machine import probe
 from ncu_mcp.capture.outcome.missed import follow_children, why_missed
-from ncu_mcp.capture.outcome.permission import sudo_advice
+from ncu_mcp.capture.outcome.permission import TRACE_NEEDS_NONE, sudo_advice
 from ncu_mcp.capture.plan.commands import Plan, one_report_per_rank
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.run.process import Run
 from ncu_mcp.capture.workspace.folders import Workspace
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.program.kernels import has_generic_name
 from ncu_mcp.report import launchers
-from ncu_mcp.report.model import Launch, Report
+from ncu_mcp.report.model import Report
 from ncu_mcp.report.ncu_log.failures import Failure, classify, no_kernels
 from ncu_mcp.safe_text.privacy import redact_output
 from ncu_mcp.safe_text.quoting import block, code
@@ -23,7 +22,9 @@ from ncu_mcp.safe_text.quoting import block, code
 _OUTPUT_BYTES = 1500
 _NAMES_LISTED = 20
 _WARNINGS_SHOWN = 3
-_ROUTINE_WARNING = re.compile(r"uncontrolled GPU caches|were profiled|by child processes")
+_ROUTINE_WARNING = re.compile(
+    r"uncontrolled GPU caches|were profiled|by child processes|No source files were imported"
+)
 _PROGRAMS_OWN = ("program-killed", "program-failed", "helper-process-failed")
 
 
@@ -38,9 +39,12 @@ def failure(
         cause += f" Running now: {', '.join(holders)}."
     if unusable:
         cause += f" {code(plan.report, 300)} was kept, but is of no use: {unusable}"
-    parts = [*_remedy(found, asked, run.had_children), _program_output(run, secrets)]
+    parts = [*_remedy(found, asked, run.had_children), program_output(run, secrets)]
     if found.id == "counter-permission":
-        parts.insert(0, sudo_advice(plan, workspace))
+        parts[:0] = [
+            sudo_advice(plan, workspace),
+            TRACE_NEEDS_NONE if asked.goal != "auto" else None,
+        ]
     if found.id == "clock-lock":
         parts.insert(1, corrected_call(replace(asked, clocks="none")))
     return NcuMcpError(f"The capture failed ({found.id}). {cause}", "\n".join(filter(None, parts)))
@@ -76,7 +80,7 @@ def timeout(plan: Plan, run: Run, asked: Request, secrets: Sequence[str]) -> Ncu
     found = classify(run.output.log(), secrets)
     if found and not found.id.startswith(("program-", "no-kernels", "ncu-error")):
         remedies.insert(0, f"Before that: {found.cause} {found.remedy}")
-    parts = [" ".join(remedies), *calls, _program_output(run, secrets)]
+    parts = [" ".join(remedies), *calls, program_output(run, secrets)]
     return NcuMcpError(" ".join([problem, *after_stop(plan, run)]), "\n".join(filter(None, parts)))
 
 
@@ -141,32 +145,9 @@ def absent_ranks(plan: Plan, report: Report) -> Iterator[str]:
         yield f"Only {reported} of {expected} ranks wrote a report."
 
 
-def shortfalls(
-    plan: Plan, report: Report, first: Launch, *, autotuned: Sequence[str], lacks_source: bool
-) -> Iterator[str]:
-    """What makes a whole report less than it seems."""
-    request = plan.request
-    if autotuned and not request.per_shape:
-        yield (
-            f"{_listed(autotuned[:3])} ran with several block shapes, as under an autotuner, "
-            "whose first launches are only candidates. To be sure of the winner, warm up, and "
-            "then use `nvtx_range`."
-        )
-    if any(map(has_generic_name, report.launches)):
-        yield (
-            "torch.compile gave its kernels generic names: tell them apart by launch, grid and "
-            "block, or set TORCHINDUCTOR_UNIQUE_KERNEL_NAMES=1 in `env`."
-        )
-    if not request.whole_graphs and first.value("launch__graph_exec_cuda_id"):
-        yield (
-            "This is a CUDA graph's node, measured by itself. whole_graphs=true measures the graph "
-            "as one, with warm caches between nodes but no per-instruction metrics."
-        )
-    if lacks_source:
-        yield (
-            "No source was imported. Build with -lineinfo, and give `source_folders` if the files "
-            "have moved since the build. A library's kernels have no source to import."
-        )
+def left_running(run: Run) -> Iterator[str]:
+    if run.left_running:
+        yield f"The program ended and left these running: {_listed(run.left_running)}."
 
 
 def logged(plan: Plan, run: Run, secrets: Sequence[str]) -> Iterator[str]:
@@ -190,7 +171,7 @@ def _cause(plan: Plan, run: Run, secrets: Sequence[str]) -> Failure | None:
 
 
 def _clocks_left_locked(plan: Plan, run: Run) -> Iterator[str]:
-    if run.ncu_was_killed and plan.request.clock_control != "none":
+    if run.was_forced and plan.request.clock_control != "none":
         yield (
             "ncu was not seen to stop when asked, so the GPU's clocks may still be locked. "
             "`ncu --clock-control reset` frees them."
@@ -225,6 +206,6 @@ def _listed(names: Sequence[str]) -> str:
     return listed + (f" and {more} more" if more > 0 else "")
 
 
-def _program_output(run: Run, secrets: Sequence[str]) -> str | None:
+def program_output(run: Run, secrets: Sequence[str]) -> str | None:
     tail = run.output.program_tail(_OUTPUT_BYTES, secrets)
     return f"Program output:\n{block(tail)}" if tail else None

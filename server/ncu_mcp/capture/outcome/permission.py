@@ -6,15 +6,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ncu_mcp.capture.checks.refusal import corrected_call
-from ncu_mcp.capture.machine.install import NCU_ENVIRONMENT
 from ncu_mcp.capture.plan.commands import Plan
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.workspace.folders import Workspace
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.nsight.ncu import NCU_ENVIRONMENT
 from ncu_mcp.report import launchers
 from ncu_mcp.report.ncu_log.known_errors import PERMISSION_REMEDY
+from ncu_mcp.safe_text.privacy import hide_secrets_in
 from ncu_mcp.safe_text.quoting import block, code
 
+TRACE_NEEDS_NONE = (
+    'goal="trace" needs no permission, and shows which kernels matter and what bounds the program.'
+)
 NEVER_SUDO = "ncu-mcp never runs sudo."
 
 _RAISES_PRIVILEGES = ("sudo", "doas", "pkexec", "run0")
@@ -39,6 +43,7 @@ def sudo_refusal(plan: Plan, workspace: Workspace, unprivileged: Request) -> Ncu
     parts = (
         sudo_advice(plan, workspace),
         PERMISSION_REMEDY,
+        TRACE_NEEDS_NONE,
         f"Where counters are allowed, leave sudo out. {corrected_call(unprivileged)}",
     )
     return NcuMcpError(f"Refused (invalid-argument): {NEVER_SUDO}", "\n".join(filter(None, parts)))
@@ -48,10 +53,11 @@ def sudo_advice(plan: Plan, workspace: Workspace) -> str | None:
     """None for ranks and MPS clients, which one `sudo` can't start."""
     request = plan.request
     wraps_mpi = (launchers.rank_launcher(request.command) or "").startswith(("mpi", "srun"))
-    if request.launcher or plan.companions or wraps_mpi:
+    if request.launcher or plan.companions or wraps_mpi or request.goal == "trace":
         return None
     program = workspace.find(request.command[0]) or plan.argv[-len(request.command)]
     argv = [*plan.argv[: -len(request.command)], str(program), *request.command[1:]]
+    argv = list(hide_secrets_in(argv))
     env = workspace.env
     literal = {n: env[n] for n in _GPU_CHOICE if n in env and _NAMES_NO_SECRET.fullmatch(env[n])}
     # Values stay out of replies, so these come from the user's terminal.

@@ -6,10 +6,9 @@ from typing import Any
 
 from ncu_mcp.capture.plan.options import PER_SHAPE, kernel_filter
 from ncu_mcp.capture.plan.request import Request
-from ncu_mcp.program.kernels import group_of, has_generic_name
-from ncu_mcp.program.timing_loops import timed_launches
-from ncu_mcp.report.model import UNNAMED_KERNEL, LaunchInfo
-from ncu_mcp.safe_text.quoting import code
+from ncu_mcp.program.kernels import has_generic_name
+from ncu_mcp.program.selection import role_of
+from ncu_mcp.report.model import UNNAMED_KERNEL, LaunchInfo, Report
 
 # With any of these, a skip counts only some of the program's launches.
 _NARROWING = (
@@ -19,47 +18,38 @@ _NARROWING = (
     "profile-from-start",
     "launch-skip-before-match",
 )
-_NO_FILTER = dict.fromkeys(("kernel", "kernel_regex", "name_base", "kernel_id", "launch_skip"))
+_NUMBERS = re.compile(r"\^?\(?(\d+(?:\|\d+)*)\)?\$?")
+_NO_FILTER: dict[str, Any] = dict.fromkeys(
+    ("kernel", "kernel_regex", "name_base", "kernel_id", "launch_skip")
+)
 
 
 def aim_at(
     launch: LaunchInfo,
-    launches: Sequence[LaunchInfo],
-    options: Mapping[str, str],
+    report: Report,
     *,
     launch_skip: int | None = None,
+    repeats: int = 1,
     only_by_count: bool = False,
 ) -> dict[str, Any]:
-    """The arguments that reach `launch`, one of the `launches` that `ncu`'s `options` gave.
+    """The arguments that reach `launch`, and if they can, `repeats` launches from it on.
 
     `only_by_count` is for a capture that can't take `per_shape` or `skip_before_match`.
     """
     if launch.kernel == UNNAMED_KERNEL:
         return {"kernel": "KERNEL_NAME"}
-    launches = [info for info in launches if info.rank == launch.rank]
+    options = report.settings.options
+    launches = [info for info in report.launches if info.rank == launch.rank]
     if "kernel-id" in options:
-        return _NO_FILTER | _by_id(launch, launches, options["kernel-id"])
-    if not only_by_count and _count_is_unsteady(launch, launches, options):
-        return _NO_FILTER | _by_shape(launch, launches, options)
+        return _NO_FILTER | _by_id(launch, report, repeats)
+    if not only_by_count and _count_is_unsteady(launch, launches, report):
+        return _NO_FILTER | _by_shape(launch, launches, options) | {"launch_count": 1}
+    blank = _NO_FILTER | {"launch_count": repeats}
     if launch_skip is not None or launch.invocations > 1:
         # A summary's row stands for many launches: take the one after the warm-up.
         skip = 1 if launch_skip is None else launch_skip
-        return _NO_FILTER | _instance(launch, launches) | {"launch_skip": skip or None}
-    return _NO_FILTER | _by_count(launch, launches, options, only_by_count)
-
-
-def find_again(wanted: LaunchInfo, launches: Sequence[LaunchInfo]) -> LaunchInfo | None:
-    """The launch of another run with the signature, the grid and the block of `wanted`."""
-    alike = [info for info in launches if _identity(info) == _identity(wanted)]
-    # An autotuner's candidates can share all three, and then only their times tell them apart.
-    return min(
-        alike,
-        key=lambda info: (
-            info.rank != wanted.rank,
-            abs((info.duration_ns or 0) - (wanted.duration_ns or 0)),
-        ),
-        default=None,
-    )
+        return blank | _instance(launch, launches) | {"launch_skip": skip or None}
+    return blank | _by_count(launch, launches, options, only_by_count)
 
 
 def differ(launches: Sequence[LaunchInfo]) -> bool:
@@ -70,15 +60,8 @@ def describe_shape(launch: LaunchInfo) -> str:
     return f"grid {launch.grid} and block {launch.block}"
 
 
-def missed(wanted: LaunchInfo, got: LaunchInfo) -> str:
-    first, second = (
-        f"{code(info.signature, 150)} with {describe_shape(info)}" for info in (wanted, got)
-    )
-    return (
-        f"The captured launch is not the one that the survey chose. It chose {first}, but the "
-        f"second run gave {second}, and the diagnosis is of that. If the program's launches "
-        "differ from run to run, put an NVTX range around the work, and give `nvtx_range`."
-    )
+def nth_pattern(numbers: Sequence[int]) -> str:
+    return str(numbers[0]) if len(numbers) == 1 else f"^({'|'.join(map(str, numbers))})$"
 
 
 def count(text: str | None) -> int:
@@ -93,16 +76,14 @@ def _earlier(launch: LaunchInfo, launches: Sequence[LaunchInfo]) -> Iterator[Lau
     return (info for info in launches if info.index < launch.index)
 
 
-def _count_is_unsteady(
-    launch: LaunchInfo, launches: Sequence[LaunchInfo], options: Mapping[str, str]
-) -> bool:
+def _count_is_unsteady(launch: LaunchInfo, launches: Sequence[LaunchInfo], report: Report) -> bool:
     """An autotuner repeats each candidate for a set time, or not at all once it has a cache."""
-    if options.get("filter-mode") == PER_SHAPE:
+    if report.settings.options.get("filter-mode") == PER_SHAPE:
         return True
     if has_generic_name(launch):  # torch.compile tunes these too, among others of the same name
         return len({_identity(info) for info in launches if info.kernel == launch.kernel}) > 1
-    group = group_of(launches, launch)
-    return group.is_autotuned or bool(timed_launches(group, launches))
+    is_tuned, _ = role_of(report, launch)
+    return is_tuned
 
 
 def _by_shape(
@@ -135,16 +116,35 @@ def _by_count(
     return _same_filter(options) | {"launch_skip": skipped + len(list(_earlier(launch, launches)))}
 
 
-def _by_id(launch: LaunchInfo, launches: Sequence[LaunchInfo], given: str) -> dict[str, Any]:
+def earlier_namesakes(launch: LaunchInfo, report: Report) -> list[LaunchInfo]:
+    """The launches before it that an id for its kernel would also match."""
+    is_mangled = report.settings.options.get("kernel-name-base") == "mangled"
+    return [
+        info
+        for info in _earlier(launch, report.launches)
+        if (info.rank, info.kernel) == (launch.rank, launch.kernel)
+        and (info.mangled == launch.mangled or not is_mangled)
+    ]
+
+
+def _by_id(launch: LaunchInfo, report: Report, repeats: int) -> dict[str, Any]:
     """`ncu` refuses a skip beside an id, so the id's last part has to do the counting."""
-    context, stream, *_ = *given.split(":"), ""
-    nth = count(given.rpartition(":")[2])
-    earlier = [info for info in _earlier(launch, launches) if info.kernel == launch.kernel]
-    if nth and earlier:  # each shape has an nth launch of its own
-        kernel_id = f"{context}:{stream}:{launch.kernel}:{nth}"
-        return {"kernel_id": kernel_id, "launch_count": len(earlier) + 1}
-    nth = nth or 1 + sum(_identity(info) == _identity(launch) for info in earlier)
-    return {"kernel_id": f"{context}:{stream}:{launch.kernel}:{nth}"}
+    options, earlier = report.settings.options, earlier_namesakes(launch, report)
+    parts = options["kernel-id"].split(":")
+    context, stream, *named, given = parts + [""] * (4 - len(parts))
+    name, base = launch.kernel, None
+    if options.get("kernel-name-base") == "mangled" and launch.mangled:
+        prefixes = filter(launch.mangled.startswith, re.findall(r"\w+", named[-1]))
+        name, base = f"regex:^{max(prefixes, key=len, default=launch.mangled)}", "mangled"
+    listed = _NUMBERS.fullmatch(given)
+    numbers = list(map(count, listed[1].split("|"))) if listed else []
+    if numbers and earlier:  # each shape has an nth launch of its own
+        launch_count = len(earlier) + 1
+    else:
+        nth = min(numbers, default=1 + sum(_identity(i) == _identity(launch) for i in earlier))
+        numbers, launch_count = list(range(nth, nth + repeats)), repeats
+    kernel_id = f"{context}:{stream}:{name}:{nth_pattern(numbers)}"
+    return {"kernel_id": kernel_id, "name_base": base, "launch_count": launch_count}
 
 
 def _matches_bare_names(options: Mapping[str, str]) -> bool:

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ncu_mcp.capture.machine.install import Ncu
 from ncu_mcp.capture.plan.notes import plan_notes, trade_off
 from ncu_mcp.capture.plan.options import Option, capture_options
 from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.nsight.ncu import Ncu
+from ncu_mcp.nsight.nsys import Nsys
 from ncu_mcp.report import launchers
 
 REPORT_SUFFIX = ".ncu-rep"
@@ -27,6 +28,8 @@ class Setting:
     """What planning needs to know of the machine."""
 
     ncu: Ncu | None  # None plans for the newest version
+    nsys: Nsys | None = None  # looked for only where a trace is wanted
+    nsys_problem: str = ""  # why there is none, and the remedy
     mig: bool = False
     rank_env: str | None = None  # the variable in which the launcher gives each rank its number
 
@@ -49,7 +52,7 @@ def one_report_per_rank(request: Request) -> bool:
 
 def make_plan(asked: Request, setting: Setting, stem: Path) -> Plan:
     """Plan a validated request. `stem` is the report's path without its suffix."""
-    request = _with_defaults(asked, setting)
+    request = with_defaults(asked, setting)
     per_rank = one_report_per_rank(request)
     export = str(stem).replace("%", "%%")
     if per_rank:
@@ -66,17 +69,16 @@ def make_plan(asked: Request, setting: Setting, stem: Path) -> Plan:
         companions=companions,
         report=stem if per_rank else stem.with_name(stem.name + REPORT_SUFFIX),
         expected_passes=passes,
-        program_runs=passes if request.reruns_program else 1,
+        program_runs=request.program_runs,
         trade_off=trade_off(request),
         notes=tuple(plan_notes(asked, request, setting.ncu, setting.mig)),
     )
 
 
-def _with_defaults(request: Request, setting: Setting) -> Request:
+def with_defaults(request: Request, setting: Setting) -> Request:
     if setting.mig:
         request = replace(request, clocks="none")
-    if launchers.known_server(request.command):
-        request = replace(request, kill=True)
+    request = replace(request, kill=request.kills)
     # PyTorch runs the backward pass on another thread, outside a thread's own push/pop ranges.
     wants_scope = request.nvtx_range and launchers.runs_python(request.command)
     if wants_scope and not request.nvtx_scope and _has(setting.ncu, "--nvtx-push-pop-scope"):
@@ -98,12 +100,16 @@ def _coordination(request: Request) -> Iterator[Option]:
         yield "--mps", "control"
 
 
+def program_words(request: Request) -> tuple[str, ...]:
+    first, *arguments = request.command
+    # ncu reads `@x` as a response file and `-x` as an option; 2023.2 has no `--` to stop that.
+    return (f"./{first}" if first.startswith(("@", "-")) else first, *arguments)
+
+
 def _commands(
     request: Request, ncu: Ncu | None, options: list[Option]
 ) -> tuple[tuple[str, ...], tuple[tuple[str, ...], ...]]:
-    first, *arguments = request.command
-    # ncu reads `@x` as a response file and `-x` as an option; 2023.2 has no `--` to stop that.
-    program = (f"./{first}" if first.startswith(("@", "-")) else first, *arguments)
+    program = program_words(request)
     clients = request.mps_clients or 0
     if not clients or (clients == 1 and not request.launcher):
         return (*request.launcher, *_ncu_words(ncu, options), *program), ()

@@ -6,7 +6,16 @@ from typing import Literal
 from ncu_mcp.report import metrics as m
 
 Goal = Literal[
-    "survey", "triage", "diagnosis", "memory", "latency", "source", "timeline", "auto", "full"
+    "trace",
+    "survey",
+    "triage",
+    "diagnosis",
+    "memory",
+    "latency",
+    "source",
+    "timeline",
+    "auto",
+    "full",
 ]
 
 DURATION = "gpu__time_duration.sum"
@@ -14,7 +23,7 @@ TRIAGE = ("SpeedOfLight", "LaunchStats", "Occupancy")
 _MEMORY = ("MemoryWorkloadAnalysis", "MemoryWorkloadAnalysis_Tables")
 _LATENCY = ("SchedulerStats", "WarpStateStats", "SourceCounters")
 
-# `survey` asks for one metric and `full` for a set; `auto` is a series of the others.
+# `trace` runs nsys, `survey` asks for one metric and `full` for a set; `auto` is several runs.
 SECTIONS = MappingProxyType(
     {
         "triage": TRIAGE,

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ncu_mcp.capture.machine.install import Ncu
 from ncu_mcp.capture.plan import options
 from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.nsight.ncu import Ncu
 from ncu_mcp.report import launchers
 from ncu_mcp.safe_text.quoting import code
 
@@ -43,6 +43,28 @@ def plan_notes(asked: Request, request: Request, ncu: Ncu | None, mig: bool) -> 
         yield "Source lines need a build with -lineinfo (not -G). The report will hold the source."
     if request.kill:
         yield "The program is killed once its launches are captured, without a clean shutdown."
+    yield from _no_shell(request)
+
+
+def trace_notes(request: Request, has_nsys: bool) -> Iterator[str]:
+    if not has_nsys:
+        yield "No working nsys was found here, so this is a command to run elsewhere."
+    seconds = request.seconds_to_trace
+    then = "asked to end" if request.kill else "left to run on"
+    yield f"The trace covers up to {seconds} s (`trace_s`), and then the program is {then}."
+    if server := launchers.known_server(request.command):
+        yield f"{code(server)} is a server: send it requests while it runs, as nothing here does."
+    if request.operators:
+        yield "PyTorch's operator ranges slow the host, so a step will look slower than it is."
+    yield "nsys's own report holds the whole environment" + (
+        ": don't share it."
+        if request.keep_trace
+        else ", so it is deleted unless you give `keep_trace`."
+    )
+    yield from _no_shell(request)
+
+
+def _no_shell(request: Request) -> Iterator[str]:
     if _SHELL_SYNTAX.intersection(request.command):
         yield "No shell is involved: words such as `|` and `>` reach the program as arguments."
 
@@ -51,8 +73,9 @@ def _processes(request: Request) -> Iterator[str]:
     name = launchers.known_launcher(request.command)
     if server := launchers.known_server(request.command):
         yield (
-            f"{code(server)} is a server, so its child processes are profiled too, and `kill` is "
-            "on. Its first launches load and warm up the model, and nothing here sends it "
+            f"{code(server)} is a server, so its child processes are profiled too"
+            + ", and `kill` is on" * bool(request.kill)
+            + ". Its first launches load and warm up the model, and nothing here sends it "
             "requests: name a kernel or give `launch_skip`, and send requests while the job runs. "
             "Replay copies the GPU memory that it reserves, so keep that small."
         )
@@ -96,5 +119,5 @@ def _filters(asked: Request, request: Request) -> Iterator[str]:
     if request.goal != "survey" and not is_aimed and not request.launch_skip:
         yield (
             "With no filter, this captures the program's first launches, which often only set up "
-            'data. goal="survey" shows which kernels take the time.'
+            'data. goal="trace" shows which kernels take the time.'
         )

@@ -18,7 +18,9 @@ ReplayMode = Literal["kernel", "application", "range", "app-range"]
 Communicator = Literal["shmem", "tcp"]
 
 DEFAULT_TIMEOUT_S = 600.0
-DEFAULT_MAX_RUNS = 4
+# An endless program is traced for long enough to start up. One that ends is traced whole, within a
+# size that is still quick to read.
+_TRACE_UNTIL_KILLED_S, _LONGEST_TRACE_S = 30, 120
 # Enough to get past a framework's initialisation, at one pass each.
 _SURVEY_LAUNCHES = 500
 _UNFILTERED_LAUNCHES = 10
@@ -60,7 +62,7 @@ class Request:
     communicator: Communicator | None = None
     communicator_host: str | None = None
     mps_clients: int | None = None
-    kill: bool = False
+    kill: bool | None = None  # None is on for a known server
     reason: str | None = None
     rerun: bool = False
     cwd: str | None = None
@@ -69,8 +71,12 @@ class Request:
     name: str | None = None
     details: bool = False
     timeout_s: float = DEFAULT_TIMEOUT_S
-    max_runs: int = DEFAULT_MAX_RUNS
+    max_runs: int | None = None
     dry_run: bool = False
+    baseline: str | None = None
+    trace_s: int | None = None
+    keep_trace: bool = False
+    operators: bool = False
 
     def arguments(self) -> dict[str, Any]:
         """The call that makes this request, without defaults and without `env`."""
@@ -83,10 +89,29 @@ class Request:
         }
 
     def as_diagnosis(self) -> "Request":
-        """What follows a survey. `auto` takes settings for PM sampling without its section."""
+        """The last run of `auto`, which takes settings for PM sampling without its section."""
         is_sampled = self.pm_sampling_interval or self.pm_sampling_buffer
         sections = dict.fromkeys((*self.sections, *["PmSampling"] * bool(is_sampled)))
-        return replace(self, goal="diagnosis", sections=tuple(sections))
+        untraced = replace(self, trace_s=None, keep_trace=False, operators=False)
+        return replace(untraced, goal="diagnosis", sections=tuple(sections))
+
+    @property
+    def program_runs(self) -> int:
+        """For `auto`, those of all its captures."""
+        if self.goal == "auto":
+            return (not self.names_one_kernel) + self.as_diagnosis().program_runs
+        return self.expected_passes if self.reruns_program and self.goal != "trace" else 1
+
+    @property
+    def kills(self) -> bool:
+        return bool(known_server(self.command)) if self.kill is None else self.kill
+
+    @property
+    def seconds_to_trace(self) -> int:
+        is_short = self.kill and not known_server(self.command)  # a server takes long to start
+        usual = _TRACE_UNTIL_KILLED_S if is_short else _LONGEST_TRACE_S
+        # With `kill`, the trace ends in time for what follows it.
+        return self.trace_s or max(int(min(usual, self.timeout_s / 2) if self.kills else usual), 1)
 
     @property
     def all_sections(self) -> tuple[str, ...]:
@@ -148,7 +173,7 @@ class Request:
     def only_by_count(self) -> bool:
         """Whether an aim has to do without `per_shape` and `skip_before_match`."""
         is_concurrent = self.mps_clients or self.communicator == "shmem"
-        return bool(is_concurrent or self.replays_ranges or (self.kill and self.reruns_program))
+        return bool(is_concurrent or self.replays_ranges or (self.kills and self.reruns_program))
 
     @property
     def is_filtered(self) -> bool:

@@ -2,18 +2,24 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
 from ncu_mcp.capture.plan import goals
 from ncu_mcp.capture.plan.aim import aim_at, count, describe_shape
+from ncu_mcp.capture.plan.commands import Setting
 from ncu_mcp.capture.plan.options import capture_options
 from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.capture.plan.tracing import trace_command
 from ncu_mcp.report.metrics import SOURCE_COUNTERS
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.base import NextCapture
-from ncu_mcp.safe_text.privacy import HIDDEN
+from ncu_mcp.safe_text.privacy import HIDDEN, hide_secrets_in
+
+if TYPE_CHECKING:
+    from ncu_mcp.program.program import Program
 
 PLACEHOLDER = "./your_program"
 # The same in every version, so a command for people to read can leave them out.
@@ -33,51 +39,98 @@ def suggest_capture(
     launch_skip: int | None = None,
     launch_count: int = 1,
     extra: Mapping[str, JsonValue] | None = None,
+    program: "Program | None" = None,
 ) -> NextCapture:
     """`arguments` has no `command`: the one in a report is shown, and never offered to be run."""
     if _has_hidden(report.settings.options.get(name, "") for name in _FILTERS):
-        report = replace(report, settings=replace(report.settings, options={}))
         reason += " Add your own filters, which hold a host's name or address and aren't shown."
+    if _has_hidden(report.settings.program):
+        reason += f" Put your own command in place of `{PLACEHOLDER}`."
+    if launch.rank is not None:
+        reason += " Keep your `launcher`."
+    request = request_for(
+        report,
+        launch,
+        sections,
+        realistic=realistic,
+        import_source=import_source,
+        launch_skip=launch_skip,
+        launch_count=launch_count,
+        extra=extra,
+        program=program,
+    )
+    return as_next_capture(request, reason, launch)
+
+
+def request_for(
+    report: Report,
+    launch: LaunchInfo,
+    sections: Sequence[str],
+    *,
+    realistic: bool = False,
+    import_source: bool = False,
+    launch_skip: int | None = None,
+    launch_count: int = 1,
+    extra: Mapping[str, JsonValue] | None = None,
+    program: "Program | None" = None,
+) -> Request:
+    if _has_hidden(report.settings.options.get(name, "") for name in _FILTERS):
+        report = replace(report, settings=replace(report.settings, options={}))
     if report.settings.replay_mode in ("range", "app-range"):  # a range has no code of its own
         sections = [section for section in sections if section != SOURCE_COUNTERS]
     arguments = cover(sections, import_source) | _window(report.settings.options)
     arguments |= {"launch_count": launch_count} | _conditions(report, realistic) | dict(extra or {})
-    program = report.settings.program
-    if _has_hidden(program):  # it wouldn't run as it is shown
-        program = ()
-        reason += f" Put your own command in place of `{PLACEHOLDER}`."
-    request = Request(command=program or (PLACEHOLDER,), **arguments)
+    command = () if _has_hidden(report.settings.program) else report.settings.program
+    request = Request(command=command or (PLACEHOLDER,), **arguments)
+    if report.trace:
+        return _from_trace(report, launch, request, program)
     aim = aim_at(
         launch,
-        report.launches,
-        report.settings.options,
+        report,
         launch_skip=launch_skip,
+        repeats=launch_count,
         only_by_count=request.only_by_count,
     )
     request = replace(request, **aim)
     if request.replays_ranges:
         request = replace(request, kernel=None, kernel_regex=None, import_source=None)
-    if launch.rank is not None:
-        reason += " Keep your `launcher`."
-    return as_next_capture(request, reason, launch)
+    return request
+
+
+def _from_trace(
+    report: Report, launch: LaunchInfo, request: Request, program: "Program | None"
+) -> Request:
+    # Not at the top, so that a diagnosis doesn't wait for NumPy.
+    from ncu_mcp.capture.plan.aim_from_trace import aim_from_trace
+    from ncu_mcp.program.program import Program
+
+    program = program or Program(report)
+    aimed = aim_from_trace(program, program.rank(program.among([launch])), request).request
+    return replace(aimed, kill=program.is_cut or None)
 
 
 def as_next_capture(request: Request, reason: str, launch: LaunchInfo | None = None) -> NextCapture:
     """`launch` is the one that `request` is aimed at."""
-    options = [option for option in capture_options(request) if option not in _DEFAULTS]
-    argv = ["ncu", *(word for option in options for word in option), "-o", "next_%i.ncu-rep"]
     call = {"goal": request.goal} | request.arguments()
     del call["command"]
+    if request.goal == "trace" or (request.goal == "auto" and request.trace_s):
+        argv = trace_command(replace(request, launcher=()), Setting(ncu=None), Path("next"))
+    else:
+        by_hand = replace(request, goal="survey") if request.goal == "auto" else request
+        options = [option for option in capture_options(by_hand) if option not in _DEFAULTS]
+        words = (word for option in options for word in option)
+        argv = ("ncu", *words, "-o", "next_%i.ncu-rep", *request.command)
     if request.env:
         reason += " Keep your `env`."
     if request.launcher:
         reason += (
-            " To run it by hand, put your launcher before `ncu` and the rank in the file name."
+            f" To run it by hand, put your launcher before `{argv[0]}` and the rank in the file "
+            "name."
         )
     if launch and (request.per_shape or (request.kernel_id and request.launch_limit > 1)):
         shape = describe_shape(launch)
-        reason += f" Each launch shape will be captured once: diagnose the one with {shape}."
-    return NextCapture(reason=reason, argv=[*argv, *request.command], arguments=call)
+        reason += f" It may capture other launches too: diagnose the one with {shape}."
+    return NextCapture(reason=reason, argv=list(hide_secrets_in(argv)), arguments=call)
 
 
 def _has_hidden(words: Iterable[str]) -> bool:
@@ -113,7 +166,7 @@ def _window(options: Mapping[str, str]) -> dict[str, Any]:
 def _conditions(report: Report, realistic: bool) -> dict[str, Any]:
     """Keep the report's clocks and replay mode: they may be all that works there."""
     settings = report.settings
-    kept: dict[str, Any] = {"kill": settings.options.get("kill", "no") not in _OFF}
+    kept: dict[str, Any] = {"kill": settings.options.get("kill", "no") not in _OFF or None}
     if settings.replay_mode in ("range", "app-range"):
         kept |= {"replay_mode": settings.replay_mode}
         kept |= {"profiler_api": "nvtx-include" not in settings.options}

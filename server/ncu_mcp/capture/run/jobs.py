@@ -4,30 +4,42 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
+from ncu_mcp.capture.run.process import longest_stop_s
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.results.capture import Capture
+from ncu_mcp.results.capture import Capture, Planned
 from ncu_mcp.safe_text.quoting import code
 from ncu_mcp.watcher import Watcher
 
 _POLL_S = 0.05
 _HEARTBEAT_S = 2.0
-_STOP_S = 20.0  # longer than the supervisor's own grace periods
 _FINISHED_KEPT = 100
 
 
+@dataclass(slots=True)
+class Progress:
+    """Written by the thread that captures, and read by whichever call asks."""
+
+    planned: Planned  # of the run under way
+    is_queued: bool = True
+    fraction: float = 0.0
+    message: str = "starting"
+    has_enough: bool = False  # so that a cancellation now still gives a result
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
 class Job:
-    def __init__(self, planned: Capture, work: Callable[["Job"], Capture]) -> None:
+    def __init__(self, progress: Progress, work: Callable[[], Capture]) -> None:
         self.id = f"j-{secrets.token_hex(4)}"
-        self.cancelled = threading.Event()
+        self.progress = progress
         self.finished = threading.Event()
-        self.latest = planned  # the plan of the run under way, and at last the result
-        self.fraction = 0.0
-        self.message = "starting"
-        self.has_captured_all = False  # and only waits for the program to end
-        self.started = time.monotonic()
-        self._error: Exception | None = None
+        self._started = time.monotonic()
+        self._result: Capture | Exception | None = None
         threading.Thread(target=self._work, args=(work,), daemon=True).start()
+
+    def cancel(self) -> None:
+        self.progress.cancelled.set()
 
     def wait(self, watcher: Watcher, until: float | None) -> None:
         """Report progress until the job ends, the watcher leaves, or the clock reaches `until`."""
@@ -36,27 +48,29 @@ class Job:
             now = time.monotonic()
             if until is not None and now >= until:
                 return
-            if self.message != told or now - told_at > _HEARTBEAT_S:
+            if self.progress.message != told or now - told_at > _HEARTBEAT_S:
                 # MCP wants each notification to show more progress than the one before.
-                percent = max(percent + (100 - percent) / 1000, 99 * self.fraction)
-                told, told_at = self.message, now
+                percent = max(percent + (100 - percent) / 1000, 99 * self.progress.fraction)
+                told, told_at = self.progress.message, now
                 watcher.on_progress(percent, 100, told)
             self.finished.wait(_POLL_S)
 
     def state(self) -> Capture:
-        if not self.finished.is_set():
-            elapsed = round(time.monotonic() - self.started, 1)
-            running = {"job_id": self.id, "progress": self.message, "seconds": elapsed}
-            return self.latest.model_copy(update=running)
-        if self._error:
-            raise self._error
-        return self.latest
+        if isinstance(self._result, Exception):
+            raise self._result
+        return self._result or Capture(
+            **dict(self.progress.planned),
+            status="queued" if self.progress.is_queued else "running",
+            job_id=self.id,
+            progress=self.progress.message,
+            seconds=round(time.monotonic() - self._started, 1),
+        )
 
-    def _work(self, work: Callable[["Job"], Capture]) -> None:
+    def _work(self, work: Callable[[], Capture]) -> None:
         try:
-            self.latest = work(self)
+            self._result = work()
         except Exception as error:  # raised again in whichever call asks
-            self._error = error
+            self._result = error
         finally:
             self.finished.set()
 
@@ -69,14 +83,14 @@ class Jobs:
         self._closed = False
         self._lock = threading.Lock()
 
-    def start(self, planned: Capture, work: Callable[[Job], Capture]) -> Job:
+    def start(self, progress: Progress, work: Callable[[], Capture]) -> Job:
         with self._lock:
             if self._closed:
                 raise NcuMcpError("The server is shutting down.", "Start it again.")
             finished = [job.id for job in self._jobs.values() if job.finished.is_set()]
             for job_id in finished[:-_FINISHED_KEPT]:
                 del self._jobs[job_id]
-            job = Job(planned, work)
+            job = Job(progress, work)
             self._jobs[job.id] = job
             return job
 
@@ -97,7 +111,7 @@ class Jobs:
             self._closed = True
             jobs = list(self._jobs.values())
         for job in jobs:
-            job.cancelled.set()
-        deadline = time.monotonic() + _STOP_S
+            job.cancel()
+        deadline = time.monotonic() + longest_stop_s()
         for job in jobs:
             job.finished.wait(max(0, deadline - time.monotonic()))

@@ -15,13 +15,18 @@ _LISTED_KERNELS = re.compile(rb"(?:\d+\. .*\n)*")
 _PROFILING = b"==PROF== Profiling"
 # The end of a launch's line, which the program's own output can part from its start.
 _PASSES = re.compile(rb"(?:\.{4}\d+%){0,2} - \d+ pass(?:es)?\r?\n")
+_NSYS_PROGRESS = re.compile(
+    rb"(?:Collecting data\.\.\.|Generating '[^'\n]*\.qdstrm'|Generated:|\t\S.*\.nsys-rep)\n"
+    rb"|(?:\r\[\d/\d\] \[[^]\n]*\] [^\r\n]*)+\n?"
+)
 _APPLICATION_PASS = re.compile(rb"Application replay pass (\d+)")
 
 
 class Output:
     """Holds a bounded amount however much is printed, and is never written to a file."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_traced: bool = False) -> None:
+        self._is_traced = is_traced
         self.launches_finished = 0
         self.application_pass = 0
         self.processes_connected = 0
@@ -49,6 +54,8 @@ class Output:
         if len(data) - cut > _LONGEST_LINE:
             cut = len(data)
         lines, self._pending = data[:cut], data[cut:]
+        if self._is_traced:
+            lines = _NSYS_PROGRESS.sub(b"", lines)
         program = _MESSAGE.sub(self._take_message, self._take_kernel_list(lines))
         if (unfinished := self._lines_started - self.launches_finished) > 0:
             program, finished = _PASSES.subn(b"", program, unfinished)
@@ -74,7 +81,7 @@ class Output:
         if len(text.encode()) <= limit and self._program_bytes <= _TAIL_BYTES:
             return text
         end = text.encode()[-limit:].decode(errors="ignore")
-        return f"[the end of {self._program_bytes:,} bytes; run it without ncu to see all]\n{end}"
+        return f"[the end of {self._program_bytes:,} bytes; run it by itself to see all]\n{end}"
 
     def _take_message(self, match: re.Match[bytes]) -> bytes:
         message = match[0]

@@ -13,13 +13,17 @@ from pathlib import Path
 from filelock import SoftFileLock, Timeout
 
 from ncu_mcp.capture.machine.fit import choose
-from ncu_mcp.capture.machine.install import Installation
 from ncu_mcp.capture.machine.probe import Machine, probe
 from ncu_mcp.capture.machine.user_setup import find_program, user_environment
 from ncu_mcp.capture.plan.commands import REPORT_SUFFIX, Setting
 from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.capture.plan.tracing import NSYS_SUFFIX, TABLE_SUFFIX
+from ncu_mcp.capture.workspace.git_ignore import make_ignored
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.nsight.ncu import Installation
+from ncu_mcp.nsight.nsys import find_working
 from ncu_mcp.report import launchers
+from ncu_mcp.report.aims import AIM_SUFFIX
 from ncu_mcp.safe_text.privacy import names_a_secret, secrets_in
 from ncu_mcp.safe_text.quoting import code
 
@@ -61,7 +65,7 @@ class Workspace:
         ncu writes its report late and refuses a file that exists, so a hidden one holds the name.
         It names its owner, so one that a killed process left on this host is taken over.
         """
-        self.out_dir.mkdir(parents=True, exist_ok=True)
+        make_ignored(self.out_dir)
         for stem in self._stems(request):
             if _is_used(stem):
                 continue
@@ -95,14 +99,23 @@ def open_workspace(request: Request, installation: Installation) -> Workspace:
     env = {**user_environment(), **request.env}
     inherited = (value for name, value in os.environ.items() if names_a_secret(name))
     machine = probe(env)
-    ncu = choose(installation.allowed(), machine)
-    setting = Setting(ncu=ncu, mig=machine.mig, rank_env=rank_variable(request, env))
-    secrets = (*request.env.values(), *inherited, *secrets_in(request.command), platform.node())
+    may_trace = request.goal == "trace" or (request.goal == "auto" and not request.names_one_kernel)
+    nsys, nsys_problem = find_working() if may_trace else (None, "")
+    setting = Setting(
+        ncu=None if request.goal == "trace" else choose(installation.allowed(), machine),
+        nsys=nsys,
+        nsys_problem=nsys_problem,
+        mig=machine.mig,
+        rank_env=rank_variable(request, env),
+    )
+    given = (*secrets_in(request.launcher), *secrets_in(request.command))
+    secrets = (*request.env.values(), *inherited, *given, platform.node())
     return Workspace(cwd, out_dir, setting, machine, env, secrets)
 
 
 def _is_used(stem: Path) -> bool:
-    return any(os.path.lexists(f"{stem}{end}") for end in ("", REPORT_SUFFIX, RECORD_SUFFIX))
+    ends = ("", REPORT_SUFFIX, RECORD_SUFFIX, AIM_SUFFIX, TABLE_SUFFIX, NSYS_SUFFIX)
+    return any(os.path.lexists(f"{stem}{end}") for end in (*ends, f"-rank_0{NSYS_SUFFIX}"))
 
 
 def _reservation(stem: Path) -> Path:

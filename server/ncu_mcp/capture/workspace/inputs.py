@@ -7,9 +7,9 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from ncu_mcp.capture.machine.install import query
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.workspace.folders import DEFAULT_OUT_DIR, Workspace
+from ncu_mcp.nsight.ncu import query
 from ncu_mcp.report import launchers
 
 FileState = tuple[str, int, int, int]
@@ -17,7 +17,8 @@ FileState = tuple[str, int, int, int]
 _MOST_ENTRIES = 50_000  # a larger project is always captured afresh
 _UNWATCHED_FOLDERS = (".git", DEFAULT_OUT_DIR)
 _OUR_FILE = re.compile(
-    r"\.(?:ncu-rep|capture\.json|reserved|raw\.csv|summary\.md|analysis\.md|details\.txt)$"
+    r"\.(?:ncu-rep|capture\.json|reserved|raw\.csv|summary\.md|analysis\.md|details\.txt"
+    r"|aim\.json|trace\.npz|nsys-rep)$"
 )
 _LINKED_LIBRARY = re.compile(r"=> (/.*) \(0x")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from ncu_mcp.capture.machine.fit import misfits
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.workspace.folders import Workspace
+from ncu_mcp.capture.workspace.git_ignore import would_be_staged
 from ncu_mcp.report import launchers
 from ncu_mcp.results.capture import Surroundings
 from ncu_mcp.safe_text.quoting import code
@@ -29,6 +30,11 @@ def surroundings_notes(request: Request, workspace: Workspace) -> Iterator[str]:
         yield (
             f"The project has its own {code(own, 300)}, which is not the one that will run. To use "
             "it, give that path in `command`."
+        )
+    if would_be_staged(workspace.out_dir):
+        yield (
+            f"`git add` would pick up the reports in {code(workspace.out_dir, 300)}, which hold "
+            "the host's name, the command and the source. Add them to .gitignore."
         )
     if not launchers.runs_here(request.launcher):
         return

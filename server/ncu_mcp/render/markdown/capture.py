@@ -1,13 +1,19 @@
 """Markdown for `collect_profile` and `capture_status`."""
 
+import re
 import shlex
 
 from ncu_mcp.render import text
+from ncu_mcp.render.markdown import program
+from ncu_mcp.render.markdown.comparison import render_compare_reports
 from ncu_mcp.render.text import bullets, duration, paragraphs, table
 from ncu_mcp.results.capture import Capture, Surroundings
+from ncu_mcp.results.comparison import Comparison
+from ncu_mcp.results.phrases import LIMITERS, percent
 from ncu_mcp.safe_text.quoting import block, code, shorten
 
 _LONGEST_COMMAND = 2000
+_PROGRAM_ROWS = 6
 _HEADINGS = {
     "planned": "Plan for `{goal}` (nothing was run)",
     "queued": "Capture queued",
@@ -20,14 +26,16 @@ _HEADINGS = {
 
 def render_collect_profile(result: Capture) -> str:
     return paragraphs(
-        "# " + _HEADINGS[result.status].format(goal=result.goal),
+        "# " + _heading(result),
         _job(result),
-        result.hypothesis,
-        _outcome(result),
+        _comparison(result.comparison) if result.comparison else _program(result),
+        _changes(result),
+        _diagnosis(result),
         bullets(result.warnings),
-        _steps(result),
         _kernels(result),
         _next_step(result),
+        _outcome(result),
+        _steps(result),
         _plan(result),
         f"Program output:\n{block(result.program_output)}" if result.program_output else None,
     )
@@ -35,6 +43,62 @@ def render_collect_profile(result: Capture) -> str:
 
 def render_capture_status(result: Capture) -> str:
     return render_collect_profile(result)
+
+
+def _heading(result: Capture) -> str:
+    if result.status == "done" and result.program and result.program.shares:
+        return program.headline(result.program)
+    return _HEADINGS[result.status].format(goal=result.goal)
+
+
+def _comparison(comparison: Comparison) -> str:
+    """One level down, under this reply's own heading."""
+    return re.sub(r"(?m)^(#+ )", r"#\1", render_compare_reports(comparison))
+
+
+def _program(result: Capture) -> str | None:
+    if not (result.program and result.program.shares):
+        return None
+    stopped = "`auto` therefore stopped after the trace." if _stopped_at_trace(result) else None
+    said = None if result.status == "done" else f"{program.headline(result.program)}."
+    lead = program.lead(result.program, result.files.get("nsys_report"))
+    return " ".join(filter(None, (said, lead, stopped)))
+
+
+def _stopped_at_trace(result: Capture) -> bool:
+    return result.status == "done" and [step.goal for step in result.steps] == ["trace"]
+
+
+def _changes(result: Capture) -> str | None:
+    if not (result.changes and result.program) or result.comparison:
+        return None
+    whole = "the program's time" if result.program.shares else "the surveyed kernel time"
+    rows = (f"{n}. {program.change(its)}" for n, its in enumerate(result.changes, 1))
+    return f"## Changes, by the share of {whole} that they save\n" + "\n".join(rows)
+
+
+def _diagnosis(result: Capture) -> str | None:
+    if result.hypothesis and result.aimed:
+        return f"## {code(result.aimed[0].kernel, 80)}\n{result.hypothesis}"
+    if result.hypothesis and result.comparison:
+        return f"## The next change\n{result.hypothesis}"
+    return result.hypothesis
+
+
+def _aimed(result: Capture) -> str:
+    chooser = f"In the {result.steps[0].goal}"
+    rows = (
+        (
+            code(its.kernel, 60),
+            its.launch,
+            percent(its.program_share),
+            duration(its.chosen_ns),
+            duration(its.captured_ns),
+            LIMITERS[its.limiter],
+        )
+        for its in result.aimed
+    )
+    return table(("Kernel", "Launch", "Share", chooser, "Captured", "Limited by"), rows)
 
 
 def _job(result: Capture) -> str | None:
@@ -63,7 +127,7 @@ def _steps(result: Capture) -> str | None:
     rows = [
         (
             " + ".join([step.goal, *step.added_sections]),
-            step.passes or "not recorded",
+            step.passes or "-",
             code(step.report_id) + " (earlier capture, unchanged program)" * step.reused,
         )
         for step in result.steps
@@ -72,8 +136,15 @@ def _steps(result: Capture) -> str | None:
 
 
 def _kernels(result: Capture) -> str | None:
-    if not result.kernels:
+    if result.aimed:
+        return _aimed(result)
+    if result.comparison or not result.kernels:
         return None
+    if result.program_kernels and result.launch is None:
+        shown = result.program_kernels[:_PROGRAM_ROWS]
+        rest = len(result.kernels) + result.kernels_left_out - len(shown)
+        more = f"`import_report` lists the other {rest}." if rest else None
+        return paragraphs(program.kernel_table(shown), more)
     rows = [
         (
             code(k.signature, 160) if k.signature else code(k.name, 80),
@@ -93,10 +164,13 @@ def _next_step(result: Capture) -> str | None:
     if not result.report_id:
         return None
     more = text.next_capture(result.next_capture) if result.next_capture else None
-    if result.goal in ("survey", "auto") and result.launch is None:
-        return more
+    if result.goal in ("trace", "survey", "auto") and result.launch is None:
+        return None if result.comparison else more
     launch = f" and `launch={result.launch}`" if result.launch is not None else ""
-    return paragraphs(f"Next, call `diagnose` with report {code(result.report_id)}{launch}.", more)
+    said = f"Next, call `diagnose` with report {code(result.report_id)}{launch}."
+    if result.launch is not None:
+        said += " After an edit, call `collect_profile` with that report as `baseline`."
+    return paragraphs(said, more)
 
 
 def _plan(result: Capture) -> str:
@@ -118,6 +192,8 @@ def _plan(result: Capture) -> str:
 
 def _cost(result: Capture) -> str:
     runs = {1: "once", 2: "twice"}.get(result.program_runs, f"about {result.program_runs} times")
+    if not result.launch_limit:
+        return f"The program runs {'at most ' * (result.program_runs > 1)}{runs}."
     launches = _count(result.launch_limit, "launch", "launches")
     replays = (
         f"A launch takes about {result.expected_passes} passes (replays), where "

@@ -21,6 +21,7 @@ def render_check_environment(result: Environment) -> str:
     )
     facts = [
         result.ncu and f"ncu: {result.ncu_version} at {code(result.ncu, 300)}",
+        result.nsys and f"nsys: {result.nsys_version} at {code(result.nsys, 300)}",
         result.driver and f"Driver: {code(result.driver)}",
         gpus and f"GPUs: {gpus}",
         (result.driver or gpus) and f"GPU counters: {_PERMISSION[result.counter_permission]}",
