@@ -34,6 +34,7 @@ _HEADING = re.compile(r"[A-Za-z][A-Za-z_. -]{0,79}")
 _RULE = re.compile(r"\W+")
 _HOST_NAME = re.compile(r"(?i)(?!(?:none|null|true|false|localhost|cpu)\b)[a-z][\w.,:\[\]-]*")
 _LONG_WORD = re.compile(r"[\w+-]{8,}")
+_SHORTEST_TOKEN = 16
 _LONGEST_INDENT = 80
 _LONGEST_EXPRESSION = 200
 
@@ -63,7 +64,8 @@ def _is_secret(text: str, pair: Pair) -> bool:
         return looks_generated(pair.value)
     if pair.is_loose:
         value = pair.value.strip("\\\"'")
-        return looks_like_a_password(value) if hint is Hint.SURE else looks_generated(value)
+        is_long = hint is not Hint.FAINT and value.isalnum() and len(value) >= _SHORTEST_TOKEN
+        return (looks_like_a_password if hint is Hint.SURE or is_long else looks_generated)(value)
     is_setting = pair.joint == "=" or pair.name.startswith("-")
     before = "" if is_setting and hint is Hint.IN_PROSE else pair.word_before
     return is_secret(pair.name, pair.value, before, is_setting=is_setting)

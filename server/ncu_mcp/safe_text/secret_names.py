@@ -26,7 +26,7 @@ _EVERYDAY_WORD = re.compile(
 _COUNT_WORD = re.compile(r"n|num|max|min|total|per|count|len|length|size|dim|bits|heads")
 _ACCESS_WORD = re.compile(
     r"api|access|private|licen[cs]e|session|refresh|account|client|db|master|admin|app|service"
-    r"|encryption|signing|ssh|wandb|hf|hub|aws|openai|github"
+    r"|secret|auth|bearer|encryption|signing|ssh|wandb|hf|hub|aws|openai|github"
 )
 # Before a key, a token or a pass, these say that it opens nothing.
 _EVERYDAY_KIND = re.compile(
