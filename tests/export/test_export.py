@@ -221,7 +221,8 @@ async def test_over_stdio_from_pasted_text(tmp_path):
 
 def test_a_server_loads_pandas_only_for_a_table():
     script = (
-        "import sys; from ncu_mcp import api, app; from ncu_mcp.session import Session\n"
+        "import sys; from ncu_mcp import api; from ncu_mcp.session import Session\n"
+        "from ncu_mcp.frontends import mcp_server\n"
         "from ncu_mcp.frontends.tools import TOOLS; [tool.schema for tool in TOOLS]\n"
         "with Session() as session: api.diagnose(session, sys.argv[1])\n"
         "sys.exit('pandas' in sys.modules)"
