@@ -1,4 +1,4 @@
-"""The example kernels. Compiling needs `nvcc`; the rest needs a GPU, and skips without one."""
+"""The example kernels. Compiling them needs `nvcc`, and running them a GPU."""
 
 import shutil
 import subprocess
@@ -15,13 +15,14 @@ from tests.support.installs import ROOT
 KERNELS = ROOT / "examples" / "kernels"
 PROGRAMS = sorted(path.stem for path in KERNELS.glob("*.cu"))
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
 
 def test_each_finding_has_a_pair():
     assert {check.name for check in PAIRS} == {rule.id for rule in RULES}
 
 
+@needs_nvcc
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_it_compiles_and_explains_its_usage(program, project):
     done = subprocess.run(
@@ -30,6 +31,7 @@ def test_it_compiles_and_explains_its_usage(program, project):
     assert done.returncode == 64 and done.stderr.startswith("usage:")
 
 
+@needs_nvcc
 @pytest.mark.slow
 def test_on_a_gpu_each_fault_is_found_and_its_fix_pays(session):
     if not check_environment(session).can_capture:

@@ -8,13 +8,21 @@ ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
 CORPUS = Path(os.environ.get("NCU_MCP_CORPUS", ROOT.parent / "shared" / "corpus"))
 NSIGHT_VERSION = "2026.1"
+# Tests change NCU_MCP_NCU and PATH, so note what they first named, for child processes too.
+_NAMED = os.environ.setdefault(
+    "NCU_MCP_TESTS_NCU",
+    os.pathsep.join(
+        str(Path(path).resolve())
+        for name in (os.environ.get("NCU_MCP_NCU"), "ncu")
+        if name and (path := shutil.which(os.path.expanduser(name)))
+    ),
+)
 
 
 def find_nsight(version: str = NSIGHT_VERSION) -> Path | None:
     """Return the folder that holds that version's `ncu` and its `extras`, or None."""
-    named = [os.environ.get("NCU_MCP_NCU"), shutil.which("ncu")]
     candidates = [
-        *(Path(path).resolve().parent for path in named if path),
+        *(Path(path).parent for path in _NAMED.split(os.pathsep) if path),
         *TOOLS.glob("nsight-compute-*/nsight-compute-*"),
         *TOOLS.glob("nsight-compute-*/nsight-compute/*"),
         *Path("/opt/nvidia/nsight-compute").glob("*"),
