@@ -49,8 +49,9 @@ def top_launch(session, name):
 def test_removing_metrics_never_crashes_or_raises_confidence(session, name):
     report, whole = top_launch(session, name)
     chance = random.Random(name)
+    best = LEVELS.index(analyse(report, whole).confidence)
     for _ in range(TRIALS):
-        launch, level = whole, LEVELS.index(analyse(report, whole).confidence)
+        launch, level = whole, best
         for _ in range(3):
             rate = chance.choice((0.02, 0.1, 0.3, 0.7))
             launch = without(launch, {n for n in sorted(launch.metrics) if chance.random() < rate})

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -108,11 +109,16 @@ def test_a_plain_name_with_code_but_no_line_info_is_not_triton():
     )
 
 
+@cache
+def at_each_grade(name):
+    fault = FAULTS[name]
+    return fault.counted(), fault.triaged(), Profile(fault.triaged().launch)
+
+
 @pytest.mark.parametrize("maker", NOT_CUDA)
 @pytest.mark.parametrize("name", FAULTS)
 def test_no_advice_names_what_only_cuda_can_change(name, maker):
-    fault = FAULTS[name]
-    for original in (fault.counted(), fault.triaged(), Profile(fault.triaged().launch)):
+    for original in at_each_grade(name):
         subject = made_by(original, *NOT_CUDA[maker])
         assessment = assess(subject)
         fixes = [finding.fix for finding in assessment.detected.values()]

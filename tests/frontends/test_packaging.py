@@ -22,6 +22,8 @@ INSPECTOR = "@modelcontextprotocol/inspector@2.19.0"
 EXAMPLE = "examples/reports/transposeCoalesced.csv"
 WITH_SCRIPTS = os.environ | {"PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"}
 
+pytestmark = [pytest.mark.slow, pytest.mark.packaging]
+
 
 def output(*argv, **options):
     done = subprocess.run(argv, capture_output=True, text=True, timeout=900, **options)

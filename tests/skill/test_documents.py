@@ -11,6 +11,7 @@ import tomllib
 from itertools import pairwise
 from pathlib import Path
 
+import anyio
 import pytest
 import yaml
 
@@ -21,6 +22,7 @@ from ncu_mcp.frontends import skill
 from tests.support import programs, real
 from tests.support.client import NCU_MCP, call_text, connect
 from tests.support.installs import ROOT
+from tests.support.once import once
 from tests.support.stand_in_ncu import StandIn
 from tests.support.stub import build_stub
 
@@ -189,16 +191,18 @@ def snippets():
     return [*([server["command"], *server["args"]] for server in servers), *added]
 
 
-@pytest.mark.anyio
+async def first_reply(argv):
+    async with connect(argv=argv, cwd=ROOT) as client:
+        return await call_text(client, "diagnose", report="examples/reports/sobelDouble.csv")
+
+
 @pytest.mark.parametrize("argv", snippets(), ids=" ".join)
-async def test_a_set_up_snippet_starts_the_server(argv):
+def test_a_set_up_snippet_starts_the_server(argv):
     if argv[0] == "ssh":  # run what the remote shell would
         argv = ["sh", "-c", argv[-1].replace("/path/to/project", str(ROOT))]
     argv = [word.replace("/path/to/ncu-mcp/.venv/bin/ncu-mcp", NCU_MCP) for word in argv]
-    async with connect(argv=argv, cwd=ROOT) as client:
-        assert "fp64" in await call_text(
-            client, "diagnose", report="examples/reports/sobelDouble.csv"
-        )
+    # Most clients are given the same command.
+    assert "fp64" in once(("snippet", argv), lambda: anyio.run(first_reply, argv))
 
 
 def test_the_plugin_manifests_agree_with_the_package():

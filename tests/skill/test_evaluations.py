@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from contextlib import nullcontext
 
 import pytest
 
@@ -41,21 +42,29 @@ def project(tmp_path_factory):
     return folder
 
 
+def serve(project, ncu, scratch):
+    return connect(cwd=project, env={"NCU_MCP_NCU": str(ncu), "TMPDIR": str(scratch)})
+
+
+@pytest.fixture(scope="module")
+async def shared_client(project, tmp_path_factory):
+    async with serve(project, real.nsight() / "ncu", tmp_path_factory.mktemp("tmp")) as client:
+        yield client
+
+
 @pytest.mark.anyio
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda text: text.partition("\n")[0])
-async def test_scenario(scenario, project, tmp_path):
+async def test_scenario(scenario, project, tmp_path, shared_client):
     calls = [
         (tool, json.loads(arguments), held) for tool, arguments, held in CALL.findall(scenario)
     ]
     assert calls
-    ncu = real.nsight() / "ncu"
+    connection = nullcontext(shared_client)
     if any(tool == "collect_profile" and not given.get("dry_run") for tool, given, _ in calls):
         stand_in = StandIn(tmp_path / "ncu")
         stand_in.play({"log": DENIED, "exit": 1})
-        ncu = stand_in.path
-    async with connect(
-        cwd=project, env={"NCU_MCP_NCU": str(ncu), "TMPDIR": str(tmp_path)}
-    ) as client:
+        connection = serve(project, stand_in.path, tmp_path)
+    async with connection as client:
         for tool, arguments, held in calls:
             reply = (await client.call_tool(tool, arguments)).content[0].text
             assert [

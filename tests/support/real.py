@@ -1,14 +1,15 @@
-"""The real `ncu`, its sample reports and the corpus. A missing one skips, or fails under CI."""
+"""The real `ncu`, its sample reports and the corpus. A missing one skips, or fails under CI.
+
+The stand-in `ncu` imports this for every capture, so slow imports wait until they are needed.
+"""
 
 import json
 import os
 import shutil
 import subprocess
 
-import pytest
-from filelock import FileLock
-
 from tests.support.installs import CORPUS, NSIGHT_VERSION, TOOLS, find_nsight
+from tests.support.once import once
 
 SAMPLES = [
     "addConstDouble3.ncu-rep",
@@ -18,10 +19,13 @@ SAMPLES = [
     "sobelDouble.ncu-rep",
     "sobelFloat.ncu-rep",
 ]
+_ABOUT_ITSELF = ("--help", "--version", "--list-")
 
 
 def require(found, what):
     if not found:
+        import pytest
+
         if os.environ.get("CI") == "true":
             pytest.fail(f"CI needs {what}")
         pytest.skip(f"needs {what}")
@@ -46,38 +50,47 @@ def report(name):
 def run_ncu(*arguments, env=None):
     """What the real `ncu` prints."""
     clean = {"LC_ALL": "C", "NV_COMPUTE_PROFILER_DISABLE_STOCK_FILE_DEPLOYMENT": "1"}
-    return subprocess.run(
-        [nsight() / "ncu", "--config-file", "off", *arguments],
-        env=os.environ | clean | (env or {}),
-        capture_output=True,
-        text=True,
-        check=True,
-    ).stdout
+    argv = [nsight() / "ncu", "--config-file", "off", *arguments]
+
+    def ask():
+        environment = os.environ | clean | (env or {})
+        done = subprocess.run(argv, env=environment, capture_output=True, text=True, check=True)
+        return done.stdout
+
+    return once((argv, env), ask) if str(arguments[0]).startswith(_ABOUT_ITSELF) else ask()
+
+
+def _without_corpus():
+    import pytest
+
+    return [pytest.param(None, marks=pytest.mark.needs_corpus)]
 
 
 def cases(kind):
     """For `parametrize`. With no corpus, one placeholder that skips or fails by itself."""
     if not CORPUS.is_dir():
-        return [pytest.param(None, marks=pytest.mark.needs_corpus)]
+        return _without_corpus()
     return json.loads((CORPUS / "cases.json").read_text())[kind]
 
 
 def corpus_files(folder):
     """For `parametrize`: the names in `reports` or `exports`."""
     if not CORPUS.is_dir():
-        return [pytest.param(None, marks=pytest.mark.needs_corpus)]
+        return _without_corpus()
     return sorted(f"{folder}/{path.name}" for path in (CORPUS / folder).iterdir())
 
 
 def input_cases():
     """For `parametrize`: the cases of the small files in `inputs`."""
     if not CORPUS.is_dir():
-        return [pytest.param(None, marks=pytest.mark.needs_corpus)]
+        return _without_corpus()
     return json.loads((CORPUS / "inputs" / "cases.json").read_text())
 
 
 def measured(name):
     """The path of a file in the archives of `corpus/measured`, which are unpacked once."""
+    from filelock import FileLock
+
     is_live = name.startswith(("auto/", "check/"))
     kind = "live" if is_live else "traces" if name.endswith(".sqlite") else "reports"
     archive = corpus() / "measured" / f"{kind}.tar.xz"

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from functools import cache
 
 import pytest
 
@@ -62,6 +63,11 @@ def check_values(printed, stored):
     assert compared >= 2
 
 
+@cache
+def true_diagnosis(session, path, index):
+    return diagnose(session, path, launch=index)
+
+
 def check_page(session, name, page, locale, locales):
     path = real.report(name)
     stored = session.reports.open(path).reader
@@ -79,7 +85,7 @@ def check_page(session, name, page, locale, locales):
     for index in range(min(3, len(stored.report.launches))):
         check_values(printed.launch(index), stored.launch(index))
         assert printed.report.launches[index].nvtx == stored.report.launches[index].nvtx
-        ours, truth = (diagnose(session, report, launch=index) for report in (text, path))
+        ours, truth = diagnose(session, text, launch=index), true_diagnosis(session, path, index)
         # A page with fewer metrics may know less, and guess, but must not state something else.
         assert ours.limiter in (truth.limiter, "unknown")
         real_defects = {finding.id for finding in (*truth.findings, *truth.wont_pay)}
