@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+INSTALLED = VENV / "installed-from"
 
 sys.path.insert(0, str(ROOT))
 
@@ -20,7 +21,14 @@ from tests.support.installs import NSIGHT_VERSION, TOOLS, find_nsight  # noqa: E
 def install_package() -> None:
     if not PYTHON.exists():
         venv.create(VENV, with_pip=True)
+    # An editable install goes stale only with its place, its requirements or its version.
+    sources = (ROOT / "pyproject.toml", ROOT / "server/ncu_mcp/__init__.py")
+    wanted = b"\n".join([bytes(ROOT), *(path.read_bytes() for path in sources)])
+    if INSTALLED.exists() and INSTALLED.read_bytes() == wanted:
+        return
+    INSTALLED.unlink(missing_ok=True)
     subprocess.run([PYTHON, "-m", "pip", "install", "-q", "-e", ".[dev]"], cwd=ROOT, check=True)
+    INSTALLED.write_bytes(wanted)
 
 
 def install_nsight(version: str) -> None:
