@@ -101,7 +101,7 @@ def test_a_counter_that_was_not_recaptured_is_not_fixed(session, save):
     before = timed(1000, values={m.GLOBAL_SECTORS: 48e6}, l1=90)
     after = timed(500, values={m.GLOBAL_SECTORS: None, m.IDEAL_SECTORS: None})
     result = api.compare_reports(session, save(*before), save(*after))
-    assert statuses(result) == {"uncoalesced-global": "not_measured"}
+    assert statuses(result) == dict.fromkeys(("uncoalesced-global", "low-reuse"), "not_measured")
 
 
 def test_pairs_a_renamed_kernel_among_others(session, save):
@@ -207,7 +207,7 @@ def test_a_fix_that_was_worth_nothing_does_not_explain_a_gain(session, save):
 def test_work_that_was_removed_is_fixed_although_no_rule_clears_it(fault, cure):
     profiles = FAULTS[fault].counted(), replace(FAULTS[fault], kernel=cure).counted()
     report = Report(format="ncu-rep", launches=())
-    changes = finding_changes(*(Side(report, p, assess(p), True) for p in profiles), None)
+    changes = finding_changes(*(Side(report, p, assess(p), True, None) for p in profiles), None)
     (change,) = (change for change in changes if change.id == FAULTS[fault].rule)
     assert (change.status, change.amount.after) == ("fixed", 0)
 
@@ -264,7 +264,7 @@ def test_narrow_accesses_that_became_scattered_are_not_fixed():
     fault = FAULTS["words"]
     scattered = replace(fault, counts=fault.counts | {"wavefronts": {"G.E": 8}})
     report = Report(format="ncu-rep", launches=())
-    sides = (Side(report, p, assess(p), True) for p in (fault.counted(), scattered.counted()))
+    sides = (Side(report, p, assess(p), True, None) for p in (fault.counted(), scattered.counted()))
     statuses = {change.id: change.status for change in finding_changes(*sides, None)}
     assert statuses.get("narrow-loads") not in ("fixed", "reduced")
 

@@ -7,6 +7,7 @@ from pydantic import Field
 from ncu_mcp.api.arguments import KernelArg
 from ncu_mcp.api.diagnosis import unit_loads
 from ncu_mcp.api.profiles import Profiles, load_profile
+from ncu_mcp.capture.plan.suggest import suggest_capture
 from ncu_mcp.compare import credit, launches, scope, summary
 from ncu_mcp.compare.launches import Side
 from ncu_mcp.compare.pairing import counterpart
@@ -14,7 +15,8 @@ from ncu_mcp.compare.run_change import RunChange
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.report.store import OpenReport
-from ncu_mcp.results.comparison import Comparison, Run
+from ncu_mcp.results.base import NextCapture
+from ncu_mcp.results.comparison import Comparison, FindingChange, Run
 from ncu_mcp.session import Session
 from ncu_mcp.views.mix import mix_changes
 
@@ -90,12 +92,23 @@ def compare_reports(
         series=runs if len(runs) > 2 else [],
         other_kernels=run.other_kernels(start) if total else [],
         regression=fail_over_pct is not None and (may_hide_one or run.fails_gate(fail_over_pct)),
+        next_capture=_next_capture(changes, new),
     )
+
+
+def _next_capture(changes: list[FindingChange], after: Side) -> NextCapture | None:
+    sections = credit.sections_to_judge(changes, after)
+    if not sections:
+        return None
+    reason = "Another capture of the later code would show which findings the change fixed."
+    info = after.profile.launch.info
+    return suggest_capture(after.report, info, [*sections, m.SOURCE_COUNTERS], reason)
 
 
 def _side(session: Session, opened: OpenReport, info: LaunchInfo, *, named: bool = False) -> Side:
     profile = load_profile(session, opened, info.index)
-    return Side(opened.reader.report, profile, session.service(Profiles).assess(profile), named)
+    assessment = session.service(Profiles).assess(profile)
+    return Side(opened.reader.report, profile, assessment, named, opened.reader.launch)
 
 
 def _run(opened: OpenReport, side: Side, baseline: Side) -> Run:

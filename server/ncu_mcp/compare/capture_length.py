@@ -140,7 +140,7 @@ def _is_out_of_step(pair: Pair, pacer: Pair) -> bool:
 
 def _by_the_program(pair: Pair, pace: float) -> Length:
     """A benchmark that runs for a set time repeats a faster kernel more often."""
-    timing = per_launch(pair.before, pair.after, free_clocks=False)
+    timing = per_launch(pair.before, pair.after)
     offsets = timing and timing.verdict() == ("faster" if _ratio(pair) > pace else "slower")
     return Length(pace, _ratio(pair) if offsets else pace)
 

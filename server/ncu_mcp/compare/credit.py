@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from ncu_mcp.account.measures import ESTIMATED, Counted, Measure
 from ncu_mcp.compare.launches import Side, work_ratio
+from ncu_mcp.diagnose.assessment import gains_little
+from ncu_mcp.diagnose.caveats import has_failed
 from ncu_mcp.diagnose.gains import WORTHWHILE
 from ncu_mcp.diagnose.rules import RULES
+from ncu_mcp.diagnose.rules.base import Inquiry
 from ncu_mcp.results.comparison import Amount, FindingChange, FindingStatus, Verdict
 from ncu_mcp.results.diagnosis import Finding
 from ncu_mcp.results.phrases import listed
@@ -23,7 +26,8 @@ def finding_changes(before: Side, after: Side, gain: float | None) -> list[Findi
     for place, finding in enumerate(before.assessment.detected.values()):
         change = _change(finding, before, after, gain)
         # That a lesser suggestion still stands is no news.
-        if _has_improved(change) or finding.kind == "defect" or not place:
+        is_open = change.status == "not_measured" and not gains_little(finding)
+        if _has_improved(change) or is_open or finding.kind == "defect" or not place:
             changes.append(change)
     # Only what the earlier capture could have seen counts as new.
     cleared = {entry.id for entry in before.assessment.ruled_out}
@@ -34,22 +38,54 @@ def finding_changes(before: Side, after: Side, gain: float | None) -> list[Findi
     return sorted(changes, key=lambda change: -change.share_of_gain)
 
 
-def explain(changes: Sequence[FindingChange], verdict: Verdict) -> str:
+def explain(changes: Sequence[FindingChange], verdict: Verdict, before: Side) -> str:
     credited = [change for change in changes if change.share_of_gain]
     improved = credited or list(filter(_has_improved, changes))
+    is_explained = sum(change.share_of_gain for change in credited) >= _EXPLAINS
+    doubt = _doubt(changes, before) if verdict == "faster" and not is_explained else ""
     if not improved:
         is_news = verdict == "faster" and changes
-        return "None of the earlier findings explains the gain." if is_news else ""
+        return doubt or "None of the earlier findings explains the gain." * bool(is_news)
     said = "The change reduced " + listed(f"`{change.id}`" for change in improved)
     if verdict != "faster":
         result = {"slower": "slower", "no_change": "no faster"}.get(verdict)
         return f"{said}, but the kernel is {result}." if result else f"{said}."
     if credited:
-        is_enough = sum(change.share_of_gain for change in credited) >= _EXPLAINS
-        return f"{said}, which explains {'the' if is_enough else 'part of the'} gain."
-    if any(change.expected is None for change in improved):
-        return f"{said}, and the kernel is faster."
-    return f"{said}, but that is worth too little to explain the gain."
+        said += f", which explains {'the' if is_explained else 'part of the'} gain."
+    elif any(change.expected is None for change in improved):
+        said += ", and the kernel is faster."
+    else:
+        said += ", but that is worth too little to explain the gain."
+    return f"{said} {doubt}".rstrip()
+
+
+def _doubt(changes: Sequence[FindingChange], before: Side) -> str:
+    """A finding that one capture couldn't measure may be the very one that was fixed."""
+    earlier = [change for change in changes if change.status != "new" and not _has_improved(change)]
+    unjudged = {
+        "later": [change.id for change in earlier if change.status == "not_measured"],
+        "earlier": [change.id for change in earlier if change.id not in before.assessment.judged],
+    }
+    for when, ids in unjudged.items():
+        if ids:
+            names = listed((f"`{id}`" for id in ids), "or")
+            return (
+                f"The reports can't tell whether the gain came from fixing {names}, because the "
+                f"{when} capture lacks the counters."
+            )
+    return ""
+
+
+def sections_to_judge(changes: Sequence[FindingChange], after: Side) -> list[str]:
+    """What the later capture would need in order to settle the findings that it left open."""
+    if has_failed(after.profile.launch):
+        return []
+    unjudged = {change.id for change in changes if change.status == "not_measured"}
+    inquiry = Inquiry(after.profile)
+    for rule in RULES:
+        if rule.id in unjudged:
+            rule.check(inquiry)
+    return list(dict.fromkeys(inquiry.missing_sections))
 
 
 def _has_improved(change: FindingChange) -> bool:

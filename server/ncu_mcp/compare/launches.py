@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from ncu_mcp.diagnose.figures.arithmetic import main_arithmetic
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.program.kernels import Configuration, group_of
 from ncu_mcp.report import metrics as m
-from ncu_mcp.report.model import LaunchInfo, Report
+from ncu_mcp.report.model import Launch, LaunchInfo, Report
 from ncu_mcp.results.comparison import LaunchChange, MetricChange
 from ncu_mcp.results.phrases import listed
 
@@ -26,6 +26,7 @@ class Side:
     profile: Profile
     assessment: Assessment
     named: bool  # the caller chose this launch, so its own duration counts
+    read_launch: Callable[[int], Launch]  # any of the report's, by its index
 
     @cached_property
     def configuration(self) -> Configuration:
@@ -63,6 +64,12 @@ def _apart(first: float | None, second: float | None, by: float) -> bool:
     if first is None or second is None:
         return False
     return abs(first - second) > by * max(abs(first), abs(second))
+
+
+def clock_gains(before: Side, after: Side) -> tuple[float, ...]:
+    """The logarithm of the later launch's clock over the earlier one's, for each that is known."""
+    clocks = ((before.profile.value(c), after.profile.value(c)) for c in (m.CLOCK, m.DRAM_CLOCK))
+    return tuple(math.log(second / first) for first, second in clocks if first and second)
 
 
 def _clocks(before: Side, after: Side, ratio: float | None) -> Iterator[str]:

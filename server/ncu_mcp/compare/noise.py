@@ -16,15 +16,19 @@ ENOUGH_REPEATS = 3
 # With more noise than this, "no change" only means that the launches can't tell.
 TOO_NOISY = 0.1
 _FALSE_VERDICTS = 0.05
-# One launch says nothing of its own noise. Repeats under locked clocks agree to about 2%.
-_ONE_LAUNCH_NOISE, _FREE_CLOCK_NOISE = 0.03, 0.05
+# These three come from `python -m tests.benchmarks.verdicts`, whose recordings had free clocks.
+# They hold for locked clocks too, so a verdict never depends on whether a file says which it had.
+# One launch says nothing of its own noise.
+_ONE_LAUNCH_NOISE = 0.04
 # Launches of one run share their clocks and memory layout, so they understate the noise.
-_LEAST_NOISE = 0.01
-_TIMER_JITTER_NS = 300
+_LEAST_NOISE = 0.015
+_TIMER_JITTER_NS = 400
 # Repeats of one input stay within this factor of each other.
 _ALIKE = 1.25
 # Chance seldom takes a launch this many median deviations from the others.
 _FAR = 10
+# A hiccup is rare, and seldom as long as another one.
+_RARE, _SAME_CHANGE = 0.25, 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +40,10 @@ class Timing:
     floor: float  # what the launches of a run share, and so can't average away
     error: float = 0.0  # the standard error
     freedom: float = 0.0  # the degrees of freedom behind it
-    lone: float = 0.0  # the part of the slowdown, or of the gain if negative, that is one launch's
+    lone: float = 0.0  # the part of the slowdown, or of the gain if negative, that may be hiccups
     is_repeated: bool = False
     is_partial: bool = False  # one side's extra launches had nothing to be compared with
+    clock_gains: tuple[float, ...] = ()  # how much faster each of the later capture's clocks ran
 
     @property
     def speedup(self) -> float:
@@ -46,6 +51,10 @@ class Timing:
 
     def noise(self, tests: int = 1) -> float:
         """The relative change that could be chance, if it is the largest of so many `tests`."""
+        doubted = max(self.lone if self.speedup < 1 else -self.lone, 0)
+        return math.expm1(min(self._margin(tests) + doubted, 10))
+
+    def _margin(self, tests: int) -> float:
         z = statistics.NormalDist().inv_cdf(1 - _FALSE_VERDICTS / 2 / tests)
         # Two launches say so little of their spread that their t would excuse any change.
         freedom = max(self.freedom, 2)
@@ -53,18 +62,32 @@ class Timing:
         t = math.sqrt(
             freedom * math.expm1((z * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom)
         )
-        doubted = max(self.lone if self.speedup < 1 else -self.lone, 0)
-        return math.expm1(min(max(self.floor, t * self.error) + doubted, 10))
+        return max(self.floor, t * self.error, self._by_clocks)
+
+    @property
+    def _by_clocks(self) -> float:
+        gains = (gain if self.speedup > 1 else -gain for gain in self.clock_gains)
+        return max([0, *gains]) + math.log1p(_LEAST_NOISE)
+
+    @property
+    def is_blurred_by_clocks(self) -> bool:
+        """Whether it is a difference in the clocks that sets the margin."""
+        return self._by_clocks > max(self.floor, replace(self, clock_gains=())._margin(1))
 
     def verdict(self, tests: int = 1) -> Verdict:
         """A large change that the noise could hide is neither found nor ruled out."""
         change = max(self.speedup, 1 / self.speedup) - 1
         if change > self.noise(tests):
             return "faster" if self.speedup > 1 else "slower"
-        return "not_comparable" if change > self._tolerable_noise else "no_change"
+        is_open = change > self._tolerable_noise or self._is_masked(tests)
+        return "not_comparable" if is_open else "no_change"
 
     def is_too_noisy(self, tests: int = 1) -> bool:
-        return self.noise(tests) > self._tolerable_noise
+        return self.noise(tests) > self._tolerable_noise or self._is_masked(tests)
+
+    def _is_masked(self, tests: int) -> bool:
+        """Whether what may be hiccups cancels a change in all the other launches."""
+        return bool(self.lone) and abs(math.log(self.speedup) + self.lone) > self._margin(tests)
 
     def fails_gate(self, threshold_pct: float, tests: int = 1) -> bool:
         return 1 / self.speedup - 1 > threshold_pct / 100 and self.verdict(tests) != "no_change"
@@ -81,7 +104,7 @@ class Timing:
 class _Scatter:
     deviation: float  # the standard deviation, without the values that are too far out for chance
     freedom: int
-    furthest: int | None  # the place of the furthest of those
+    doubted: frozenset[int] = frozenset()  # the places of those that may be hiccups
 
 
 def total(timings: Sequence[Timing]) -> Timing:
@@ -94,24 +117,21 @@ def total(timings: Sequence[Timing]) -> Timing:
         floor=sum(t.floor * share for t, share in shares),
         error=error,
         freedom=freedom,
-        lone=(max if after > before else min)(t.lone * share for t, share in shares),
+        lone=sum(t.lone * share for t, share in shares),
         is_repeated=sum(share for t, share in shares if t.is_repeated) > 1 / 2,
+        clock_gains=max(shares, key=lambda part: part[1])[0].clock_gains,
     )
 
 
 def per_launch(
-    before: Sequence[LaunchInfo],
-    after: Sequence[LaunchInfo],
-    *,
-    free_clocks: bool,
-    same_inputs: bool = True,
+    before: Sequence[LaunchInfo], after: Sequence[LaunchInfo], *, same_inputs: bool = True
 ) -> Timing | None:
     """Mean times. A side may be empty, but None means that a side's launches have no time."""
     old, new = ([info for info in side if info.duration_ns] for side in (before, after))
     if bool(old) != bool(before) or bool(new) != bool(after):
         return None
     if not (old and new):
-        return _floored(Timing(_mean(old), _mean(new), 0), 1, free_clocks)
+        return _floored(Timing(_mean(old), _mean(new), 0), 1)
     if has_warm_up(old, new):
         old, new = (side[1:] or side for side in (old, new))
     shorter, longer = sorted((old, new), key=len)
@@ -123,15 +143,15 @@ def per_launch(
     else:
         paired = _paired(old[: len(new)], new[: len(old)])
         timing = replace(paired, is_partial=len(old) != len(new))
-    return _floored(timing, min(map(launch_count, (old, new))), free_clocks)
+    return _floored(timing, min(map(launch_count, (old, new))))
 
 
 def of_two_launches(
-    before: LaunchInfo, after: LaunchInfo, repeats: Sequence[Configuration], *, free_clocks: bool
+    before: LaunchInfo, after: LaunchInfo, repeats: Sequence[Sequence[LaunchInfo]]
 ) -> Timing | None:
     """Their own times. Their `repeats` in the reports tell how much a single launch varies."""
-    timing = per_launch([before], [after], free_clocks=free_clocks)
-    known = [c.steady for c in repeats if len(c.steady) >= ENOUGH_REPEATS and are_alike(c.steady)]
+    timing = per_launch([before], [after])
+    known = [side for side in repeats if len(side) >= ENOUGH_REPEATS and are_alike(side)]
     if not (timing and known):
         return timing
     error, freedom = _combine([(statistics.stdev(_logs(side)), len(side) - 1) for side in known])
@@ -157,11 +177,10 @@ def has_warm_up(*sides: Sequence[LaunchInfo]) -> bool:
     return len(slow) == 1 or any(len(side) > ENOUGH_REPEATS for side in slow)
 
 
-def _floored(timing: Timing, repeats: int, free_clocks: bool) -> Timing:
+def _floored(timing: Timing, repeats: int) -> Timing:
     is_repeated = repeats >= ENOUGH_REPEATS and timing.freedom > 1
-    unknown = _FREE_CLOCK_NOISE if free_clocks else _ONE_LAUNCH_NOISE
     jitter = _TIMER_JITTER_NS / min(filter(None, (timing.before_ns, timing.after_ns)))
-    floor = max(_LEAST_NOISE if is_repeated else unknown, jitter)
+    floor = (_LEAST_NOISE if is_repeated else _ONE_LAUNCH_NOISE) + jitter
     return replace(timing, floor=math.log1p(floor), is_repeated=is_repeated)
 
 
@@ -173,7 +192,7 @@ def _paired(before: Sequence[LaunchInfo], after: Sequence[LaunchInfo]) -> Timing
         ((a.duration_ns or 0) / old + (b.duration_ns or 0) / new) / 2 / len(before)
         for a, b in zip(before, after, strict=True)
     )
-    lone = _excess(after, scatter.furthest) - _excess(before, scatter.furthest)
+    lone = _excess(after, scatter.doubted) - _excess(before, scatter.doubted)
     return Timing(old, new, 0, scatter.deviation * math.hypot(*shares), scatter.freedom, lone)
 
 
@@ -187,21 +206,21 @@ def _unpaired(before: Sequence[LaunchInfo], after: Sequence[LaunchInfo]) -> Timi
 
 
 def _spread(launches: Sequence[LaunchInfo], others: Sequence[LaunchInfo]) -> tuple[_Scatter, float]:
-    """The scatter of one side, and what its furthest launch adds to its mean."""
+    """The scatter of one side, and what its possible hiccups add to its mean."""
     count, mean = launch_count(launches), _mean(launches)
     if count == len(launches):
         scatter = _scatter(_logs(launches))
-        return scatter, _excess(launches, scatter.furthest)
+        return scatter, _excess(launches, scatter.doubted)
     ends, (low, high) = _extremes(launches), _extremes(others)
     far = [end for end in ends if not low / _ALIKE <= end <= high * _ALIKE]
     others_agree = launch_count(others) >= ENOUGH_REPEATS and high <= _ALIKE * low
     # If it leaves the other side's narrow range at one end only, some of its launches changed.
     if others_agree and len(far) == 1 and ends[1] > _ALIKE * ends[0]:
         rest = max((mean * count - far[0]) / (count - 1), ends[0], 1)
-        return _Scatter(0, 0, None), math.log(mean / rest)
+        return _Scatter(0, 0), math.log(mean / rest)
     # A summary keeps only the extremes, which lie about 2 sqrt(ln n) standard deviations apart.
     deviation = (ends[1] - ends[0]) / mean / (2 * math.sqrt(math.log(count)))
-    return _Scatter(deviation, count - 1 if deviation else 0, None), 0
+    return _Scatter(deviation, count - 1 if deviation else 0), 0
 
 
 def _extremes(launches: Sequence[LaunchInfo]) -> tuple[float, float]:
@@ -217,13 +236,17 @@ def _scatter(values: Sequence[float]) -> _Scatter:
     # Chance throws launches out on both sides; a change to some of them, on one.
     on_both_sides = min(values) < centre - reach and max(values) > centre + reach
     if on_both_sides or not ENOUGH_REPEATS <= len(near) < len(values):
-        return _Scatter(statistics.stdev(values) if values[1:] else 0.0, len(values) - 1, None)
-    return _Scatter(statistics.stdev(near), len(near) - 1, distances.index(max(distances)))
+        return _Scatter(statistics.stdev(values) if values[1:] else 0.0, len(values) - 1)
+    far = sorted((distance, place) for place, distance in enumerate(distances) if distance > reach)
+    is_common = len(far) >= ENOUGH_REPEATS and len(far) > _RARE * len(values)
+    is_a_change = is_common or far[-1][0] - far[0][0] <= _SAME_CHANGE
+    doubted = frozenset(place for _, place in (far[-1:] if is_a_change else far))
+    return _Scatter(statistics.stdev(near), len(near) - 1, doubted)
 
 
-def _excess(launches: Sequence[LaunchInfo], place: int | None) -> float:
-    """What the launch in that place adds to the mean."""
-    others = [info for i, info in enumerate(launches) if i != place]
+def _excess(launches: Sequence[LaunchInfo], places: frozenset[int]) -> float:
+    """What the launches in those places add to the mean."""
+    others = [info for i, info in enumerate(launches) if i not in places]
     return math.log(_mean(launches) / _mean(others))
 
 

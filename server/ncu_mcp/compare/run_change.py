@@ -1,13 +1,13 @@
 """What happened to the time of a whole run, and of each kernel and configuration in it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ncu_mcp.compare import noise
 from ncu_mcp.compare.capture_length import find_lengths, have_other_limits
 from ncu_mcp.compare.noise import Timing
-from ncu_mcp.compare.pairing import Launches, Pair
+from ncu_mcp.compare.pairing import Launches, Pair, pair_runs
 from ncu_mcp.program.kernels import KernelGroup
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.comparison import CHANGED, ConfigurationChange, OtherKernel, Total, Verdict
@@ -63,6 +63,12 @@ class RunChange:
             is_per_launch=is_per_launch,
             is_too_noisy=self.verdict not in CHANGED and self.total.is_too_noisy(),
         )
+
+    def at_clocks(self, gains: tuple[float, ...], pairs: Collection[Pair]) -> "RunChange":
+        """The same run, given how much faster the later clocks ran for those `pairs`."""
+        parts = {p: replace(t, clock_gains=gains * (p in pairs)) for p, t in self.parts.items()}
+        other = self.other_reading and self.other_reading.at_clocks(gains, pairs)
+        return replace(self, parts=parts, other_reading=other)
 
     def gain_of(self, pair: Pair) -> float | None:
         timing = self.parts.get(pair)
@@ -155,12 +161,7 @@ def compare_runs(
     for pair in pairs:
         (old, new), length = pair.counts, lengths.get(pair)
         likely, possible = (new / length.likely, new / length.possible) if length else (0, 0)
-        timing = noise.per_launch(
-            pair.before,
-            pair.after,
-            free_clocks=has_free_clocks(before, after),
-            same_inputs=round(likely) == old,
-        )
+        timing = noise.per_launch(pair.before, pair.after, same_inputs=round(likely) == old)
         if timing:
             parts[pair] = timing.times(old, likely)
             others[pair] = timing.times(old, possible)
@@ -174,13 +175,17 @@ def compare_runs(
     return RunChange(parts, RunChange(others), untimed, unseen, in_full, outpaced)
 
 
+def speedups_between(before: Report, after: Report) -> list[float]:
+    """That of each part that both runs have, and of the total, however its counts are read."""
+    run = compare_runs(pair_runs(before.launches, after.launches), (), before, after, {})
+    parts = [timing for pair, timing in run.parts.items() if pair.has_both]
+    totals = [reading.total for reading in (run, run.other_reading) if reading]
+    return [timing.speedup for timing in (*parts, *totals) if timing]
+
+
 def of_one_pair(pair: Pair, timing: Timing | None) -> RunChange:
     """`timing` is for one launch."""
     return RunChange({pair: timing.times(pair.counts[0], pair.counts[0])} if timing else {})
-
-
-def has_free_clocks(*reports: Report) -> bool:
-    return any(report.settings.clock_control == "none" for report in reports)
 
 
 def _could_absorb(pair: Pair, gone: Mapping[int, str]) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from ncu_mcp.compare import noise
 from ncu_mcp.compare.capture_length import could_not_see
-from ncu_mcp.compare.launches import Side, work_ratio
+from ncu_mcp.compare.launches import Side, clock_gains, work_ratio
 from ncu_mcp.compare.pairing import Launches, Pair, counterpart, pair_runs
-from ncu_mcp.compare.run_change import RunChange, compare_runs, has_free_clocks, of_one_pair
+from ncu_mcp.compare.repeats import repeats_of
+from ncu_mcp.compare.run_change import RunChange, compare_runs, of_one_pair
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.program.kernels import group_kernels, group_of, main_kernel
 from ncu_mcp.program.selection import filter_launches, select_launch
@@ -27,24 +28,24 @@ class Scope:
     unseen: Sequence[Pair] = ()  # outside the other capture's filter or limit
 
     def measure(self, before: Side, after: Side) -> RunChange:
+        run = self._times(before, after)
+        first, second = (side.report.settings.clock_control for side in (before, after))
+        # Clocks are read from one launch, which speaks for the others unless both were locked.
+        are_locked = first == second and first not in (None, "none")
+        pairs = {pair for pair in run.parts if pair is self.pair or not are_locked}
+        return run.at_clocks(clock_gains(before, after), pairs)
+
+    def _times(self, before: Side, after: Side) -> RunChange:
         if self.pairs or not self.pair:
             work = work_ratio(before.profile, after.profile)
             known = {self.pair: work} if self.pair and work else {}
             run = compare_runs(self.pairs, self.unseen, before.report, after.report, known)
             # Without its main kernel's time, a total would be that of the set-up.
             return RunChange({}) if self.pair in run.untimed else run
-        free = has_free_clocks(before.report, after.report)
         if not (before.named or after.named):
-            timing = noise.per_launch(self.pair.before, self.pair.after, free_clocks=free)
-            return of_one_pair(self.pair, timing)
-        # Launches of one configuration that are compared with each other aren't repeats.
-        repeats = before.configuration, after.configuration
-        timing = noise.of_two_launches(
-            self.launches[0],
-            self.launches[-1],
-            () if repeats[0] == repeats[1] else repeats,
-            free_clocks=free,
-        )
+            return of_one_pair(self.pair, noise.per_launch(self.pair.before, self.pair.after))
+        repeats = repeats_of(before, after)
+        timing = noise.of_two_launches(self.launches[0], self.launches[-1], repeats)
         return of_one_pair(self.pair, timing)
 
 

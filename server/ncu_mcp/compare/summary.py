@@ -15,6 +15,8 @@ from ncu_mcp.safe_text.quoting import code
 
 _NAMES_LISTED = 3
 _RESULTS = {"no_change": "unchanged", "not_comparable": "too noisy to judge"}
+_TOO_NOISY = "The timings are too noisy to tell. Capture more launches, or use more data."
+_OTHER_CLOCKS = "The clocks alone could explain this. Capture both with the same locked clocks."
 
 
 def summary(
@@ -29,13 +31,13 @@ def summary(
         return _both_readings(run, run.other_reading)
     parts = []
     if run.verdict not in CHANGED and run.total.is_too_noisy():
-        parts.append("The timings are too noisy to tell. Capture more launches, or use more data.")
+        parts.append(_OTHER_CLOCKS if run.total.is_blurred_by_clocks else _TOO_NOISY)
     if pair and (timing := run.parts.get(pair)):
         verdict = timing.verdict(run.tests)
         if len(run.parts) > 1:
             result = _RESULTS.get(verdict, verdict)
             parts.append(f"The largest part of the run, {_names([pair])}, is {result}.")
-        parts.append(credit.explain(changes, verdict))
+        parts.append(credit.explain(changes, verdict, before))
     else:
         kernel = code(after.profile.launch.info.kernel, 60)
         parts.append(f"The largest part of the run is now {kernel}.")
@@ -71,6 +73,8 @@ def _limit(before: Side, after: Side) -> Iterator[str]:
 
 
 def noise_basis(total: Timing) -> str:
+    if total.is_blurred_by_clocks:
+        return "the clocks of the two launches differ by nearly that much"
     if total.is_repeated:
         return "this margin comes from how much the repeated launches vary"
     return (

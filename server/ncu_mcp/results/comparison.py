@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ncu_mcp.results.base import Result
+from ncu_mcp.results.base import NextCapture, Result
 from ncu_mcp.results.diagnosis import Limiter, UnitLoad
 
 Verdict = Literal["faster", "slower", "no_change", "not_comparable"]
@@ -122,6 +122,7 @@ class Comparison(Result):
     series: list[Run]
     other_kernels: list[OtherKernel]  # in both runs, whose time also changed
     regression: bool
+    next_capture: NextCapture | None = None  # of the later code, if a finding is `not_measured`
 
     @property
     def fails_check(self) -> bool:

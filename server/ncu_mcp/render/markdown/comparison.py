@@ -34,6 +34,27 @@ _STATUSES = {
     "no_longer_applies": "no longer applies",
     "not_measured": "can't be judged from the later report",
 }
+# Beside its finding, a measure's name has the summary to explain it. Here it stands alone.
+_MEASURES = {
+    "room to widen": "the factor by which each access could be wider",
+    "room for more work": "the factor by which the grid could grow before it fills the GPU",
+    "loads over arithmetic": "the cache's load as a multiple of the arithmetic pipe's",
+    "DRAM re-reads": "the bytes read from DRAM as a multiple of those allocated",
+    "overhead": "the share of instructions spent on addressing and control",
+    "local traffic": "local memory's share of the traffic",
+    "multiply-add share": "the share of instructions that are multiply-adds",
+    "barrier share": "the share of time spent waiting at barriers",
+    "tree instructions": "the share of instructions spent on reductions with barriers",
+    "expanded instructions": "the share of instructions spent on slow maths",
+    "waiting for fetches": "the share of time spent waiting for instructions",
+    "waiting for loads": "the share of time spent waiting for loads",
+    "exposed epilogue": "the share of time in which tensor cores wait for the epilogue",
+    "excess sectors": "the share of memory sectors that are wasted",
+    "excess wavefronts": "the share of shared-memory turns that are wasted",
+    "atomic load": "the load on the busiest atomic unit",
+    "link load": "the load on the link out of the GPU",
+    "XU pipe load": "the load on the special-function pipe",
+}
 _CONCEPTS = [concept for concept in vars(m).values() if isinstance(concept, Concept)]
 _LABELS = {name: concept.label for concept in _CONCEPTS for name in concept.names}
 _LABELS |= {
@@ -73,6 +94,7 @@ def _render(result: Comparison, name_width: int) -> str:
         _series(result, name_width) if result.series else None,
         f"## Findings\n{bullets(map(_finding, result.findings))}" * bool(result.findings),
         _launches(result, name_width),
+        text.next_capture(result.next_capture) if result.next_capture else None,
     )
 
 
@@ -231,14 +253,13 @@ def figures(change: FindingChange) -> str:
 
 def _measure(change: FindingChange) -> str:
     """The verbs suit a measure's name whether it is singular or plural."""
+    name = _MEASURES.get(change.measure, change.measure)
     old, new = (
         None if value is None else quantity(float(f"{value:.3g}"), change.unit)
         for value in (change.before, change.after)
     )
     if not (old or new):
-        return f"{change.measure} could only be estimated"
+        return f"{name} could only be estimated"
     if not (old and new):
-        return f"{change.measure} had been {old}" if old else f"{change.measure} reached {new}"
-    return f"{change.measure} " + (
-        f"stayed at {old}" if old == new else f"went from {old} to {new}"
-    )
+        return f"{name} had been {old}" if old else f"{name} reached {new}"
+    return f"{name} " + (f"stayed at {old}" if old == new else f"went from {old} to {new}")
