@@ -6,8 +6,11 @@ from typing import Annotated
 from pydantic import Field
 
 from ncu_mcp.api.arguments import KernelArg, LaunchArg, ReportArg
-from ncu_mcp.claims.check import check_text
+from ncu_mcp.claims.check import check_mentions, cited_metrics
+from ncu_mcp.claims.prose import find_figures
+from ncu_mcp.claims.timings import Times, check_figure
 from ncu_mcp.compare.pairing import counterpart
+from ncu_mcp.compare.run_change import speedups_between
 from ncu_mcp.program.selection import select_launch
 from ncu_mcp.report.readers.labels import EITHER_BASIS, LABELS
 from ncu_mcp.results.claims import ClaimCheck
@@ -32,24 +35,35 @@ def check_claims(
     whole = opened.reader.report
     info = select_launch(whole, kernel, launch).launch
     launches = [opened.reader.launch(info.index)]
+    runs = [Times(whole, info)]
     if (baseline, baseline_launch) != (None, None):
         reader = session.reports.open(baseline or report).reader
         earlier = select_launch(reader.report, launch=baseline_launch).launch
         if baseline_launch is None:
             earlier, _ = counterpart(info, whole, reader.report)
         launches.insert(0, reader.launch(earlier.index))
+        runs.insert(0, Times(reader.report, earlier))
     kernels = {one.kernel for one in (*whole.launches, launches[0].info)}
-    claims = list(check_text(text, launches, _labels(), kernels))
+    labels = _labels()
+    mentions = cited_metrics(text, labels, kernels)
+    claims = list(check_mentions(mentions, launches, labels))
+    figures = dict.fromkeys(find_figures(text, (one.span for one in mentions), info.kernel))
+    speedups = speedups_between(runs[0].report, whole) if runs[1:] else []
+    for figure in figures:
+        claims += check_figure(figure, runs, speedups) if figure.kind != "other" else []
+    others = list(dict.fromkeys(figure.text for figure in figures if figure.kind == "other"))
+    unchecked = len(others) + sum(bool(claim.unchecked) for claim in claims)
     right = sum(claim.verdict == "ok" for claim in claims)
     wrong = sum(claim.is_wrong for claim in claims)
     return ClaimCheck(
         ok=right > 0 and not wrong,
-        summary=_summary(right, wrong),
+        summary=_summary(right, wrong) + _left_over(unchecked),
         report_id=opened.id,
         launch=info.index,
         kernel=info.kernel,
         baseline_launch=launches[0].info.index if launches[1:] else None,
         claims=claims,
+        unchecked_figures=others,
     )
 
 
@@ -60,11 +74,19 @@ def _summary(right: int, wrong: int) -> str:
             "`name = value`, such as `Duration = 1.42 ms`."
         )
     if right + wrong == 1:
-        return f"The one citation {'matches' if right else 'does not match'} the report."
+        return (
+            "The one citation that could be checked "
+            f"{'matches' if right else 'does not match'} the report."
+        )
     if wrong:
         verb = "does" if wrong == 1 else "do"
         return f"{wrong} of {right + wrong} citations {verb} not match the report."
     return f"All {right} citations that could be checked match the report."
+
+
+def _left_over(unchecked: int) -> str:
+    figures = "One figure was" if unchecked == 1 else f"{unchecked} figures were"
+    return f" {figures} not checked." * bool(unchecked)
 
 
 def _labels() -> dict[str, list[str]]:

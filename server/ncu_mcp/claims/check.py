@@ -9,7 +9,7 @@ from ncu_mcp.report.model import Launch, Metric
 from ncu_mcp.results.claims import Claim, ClaimVerdict
 from ncu_mcp.views.metric_names import other_spellings, typos_of
 
-_ROUGHLY = 0.05  # "about" allows this much
+ROUGHLY = 0.05  # "about" allows this much
 _ROUND_FROM = 5  # digits: 3,100,000 is a rounded figure, but 130 means 130
 _SUGGESTIONS = 20
 _SCALES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "thousand": 1e3, "million": 1e6}
@@ -21,15 +21,26 @@ _NOT_COUNTS = ("%", "ns", "hz", "byte")
 _NOT_MEANT = re.compile(r"\.(?:max|min|peak_)")
 
 
-def check_text(
-    text: str, launches: Sequence[Launch], labels: Mapping[str, list[str]], kernels: Collection[str]
+def cited_metrics(
+    text: str, labels: Mapping[str, list[str]], kernels: Collection[str]
+) -> list[Mention]:
+    """A label without a figure is only a phrase, and a kernel's name can look like a metric's."""
+    phrases = {label.casefold() for label in labels}
+    return [
+        mention
+        for mention in find_mentions(text, labels)
+        if mention.name not in kernels
+        if mention.values or mention.unread or mention.name.casefold() not in phrases
+    ]
+
+
+def check_mentions(
+    mentions: Sequence[Mention], launches: Sequence[Launch], labels: Mapping[str, list[str]]
 ) -> Iterator[Claim]:
     """`launches` has any baseline first. `labels` gives the metrics that `ncu` prints by each."""
     by_label = {label.casefold(): names for label, names in labels.items()}
-    for place, mention in enumerate(dict.fromkeys(find_mentions(text, labels))):
+    for place, mention in enumerate(dict.fromkeys(mentions)):
         names = by_label.get(mention.name.casefold(), [])
-        if mention.name in kernels or (names and not (mention.values or mention.unread)):
-            continue
         claims = _check_mention(mention, names, launches)
         left = [v.text for v in mention.values if all(v.text != claim.cited for claim in claims)]
         if left and mention.other_word:
@@ -108,11 +119,17 @@ def _agrees(cited: Cited, metric: Metric) -> bool:
         if value == 0:
             slack = min(slack, 0.5)  # "0 ms" is no rounding of 90 us
         if cited.relation == "about":
-            slack = max(slack, _ROUGHLY * abs(metric.value))
+            slack = max(slack, ROUGHLY * abs(metric.value))
         bounds = {"above": metric.value >= value, "below": metric.value <= value}
         if bounds.get(cited.relation, abs(value - metric.value) <= slack):
             return True
     return False
+
+
+def nanoseconds(cited: Cited) -> float:
+    """What a 1 in the digits of a cited time stands for."""
+    (unit,) = _scales(cited, Metric("time", None, "ns"))
+    return unit * _SCALES[cited.scale.lower()] * 10.0**cited.exponent
 
 
 def _scales(cited: Cited, metric: Metric) -> list[float]:

@@ -5,6 +5,7 @@ from typing import Literal
 from ncu_mcp.results.base import Result
 
 ClaimVerdict = Literal["ok", "wrong_value", "unknown_metric", "not_measured", "no_value_cited"]
+SPEEDUP = "speedup"  # stands for a metric's name in a claim about the ratio of two durations
 
 
 class Claim(Result):
@@ -17,6 +18,7 @@ class Claim(Result):
     fits_baseline: bool = False  # wrong for the report, though right for the earlier run
     unchecked: str | None = None  # words beside the name that hold a number which wasn't checked
     did_you_mean: str | None = None
+    in_prose: bool = False  # a duration or a speedup that the text gave without a metric's name
 
     @property
     def is_wrong(self) -> bool:
@@ -31,9 +33,10 @@ class ClaimCheck(Result):
     kernel: str
     baseline_launch: int | None
     claims: list[Claim]
+    unchecked_figures: list[str] = []  # percentages, rates and the like, with no metric's name
     scope: str = (
-        "This checks `name = value`, and with `baseline`, `name = before to after`. It doesn't "
-        "check reasoning, or numbers given without a metric's name."
+        "This checks figures that stand beside a metric's name, and the kernel's duration and "
+        "speedup. It doesn't check reasoning, or whole numbers that have neither a name nor a unit."
     )
 
     @property
