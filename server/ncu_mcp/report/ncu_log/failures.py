@@ -4,7 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ncu_mcp.report.ncu_log.known_errors import NO_DRIVER, OUT_OF_MEMORY, known_error
+from ncu_mcp.report.ncu_log.known_errors import (
+    KERNEL_WAITS,
+    NO_DRIVER,
+    NO_METRICS,
+    OUT_OF_MEMORY,
+    known_error,
+)
 from ncu_mcp.safe_text.privacy import redact_output
 
 _QUOTE_LIMIT = 200
@@ -12,7 +18,9 @@ _KERNELS_KEPT = 200
 _WARNINGS_READ = 200
 
 _ERROR = re.compile(r"==(?i:ERROR)== ?(.*)")
-_NOTHING_PROFILED = re.compile(r"==(?i:WARNING== ?No (?:kernels|ranges|workloads) were profiled)")
+_NOTHING_PROFILED = re.compile(
+    r"(?i)==(?:WARNING|PROF)== ?No (?:kernels|ranges|workloads) were profiled"
+)
 _KERNEL_LIST = re.compile(r"^Available Kernels:[ \t\r]*\n((?:[ \t]*\d+\. .*\n?)+)", re.MULTILINE)
 _EXIT_CODE = re.compile(r"application returned an error code \((\d+)\)", re.IGNORECASE)
 _HELPER_FAULT = re.compile(
@@ -35,6 +43,20 @@ _WARNING = re.compile(r"==(?i:WARNING)== ?(.*)")
 _SKIPS_LAUNCHES = ("graph-unsupported", "stream-capture", "range-unsupported", "unsupported-gpu")
 _MAY_HIDE_A_HANG = ("out-of-memory", "launch-failed", "program-killed", "ncu-error")
 _KILLED = ("9", "137")
+# ncu gives a signal's number as the error code, a shell adds 128, and Windows has its own codes.
+_CRASHES = {
+    code: crash
+    for codes, crash in (
+        (("4", "132"), "an illegal instruction (SIGILL)"),
+        (("6", "134"), "an abort (SIGABRT), as after a failed assertion"),
+        (("7", "135"), "a bus error (SIGBUS)"),
+        (("8", "136"), "an arithmetic fault (SIGFPE)"),
+        (("11", "139"), "a segmentation fault (SIGSEGV)"),
+        (("3221225477",), "an access violation"),
+    )
+    for code in codes
+}
+_FINISHED = re.compile(r"100% - [0-9]+ pass")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +88,20 @@ def unfinished(log: str) -> Failure | None:
     if kernel := _collective_in_progress(log):
         cause = f"It ends in a collective kernel, where ncu probably hung: {_quote(kernel)}"
         return Failure("collective-hung", cause, _WAITS_FOR_RANKS)
-    return None
+    return _hang(log) or _warned_of(log, (NO_METRICS.id, *_SKIPS_LAUNCHES))
+
+
+def _hang(log: str, secrets: Sequence[str] = ()) -> Failure | None:
+    """ncu also warns of a kernel that is only slow, so the launch must never have finished."""
+    last = log[max((found.start() for found in _PROFILING.finditer(log)), default=0) :]
+    if _FINISHED.search(last) or _collective_in_progress(log):
+        return None
+    return _warned_of(last, (KERNEL_WAITS.id,), secrets)
+
+
+def _warned_of(log: str, ids: Sequence[str], secrets: Sequence[str] = ()) -> Failure | None:
+    warned = (_explain(line, secrets) for line in _WARNING.findall(log)[:_WARNINGS_READ])
+    return next((one for one in warned if one.id in ids), None)
 
 
 def _first_cause(errors: Sequence[str], log: str, secrets: Sequence[str]) -> Failure | None:
@@ -75,6 +110,8 @@ def _first_cause(errors: Sequence[str], log: str, secrets: Sequence[str]) -> Fai
         return _explain(specific[0], secrets)
     if errors and re.search(NO_DRIVER.pattern, log):
         return Failure(NO_DRIVER.id, NO_DRIVER.cause, NO_DRIVER.remedy)
+    if errors and (hang := _hang(log, secrets)):  # the errors come from stopping it
+        return hang
     exit_code = _EXIT_CODE.search("\n".join(errors))
     # An error of ncu's own that names no cause, after it ran short of room for its copy.
     if len(errors) > bool(exit_code) and _BACKED_UP.search(log):
@@ -87,9 +124,7 @@ def _first_cause(errors: Sequence[str], log: str, secrets: Sequence[str]) -> Fai
     if exit_code:
         return _program_failure(exit_code[1], log, nothing_profiled, kernels)
     if errors == ["Failed to create report."] or (nothing_profiled and not _FAILED_ON.search(log)):
-        warned = (_explain(line, secrets) for line in _WARNING.findall(log)[:_WARNINGS_READ])
-        skipped = next((one for one in warned if one.id in _SKIPS_LAUNCHES), None)
-        return skipped or no_kernels(kernels)
+        return _warned_of(log, _SKIPS_LAUNCHES, secrets) or no_kernels(kernels)
     return _explain(errors[0], secrets) if errors else None
 
 
@@ -147,6 +182,15 @@ def _program_failure(
             f"The program was killed (code {exit_code}).{outcome} A common cause is host memory "
             "running out, since kernel replay backs the GPU's memory up there.",
             OUT_OF_MEMORY.remedy,
+            kernels,
+        )
+    if crash := _CRASHES.get(exit_code):
+        return Failure(
+            "program-failed",
+            f"The program failed with error code {exit_code}. Unless it returned that itself, it "
+            f"crashed with {crash}.{outcome}",
+            "Read its output, and run it without ncu. If it crashes only under ncu, try a newer "
+            "ncu, and turn off any other profiler in the program.",
             kernels,
         )
     return Failure(

@@ -22,6 +22,10 @@ PERMISSION_REMEDY = (
     "performance counters in the NVIDIA Control Panel."
 )
 
+_WSL_NEEDS = (
+    "WSL must be version 2, with driver 525 or later on Windows 11 and 545 or later on Windows 10."
+)
+
 NO_DRIVER = KnownError(
     "no-driver",
     r"failed to connect to the CUDA driver|Failed to load (?:the )?driver|Driver (?:is|could) not",
@@ -35,12 +39,31 @@ NO_DRIVER = KnownError(
 
 OUT_OF_MEMORY = KnownError(
     "out-of-memory",
-    r"out of memory|OutOfMemory|bad_alloc|Context(?:Save|Restore)Failed|CheckpointRestoreError"
-    r"|Failed to (?:save|restore|allocate|back ?up) (?:\w+ ){0,5}memory"
+    r"out of memory|OutOfMemory|bad[_ ]alloc|Context(?:Save|Restore)Failed"
+    r"|CheckpointRestoreError|Failed to (?:save|restore|allocate|back ?up) (?:\w+ ){0,5}memory"
     r"|Insufficient (?:free )?memory",
     "Memory ran out. To replay a kernel, ncu keeps a copy of the GPU's memory, and puts it in host "
     "memory if the GPU has no room.",
     'Use replay_mode="application", which keeps no copy, or profile a small reproducer.',
+)
+
+KERNEL_WAITS = KnownError(
+    "kernel-waits",
+    r"continues to hang|may not be progressing",
+    "A kernel seems to hang. It may wait for the host or for another kernel, which replay holds "
+    "back, or for a barrier of its own, which ncu's changes to the code can upset.",
+    "Put all the launches that depend on each other in one `nvtx_range`, and use "
+    'replay_mode="app-range". If the kernel depends on no other, leave out the sections that '
+    'change its code, such as SourceCounters: goal="triage" has none.',
+)
+
+NO_METRICS = KnownError(
+    "unknown-section",
+    r"did not match any section|No metrics to collect",
+    "ncu doesn't know a section or a set that was asked for: {line}",
+    "Give exact names, one per --section (a pattern needs the prefix regex:). "
+    "`ncu --list-sets` and `ncu --list-sections` list what this version has. The set that was "
+    "once called `default` is now `basic`.",
 )
 
 # The first match wins, so a narrow pattern comes before a wide one.
@@ -194,13 +217,7 @@ _KNOWN = (
         "ncu cannot profile this CUDA graph node by node: {line}",
         "Use whole_graphs=true (--graph-profiling graph); it has no per-instruction metrics.",
     ),
-    KnownError(
-        "kernel-waits",
-        r"continues to hang|may not be progressing",
-        "A kernel seems to wait for the host or for another kernel, which replay holds back.",
-        "Put all the launches that depend on each other in one `nvtx_range`, and use "
-        'replay_mode="app-range".',
-    ),
+    KERNEL_WAITS,
     KnownError(
         "range-unsupported",
         r"API during capture|supported (?:in|during) range replay|outside the range"
@@ -265,10 +282,17 @@ _KNOWN = (
     ),
     KnownError(
         "unknown-device-error",
-        r"Unknown Error on device|Windows Subsystem for Linux",
+        r"Windows Subsystem for Linux",
+        "This ncu or this driver can't profile under WSL: {line}",
+        "Install a newer ncu than a Linux distribution's package, and point NCU_MCP_NCU at it. "
+        + _WSL_NEEDS,
+    ),
+    KnownError(
+        "unknown-device-error",
+        r"Unknown Error on device",
         "ncu could not profile this device, as happens on WSL or when ncu and the driver differ.",
-        "Match ncu to the driver. WSL must be version 2, with driver 525 or later on Windows 11 "
-        "and 545 or later on Windows 10.",
+        "Match ncu to the driver. On WSL, allow GPU performance counters in the NVIDIA Control "
+        f"Panel, then restart WSL with `wsl --shutdown`. {_WSL_NEEDS}",
     ),
     KnownError(
         "pm-sampling-unsupported",
@@ -312,13 +336,7 @@ _KNOWN = (
         "Leave out the section that asks for them: name the `sections` or the `goal` that you "
         "need, in place of --set full.",
     ),
-    KnownError(
-        "unknown-section",
-        r"did not match any section|No metrics to collect",
-        "ncu doesn't know a section or a set that was asked for: {line}",
-        "Give exact names, one per --section (a pattern needs the prefix regex:); "
-        "`ncu --list-sections` lists them.",
-    ),
+    NO_METRICS,
     KnownError(
         "bad-option",
         r"\boptions?\b|regular expression|\bregex\b|kernel identifier|range filter|Use --help"

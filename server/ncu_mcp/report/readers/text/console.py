@@ -12,7 +12,7 @@ from ncu_mcp.report.readers.limits import check_launch_count
 from ncu_mcp.report.readers.text.console_launch import PrintedLaunch
 from ncu_mcp.report.readers.text.console_page import Stretch, has_a_closed_table, stretches
 from ncu_mcp.report.readers.text.console_rows import starts_with_label
-from ncu_mcp.report.readers.text.console_table import Broken
+from ncu_mcp.report.readers.text.console_table import Broken, SideBySide
 from ncu_mcp.report.readers.text.figures import figures_agree
 from ncu_mcp.report.readers.text.reader import TextReader
 from ncu_mcp.report.readers.text.sheet import FROM_ADVICE, Sheet
@@ -98,6 +98,12 @@ def _read(stretch: Stretch, tables_close: bool) -> Iterator[_Found]:
     try:
         launch.read()
     except Broken as broken:
+        if isinstance(broken, SideBySide) and not (stretch.run or stretch.starts_at_gap):
+            raise NcuMcpError(
+                f"This table seems to set launches side by side: {broken}.",
+                "Give each column of values as a table of its own, with the names and units, or "
+                "give the reports. compare_reports takes two of either.",
+            ) from None
         # Text after a gap starts anywhere, so its faults say nothing of the rest.
         fault = None if stretch.starts_at_gap else str(broken)
         yield _Found(

@@ -26,6 +26,10 @@ class Broken(Exception):
     """A launch's text is not as ncu printed it. The argument says how that shows."""
 
 
+class SideBySide(Broken):
+    """A row has several values. Nothing says which are launches, and which ratios or targets."""
+
+
 @dataclass(slots=True)
 class Table:
     top: str = ""  # the rule above it; the raw page has none, and no closing rule either
@@ -71,7 +75,9 @@ class Table:
             found = [] if is_aligned else list(by_cells(line, len(self.columns)))
             whole = [row for row in found if len(row.values) == len(self.columns)]
             if len(whole) < len(found) and starts_with_label(line):
-                raise Broken(f"{_named(line)} has more or fewer values than one launch has")
+                has_more = any(len(row.values) > len(self.columns) for row in found)
+                fault = f"{_named(line)} has more or fewer values than one launch has"
+                raise SideBySide(fault) if has_more else Broken(fault)
             if not whole and self._is_part_of_a_row(line, is_aligned):
                 raise Broken(f"{_named(line)} is not whole")
             rows += whole

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.ncu_log.failures import Failure, classify, unfinished
+from ncu_mcp.report.ncu_log.known_errors import KERNEL_WAITS
 from ncu_mcp.report.readers.text.console import read_console
 from ncu_mcp.report.readers.text.gui_csv import read_gui_csv
 from ncu_mcp.report.readers.text.ncu_csv import read_csv
@@ -89,6 +90,11 @@ _NOT_RESULTS = (
         r"==PROF== Report: ",
         "This log holds no results, because ncu wrote them to a report file.",
         "Import the file that its `==PROF== Report:` line names.",
+    ),
+    (
+        r'==(?i:PROF)== ?Profiling "[^\n%]{0,2000}+%[.0-9%]*+\s*+\Z',
+        "This log ends before ncu printed any results, in a launch that is slow or has hung.",
+        f"Let the run finish (ncu prints at exit). If it doesn't: {KERNEL_WAITS.remedy}",
     ),
     (
         r"==(?i:PROF)== ?(?:Connected|Profiling)",

@@ -12,6 +12,7 @@ from ncu_mcp.report.readers.text.prefixes import strip_prefixes
 # Stands for a line that says that text was cut out here. The lines beside it may be parts.
 GAP = "\0"
 
+_JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 _CUT_WORDS = ("truncat", "omit", "elid", "skip", "hidden", "snip", "clip", "remov", "cut", "more")
 _CUT = r"\b(?:truncated|omitted|elided|skipped|hidden|snip(?:ped)?|clipped|removed|cut)\b"
@@ -28,6 +29,11 @@ def unwrap(text: str) -> list[str]:
     text = text.lstrip("\ufeff")
     if re.match(r"\s*\{", text) and '"cell_type"' in text:
         text = _notebook_output(text)
+    elif _is_json(text):
+        raise NcuMcpError(
+            "This is JSON, which ncu doesn't write, so the units of its values are unknown.",
+            "Give the .ncu-rep or the CSV that it was made from.",
+        )
     text = text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
     text = _TERMINAL_CODE.sub("", text).replace("\0", "").replace("\r\n", "\n")
     text = text.replace("\u00a0", " ")  # web pages keep alignment with these
@@ -56,6 +62,14 @@ def _marks_a_cut(line: str) -> bool:
         if word in lowered:
             return bool(_SAYS_CUT.search(lowered))
     return False
+
+
+def _is_json(text: str) -> bool:
+    """As a whole, since a program can log in JSON around ncu's results."""
+    try:
+        return bool(_JSON_START.match(text) and json.loads(text))
+    except (ValueError, RecursionError):
+        return False
 
 
 def _notebook_output(text: str) -> str:
