@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ncu_mcp.gpu.chip import read_chip
+from ncu_mcp.gpu.integrated import is_integrated, least_dram_traffic, most_dram_percent
 from ncu_mcp.gpu.links import used_links
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Counter, Path, Unit
@@ -22,6 +24,12 @@ _SAME_PERCENT = 1.5
 ATOMIC_CYCLES = 3
 # Beside a unit this busy, atomics at a third of their peak may just as well be independent.
 _OUTWEIGHS_ATOMICS = 75.0
+# A few idle SMs can't explain why the others are under 60% busy.
+MOST_SMS_USED = 0.75
+# No desktop or server GPU has as few SMs as this.
+FEW_BLOCKS = 8
+# Blocks of one wave don't start and end together, which makes the GPU look this much larger.
+_RAGGED_WAVE = 1.25
 _PARTS_OF_A_BREAKDOWN = 4
 _MEMORY_PATHS = (Path.DRAM, Path.L2, Path.REMOTE, Path.L2_ATOMIC, Path.L1_TO_L2, Path.L1_DATA)
 _ONE_ATOMIC_UNIT = "the atomic unit of one L2 slice"
@@ -109,8 +117,21 @@ def active_share(launch: Launch) -> float | None:
     return min(1.0, active / elapsed) if active is not None and elapsed else None
 
 
+def sm_count(launch: Launch) -> float | None:
+    """As stated, or as a small grid shows it: each block then keeps one SM active."""
+    if stated := launch.value(m.SM_COUNT):
+        return stated
+    blocks, share = launch.value(m.GRID_SIZE), active_share(launch)
+    if not (blocks and share):
+        return None
+    most = read_chip(launch).most_sms
+    sms = min(round(blocks / share), most)
+    is_one_wave = blocks <= FEW_BLOCKS or blocks / share <= _RAGGED_WAVE * most
+    return sms if is_one_wave and blocks <= MOST_SMS_USED * sms else None
+
+
 def blocks_per_sm(launch: Launch) -> float | None:
-    blocks, sms = launch.value(m.GRID_SIZE), launch.value(m.SM_COUNT)
+    blocks, sms = launch.value(m.GRID_SIZE), sm_count(launch)
     return blocks / sms if blocks and sms else None
 
 
@@ -128,6 +149,9 @@ def read_loads(launch: Launch, *, one_atomic_address: bool = False) -> Loads:
         Load("link", Path.REMOTE, link.meaning, link.percent, link.sectors, is_derived=True)
         for link in used_links(launch)
     ]
+    if (traffic := least_dram_traffic(launch)) and traffic.percent >= _NEARLY_IDLE:
+        meaning = "DRAM bandwidth (going by L2's misses)"
+        loads.append(Load("dram", Path.DRAM, meaning, *traffic, is_derived=True))
     if (blocks_per_sm(launch) or 0) >= 1:
         loads += [*_hot_slices(launch), *_hot_slice_by_cycles(launch)]
     totals = tuple(filter(None, map(launch.read, (m.MEMORY_TOTAL, m.COMPUTE_TOTAL))))
@@ -146,7 +170,7 @@ def _load(launch: Launch, counter: Counter) -> Load | None:
         percent = reading.value * (active_share(launch) or 1.0)
     else:
         return None
-    if counter.path is Path.REMOTE and launch.value(m.device("integrated")):
+    if counter.path is Path.REMOTE and is_integrated(launch):
         return Load("l2", Path.L2, "L2 bandwidth", percent, reading)  # it has no other memory
     return Load(counter.unit, counter.path, counter.meaning, percent, reading)
 
@@ -211,6 +235,14 @@ def may_hide_hot_slice(launch: Launch, loads: Loads) -> bool:
     """Every average is near zero although the grid fills the GPU, and no maximum was measured."""
     idle = all(total.value < _NEARLY_IDLE for total in loads.totals)
     return idle and (blocks_per_sm(launch) or 1) >= 1 and not launch.read(m.BUSIEST_SLICE)
+
+
+def may_hide_dram(launch: Launch, loads: Loads) -> bool:
+    """An integrated GPU's DRAM could be what limits, although no count shows that it does."""
+    if not is_integrated(launch) or loads.peak < _NEARLY_IDLE:
+        return False
+    most = most_dram_percent(launch)
+    return (loads.percent(Path.DRAM) or 0) < LIMITING and (most is None or most >= LIMITING)
 
 
 def _contended_slice(launch: Launch, one_address: bool) -> Iterator[Load]:

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ncu_mcp.account.utilisation import may_hide_dram
 from ncu_mcp.diagnose.caveats import has_failed
 from ncu_mcp.diagnose.confidence import lower_of, rate_confidence
 from ncu_mcp.diagnose.gains import WORTHWHILE, has_figures, is_bounded, relieves_limiter, state_gain
+from ncu_mcp.diagnose.limiter import is_whole_graph
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.diagnose.ranking import Candidate, first_of_a_pair, in_order, plan_steps
 from ncu_mcp.diagnose.rules import RULES
@@ -39,9 +41,17 @@ class Assessment:
 
 def assess(profile: Profile) -> Assessment:
     result = Assessment(*rate_confidence(profile))
+    if is_whole_graph(profile.launch):  # the rules are about one kernel, and no section adds one
+        return result
     traced = profile.loads.complete and not profile.loads.untraced
-    hidden = profile.limit.limiter == "unknown" and not profile.limit.waits_for_peers
+    hides_dram = may_hide_dram(profile.launch, profile.loads)
+    hidden = profile.limit.limiter == "unknown" and not (
+        profile.limit.waits_for_peers or hides_dram
+    )
     sections = [] if traced and not hidden else [m.SPEED_OF_LIGHT]
+    if hides_dram:
+        counts = (m.SYSTEM_MEMORY_MISSES, m.L2_SECTORS_WRITTEN)
+        sections += [concept.section for concept in counts if not profile.read(concept)]
     listed: list[Candidate] = []
     later: list[Candidate] = []
     missing = {}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.gpu.integrated import is_integrated
 from ncu_mcp.program.kernels import group_of
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.launchers import starts_several_ranks
@@ -171,16 +172,16 @@ def _hardware(profile: Profile) -> Iterator[Caveat]:
         yield caveat(
             "mps", "Under MPS the counters cover every client, not this kernel alone.", mps
         )
-    if profile.loads.complete and profile.loads.of_path(Path.DRAM) is None:
-        integrated = profile.value(m.device("integrated"))
+    if is_integrated(profile.launch) and profile.loads.counters:
         yield caveat(
             "no-dram-counters",
-            "An integrated GPU has no DRAM counters, so a DRAM limit would look like latency. "
-            "Check the EMC load in `tegrastats`."
-            if integrated
-            else "DRAM's load is not in this file.",
+            "This integrated GPU shares the host's memory and has no DRAM counters. Only L2's "
+            "misses show DRAM's load, which is higher on a small module or beside a busy CPU. On "
+            "Jetson, check the EMC load in `tegrastats`.",
             *profile.readings(m.SYSTEM_MEMORY_FILLS),
         )
+    elif profile.loads.complete and profile.loads.of_path(Path.DRAM) is None:
+        yield caveat("no-dram-counters", "DRAM's load is not in this file.")
 
 
 def _sampling(profile: Profile) -> Iterator[Caveat]:

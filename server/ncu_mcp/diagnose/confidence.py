@@ -5,6 +5,7 @@ removing data can then never raise the confidence.
 """
 
 from ncu_mcp.account.utilisation import LIMITING, blocks_per_sm, may_hide_hot_slice
+from ncu_mcp.diagnose.limiter import is_whole_graph
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
@@ -21,6 +22,10 @@ def lower_of(first: Confidence, second: Confidence) -> Confidence:
 
 def rate_confidence(profile: Profile) -> tuple[Confidence, list[str]]:
     loads = profile.loads
+    if is_whole_graph(profile.launch):
+        return "low", ["These loads are means over all the graph's kernels and the gaps between."]
+    if profile.duration_ns is None and profile.launch.info.duration_ns:
+        return "low", ["The duration was not measured, but worked out from a count and its rate."]
     if not loads.complete or profile.duration_ns is None:
         return "low", ["Memory %, Compute % or the duration was not measured."]
     if loads.untraced and loads.untraced.value >= LIMITING:
@@ -47,7 +52,7 @@ def _unclear(profile: Profile) -> str | None:
             f"The highest load, {profile.totals_peak:.0f}%, is near the {LIMITING:.0f}% from which "
             "a unit limits."
         )
-    if loads.of_path(Path.DRAM) is None:
+    if (dram := loads.of_path(Path.DRAM)) is None or dram.is_derived:
         return "DRAM's load was not measured."
     if loads.untraced or len(profile.readings(m.ACTIVE_CYCLES, m.ELAPSED_CYCLES)) < 2:
         return "Some units' counters are missing."

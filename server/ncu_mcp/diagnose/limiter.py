@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 
 from ncu_mcp.account.utilisation import (
+    FEW_BLOCKS,
     LIMITING,
+    MOST_SMS_USED,
     Load,
     Loads,
     active_share,
     blocks_per_sm,
+    may_hide_dram,
     may_hide_hot_slice,
 )
+from ncu_mcp.gpu.integrated import is_integrated
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Launch, Reading
 from ncu_mcp.results.diagnosis import Limiter
@@ -20,8 +24,6 @@ _LIMITING_ALONE = 80.0
 _LAUNCH_BOUND_NS = 5_000
 # Up to this length, SMs that idle for 40% of the time are waiting on the launch, not on a tail.
 _MOSTLY_LAUNCH_NS, _MOSTLY_IDLE = 10_000, 0.6
-# A few idle SMs can't explain why the others are under 60% busy.
-_MOST_SMS_USED = 0.75
 # Half a wave that fills at most a quarter of the warp slots can't hide any latency.
 _SPARSE_WAVES, _SPARSE_OCCUPANCY = 0.5, 25.0
 # A total this far above both caches is not theirs, even allowing for idle cycles.
@@ -50,6 +52,8 @@ def find_limit(launch: Launch, loads: Loads, *, has_peers: bool, polls: bool) ->
         top = maths
     if top and top.pressure >= (LIMITING if loads.complete else _LIMITING_ALONE):
         return Limit(top.unit, top)
+    if is_whole_graph(launch):
+        return Limit("unknown")
     if not loads.complete:
         # A grid that leaves most SMs empty limits whatever the other counters would say.
         timed = launch.value(m.DURATION) is not None
@@ -61,7 +65,7 @@ def find_limit(launch: Launch, loads: Loads, *, has_peers: bool, polls: bool) ->
         return Limit("launch")
     atomics = launch.value(m.ATOMIC_LOAD)
     hidden = may_hide_hot_slice(launch, loads) and (atomics is None or atomics >= _ONE_SLICE)
-    return Limit("unknown" if hidden else "latency")
+    return Limit("unknown" if hidden or may_hide_dram(launch, loads) else "latency")
 
 
 def _by_elimination(launch: Launch, loads: Loads, total: Reading) -> Limit:
@@ -73,20 +77,23 @@ def _by_elimination(launch: Launch, loads: Loads, total: Reading) -> Limit:
     lower = all(load is not None and load < total.value - _CLEARLY_LOWER for load in caches)
     dram = loads.of_unit("dram")
     unmeasured = dram is None or dram.reading.name.startswith("fbpa__throughput")
-    if (
-        total.name in m.MEMORY_TOTAL.names
-        and lower
-        and unmeasured
-        and not launch.value(m.device("integrated"))
-    ):
+    if total.name in m.MEMORY_TOTAL.names and lower and unmeasured and not is_integrated(launch):
         meaning = "DRAM bandwidth (by elimination)"
         return Limit("dram", Load("dram", m.Path.DRAM, meaning, total.value, total))
     return Limit("unknown")
 
 
+def is_whole_graph(launch: Launch) -> bool:
+    """`ncu` gives such a result this name, and no grid."""
+    return launch.info.signature == "graph" and not launch.info.grid
+
+
 def is_grid_small(launch: Launch) -> bool:
     per_sm, waves = blocks_per_sm(launch), launch.value(m.WAVES)
-    if per_sm is not None and per_sm <= _MOST_SMS_USED:
+    if per_sm is not None and per_sm <= MOST_SMS_USED:
+        return True
+    is_few = 0 < (launch.value(m.GRID_SIZE) or 0) <= FEW_BLOCKS and not is_integrated(launch)
+    if is_few and per_sm is None and active_share(launch) is None:
         return True
     theoretical = launch.value(m.THEORETICAL_OCCUPANCY)
     if waves is None or theoretical is None:

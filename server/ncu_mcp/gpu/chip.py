@@ -12,6 +12,11 @@ _USUAL_FP64_RATIO = 32
 ALU_LANES, XU_LANES = 64, 16
 _WIDE_FP32_FROM = (8, 6)
 
+# In the largest GPU of each compute capability.
+_MOST_SMS = {(7, 0): 84, (7, 2): 8, (7, 5): 72, (8, 0): 124, (8, 6): 84, (8, 7): 16, (8, 9): 142}
+_MOST_SMS |= {(9, 0): 132, (10, 0): 148, (10, 3): 160, (11, 0): 20, (12, 1): 48}
+_MOST_SMS_OF_ANY = 188
+
 
 @dataclass(frozen=True, slots=True)
 class Chip:
@@ -26,6 +31,10 @@ class Chip:
     @property
     def fp64_slowdown(self) -> float:
         return self.fp64_ratio or _USUAL_FP64_RATIO
+
+    @property
+    def most_sms(self) -> int:
+        return _MOST_SMS.get(self.capability, _MOST_SMS_OF_ANY)
 
     @property
     def lsu_cycles(self) -> int:

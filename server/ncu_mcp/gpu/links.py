@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ncu_mcp.gpu.integrated import is_integrated
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Launch, Reading
 
@@ -20,7 +21,7 @@ class Link(NamedTuple):
 
 def used_links(launch: Launch) -> Iterator[Link]:
     duration = launch.value(m.DURATION)
-    if not duration or launch.value(m.device("integrated")):
+    if not duration or is_integrated(launch):
         return
     rate, lanes = (launch.value(m.device(f"gpu_pci_ext_gpu_link_{x}")) for x in ("rate", "width"))
     pcie = rate * 1e6 * lanes / 8 if rate and lanes else _USUAL_PCIE

@@ -21,6 +21,7 @@ LAUNCH_STATS = "LaunchStats"
 OCCUPANCY = "Occupancy"
 MEMORY = "MemoryWorkloadAnalysis"
 MEMORY_TABLES = "MemoryWorkloadAnalysis_Tables"
+MEMORY_CHART = "MemoryWorkloadAnalysis_Chart"
 SCHEDULER = "SchedulerStats"
 WARP_STATES = "WarpStateStats"
 SOURCE_COUNTERS = "SourceCounters"
@@ -118,6 +119,22 @@ DRAM_WRITE_BYTES = _concept(
 )
 SYSTEM_MEMORY_FILLS = _concept(
     MEMORY_TABLES, "fills from system memory", "lts__d_sectors_fill_sysmem.sum.per_second"
+)
+SYSTEM_MEMORY_FILLED = _concept(
+    MEMORY_CHART, "sectors filled from system memory", "lts__d_sectors_fill_sysmem.sum"
+)
+SYSTEM_MEMORY_MISSES = _concept(
+    MEMORY_CHART,
+    "L2 misses in system memory",
+    "lts__t_sectors_aperture_sysmem_lookup_miss.sum",
+    "lts__t_sectors_srcunit_tex_aperture_sysmem_lookup_miss.sum",
+    "lts__t_sectors_lookup_miss.sum",
+)
+L2_SECTORS_WRITTEN = _concept(
+    MEMORY_TABLES,
+    "L2 sectors written",
+    "lts__t_sectors_op_write.sum",
+    "lts__t_sectors_srcunit_tex_op_write.sum",
 )
 L2_SECTORS_FROM_L1 = _concept(MEMORY_TABLES, "L2 sectors", "lts__t_sectors_srcunit_tex.sum")
 BYTES_FROM_L2 = _concept(MEMORY_TABLES, "bytes from L2 to L1", "l1tex__m_xbar2l1tex_read_bytes.sum")

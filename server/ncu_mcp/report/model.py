@@ -64,6 +64,7 @@ class LaunchInfo:
     grid: Dim3 | None = None
     block: Dim3 | None = None
     duration_ns: float | None = None
+    cycles: float | None = None  # to rank launches by, in an export that has no durations
     # Summaries fold many launches into one row; `duration_ns` is then their mean.
     invocations: int = 1
     duration_range_ns: tuple[float, float] | None = None

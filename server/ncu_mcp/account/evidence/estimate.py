@@ -10,6 +10,7 @@ from ncu_mcp.account.extent import LAUNCH_NS, Extent
 from ncu_mcp.account.utilisation import ATOMIC_CYCLES
 from ncu_mcp.account.waits.latency import Delay, overlap
 from ncu_mcp.gpu.chip import Chip
+from ncu_mcp.gpu.integrated import is_integrated
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
 from ncu_mcp.report.model import Launch
@@ -95,7 +96,7 @@ def path_cycles(
         if entry.kind == "atomic" and span:
             used = min(slices, max(span / m.LINE_BYTES, 1))
             cycles[Path.L2_ATOMIC] += ATOMIC_CYCLES * atomic_operations(entry) / used
-    if extent.dram_peak and extent.clock_hz and not launch.value(m.device("integrated")):
+    if extent.dram_peak and extent.clock_hz and not is_integrated(launch):
         moved = sum(entry.new_bytes for entry in entries)
         cycles[Path.DRAM] = moved / extent.dram_peak * extent.clock_hz
     return cycles

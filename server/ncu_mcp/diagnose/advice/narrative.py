@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ncu_mcp.account.entry import Entry
-from ncu_mcp.account.utilisation import LIMITING, SATURATED, Load
+from ncu_mcp.account.utilisation import LIMITING, SATURATED, Load, may_hide_dram
 from ncu_mcp.account.waits.stalls import REASONS
 from ncu_mcp.diagnose.assessment import Assessment, gains_little
 from ncu_mcp.diagnose.caveats import has_failed, is_debug_build
 from ncu_mcp.diagnose.figures.time_shares import idle_sentence
-from ncu_mcp.diagnose.limiter import is_grid_small
+from ncu_mcp.diagnose.limiter import is_grid_small, is_whole_graph
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Reading
@@ -55,6 +55,8 @@ def hypothesis(profile: Profile, assessment: Assessment, lines: Sequence[LineRef
 def _lead(profile: Profile, assessment: Assessment, lines: Sequence[LineRef]) -> str | None:
     if is_debug_build(profile):
         return "Rebuild without `-G` first: this looks like a debug build."
+    if is_whole_graph(profile.launch):
+        return "This result is a whole CUDA graph, so it can't show which of its kernels to change."
     if not assessment.findings:
         return _lead_without_findings(profile, assessment)
     first, last_step = assessment.findings[0], assessment.plan[-1]
@@ -116,6 +118,8 @@ def limiter_evidence(profile: Profile) -> tuple[Reading, ...]:
 
 def _limit(profile: Profile, assessment: Assessment) -> str:
     limit = profile.limit
+    if is_whole_graph(profile.launch) and (top := limit.load or profile.loads.top):
+        return f"Over the whole graph, {top.meaning} is at {top.percent:.0f}% of its peak."
     if limit.load:
         return _unit_limit(profile, limit.load, assessment)
     if limit.limiter == "launch":
@@ -145,6 +149,11 @@ def _why_unknown(profile: Profile) -> str:
                 "blocks"
             )
         return "every unit is idle, as when a kernel waits for other ranks"
+    if loads.complete and loads.peak < LIMITING and may_hide_dram(profile.launch, loads):
+        return (
+            f"no unit passes {loads.peak:.0f}% of its peak, which on an integrated GPU can mean "
+            "latency or DRAM bandwidth"
+        )
     if loads.complete and loads.peak < LIMITING:
         return (
             "every unit is nearly idle on average, which can mean latency, one overloaded L2 "

@@ -7,6 +7,7 @@ from ncu_mcp.diagnose.assessment import Assessment, gains_little
 from ncu_mcp.diagnose.caveats import is_debug_build
 from ncu_mcp.diagnose.figures.time_shares import idle_shares
 from ncu_mcp.diagnose.gains import has_figures
+from ncu_mcp.diagnose.limiter import is_whole_graph
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.diagnose.rules import RULES
 from ncu_mcp.diagnose.toolchains.base import Edit
@@ -40,6 +41,11 @@ _FEEDING: Mapping[Cause, tuple[Edit, str]] = {
 
 
 def next_steps(profile: Profile, assessment: Assessment) -> list[str]:
+    if is_whole_graph(profile.launch):
+        return [
+            'Call `collect_profile` with `goal="auto"` and without `whole_graphs`, or run `ncu` '
+            "with `--graph-profiling node`. Each of the graph's kernels is then a launch."
+        ]
     steps = list(filter(None, [profile.toolchain.remark]))
     if is_debug_build(profile):
         steps.append(

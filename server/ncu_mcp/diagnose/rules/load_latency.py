@@ -64,6 +64,8 @@ def load_latency(inquiry: Inquiry) -> Outcome:
     is_guess = not (stall or account.has_code)
     if is_guess and profile.limit.limiter not in ("latency", "dram"):
         return None
+    if (load := profile.limit.load) and load.path is Path.DRAM and load.is_derived:
+        return None  # that load is a lower bound, so no bandwidth is known to be left
     if share < _LEAST_SHARE or profile.issues_well or profile.may_hide_jobs:
         return None
     found = Found(

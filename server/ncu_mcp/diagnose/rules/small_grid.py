@@ -1,5 +1,5 @@
 from ncu_mcp.account.extent import LAUNCH_NS
-from ncu_mcp.account.utilisation import blocks_per_sm
+from ncu_mcp.account.utilisation import blocks_per_sm, sm_count
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.diagnose.rules.base import Absent, Found, Inquiry, Outcome, factor, rule
 from ncu_mcp.diagnose.toolchains.base import REORDERS_SUMS, Edit
@@ -30,19 +30,20 @@ def small_grid(inquiry: Inquiry) -> Outcome:
     The gain is for a full wave. For a launch of a few microseconds it is per unit of work.
     """
     profile = inquiry.profile
-    blocks, sms = inquiry.need(m.GRID_SIZE), inquiry.need(m.SM_COUNT)
-    per_sm = blocks_per_sm(profile.launch)
+    blocks, stated_sms = inquiry.need(m.GRID_SIZE), inquiry.need(m.SM_COUNT)
+    sms, per_sm = sm_count(profile.launch), blocks_per_sm(profile.launch)
     if not (blocks and sms and per_sm):
         return None
-    evidence = profile.readings(m.GRID_SIZE, m.SM_COUNT, m.WAVES)
+    shows_sms = (m.SM_COUNT,) if stated_sms else (m.ACTIVE_CYCLES, m.ELAPSED_CYCLES)
+    evidence = profile.readings(m.GRID_SIZE, *shows_sms, m.WAVES)
     places, usable = resident_blocks(profile.launch), usable_share(profile.launch)
-    wave = sms.value * (places or 1) * usable
+    wave = sms * (places or 1) * usable
     waves = blocks.value / wave
     if places and waves >= _MANY_WAVES:
-        return Absent(f"there are {blocks.value:,.0f} blocks for {sms.value:.0f} SMs", evidence)
+        return Absent(f"there are {blocks.value:,.0f} blocks for {sms:.0f} SMs", evidence)
     if waves > _MOST_WAVES:
         return None
-    spread = max(min(sms.value, wave) / blocks.value, 1.0)
+    spread = max(min(sms, wave) / blocks.value, 1.0)
     duration = profile.duration_ns
     batch = per_sm < 1 and duration is not None and duration < _TOO_SHORT_TO_SPREAD_NS
     more = 1 / waves / spread
@@ -50,7 +51,7 @@ def small_grid(inquiry: Inquiry) -> Outcome:
     warps = more**0.5 if profile.uses_tensor_cores and not batch else more
     count = f"{blocks.value:,.0f} block{'s' * (blocks.value != 1)}"
     return Found(
-        summary=f"the grid has {count} for {sms.value:.0f} SMs"
+        summary=f"the grid has {count} for {'about ' * (not stated_sms)}{sms:.0f} SMs"
         + (f", which have room for {wave:,.0f}" if places else ""),
         evidence=evidence,
         severity=factor("room for more work", 1 / waves, "places for blocks / blocks"),

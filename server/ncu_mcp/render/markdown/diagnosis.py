@@ -72,14 +72,17 @@ def _render(result: Diagnosis, detail: _Detail) -> str:
         _next_steps(result, detail),
         "## Evidence\n" + (bullets(_evidence(result, detail)) or "No unit's load was measured."),
         _confidence(result),
-        "## Next capture\n"
-        + (
-            text.next_capture(result.next_capture)
-            if result.next_capture
-            else "This diagnosis needs no other."
-        ),
+        f"## Next capture\n{_next_capture(result)}",
         '`format="json"` has the rest.' * is_shortened,
     )
+
+
+def _next_capture(result: Diagnosis) -> str:
+    if result.next_capture:
+        return text.next_capture(result.next_capture)
+    if result.confidence == "low" and not result.findings:
+        return "No further section would tell more about this launch."
+    return "This diagnosis needs no other."
 
 
 def _context(result: Diagnosis) -> str:

@@ -7,7 +7,7 @@ from ncu_mcp.report.readers.text.numbers import COMMA, POINT, Convention
 from ncu_mcp.report.readers.text.sheet import Sheet
 from ncu_mcp.report.readers.text.units import to_base
 
-_Span = tuple[float, float]  # what a rounded value can stand for
+Span = tuple[float, float]  # what a rounded value can stand for
 
 _SPEED, _MEMORY = LABELS["SpeedOfLight"], LABELS["MemoryWorkloadAnalysis"]
 # The cycles are those of the fastest part of the GPU, and the frequency is the mean of all parts.
@@ -15,7 +15,7 @@ _SPEED, _MEMORY = LABELS["SpeedOfLight"], LABELS["MemoryWorkloadAnalysis"]
 _CYCLES_PER_TICK = (0.98, 1.10)
 
 
-def _cycles_fit(cycles: _Span, nanoseconds: _Span, hertz: _Span) -> bool:
+def _cycles_fit(cycles: Span, nanoseconds: Span, hertz: Span) -> bool:
     least, most = (
         ns * hz / 1e9 * slack
         for ns, hz, slack in zip(nanoseconds, hertz, _CYCLES_PER_TICK, strict=True)
@@ -23,7 +23,7 @@ def _cycles_fit(cycles: _Span, nanoseconds: _Span, hertz: _Span) -> bool:
     return cycles[1] >= least and cycles[0] <= most
 
 
-def _is_the_higher(whole: _Span, one: _Span, other: _Span) -> bool:
+def _is_the_higher(whole: Span, one: Span, other: Span) -> bool:
     return whole[1] >= max(one[0], other[0]) and whole[0] <= max(one[1], other[1])
 
 
@@ -46,12 +46,12 @@ def figures_agree(sheet: Sheet) -> dict[str, bool]:
     verdicts = {}
     for fault, holds, names in _RELATIONS:
         # The file's decimal mark isn't known yet, so either may fit.
-        if readings := [spans for c in (POINT, COMMA) if (spans := _spans(sheet, names, c))]:
+        if readings := [spans for c in (POINT, COMMA) if (spans := printed_spans(sheet, names, c))]:
             verdicts[fault] = any(holds(*spans) for spans in readings)
     return verdicts
 
 
-def _spans(sheet: Sheet, names: Sequence[str], convention: Convention) -> list[_Span] | None:
+def printed_spans(sheet: Sheet, names: Sequence[str], convention: Convention) -> list[Span] | None:
     spans = []
     for name in names:
         if name not in sheet.names:

@@ -8,11 +8,13 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.report import metrics as concepts
 from ncu_mcp.report.model import Dim3, Instance, Launch, LaunchInfo, Metric, Report
 from ncu_mcp.report.readers.grids import BLOCK_COUNT, grid_in_blocks
 from ncu_mcp.report.readers.labels import EITHER_BASIS, LABELS
 from ncu_mcp.report.readers.opcodes import PLAIN, WITH_MODIFIERS, opcode_mix, plain_opcodes
 from ncu_mcp.report.readers.text.csv_rows import unguard
+from ncu_mcp.report.readers.text.durations import cycles, implied_duration_ns
 from ncu_mcp.report.readers.text.instances import parse_instances
 from ncu_mcp.report.readers.text.numbers import (
     NOT_MEASURED,
@@ -51,6 +53,8 @@ def read_sheets(sheets: Sequence[Sheet], format: str) -> TextReader:
     convention = settle(_distinct_values(sheets), _clues(sheets))
     hosts = {sheet.host for sheet in sheets}
     infos = tuple(_info(sheet, i, convention, hosts) for i, sheet in enumerate(sheets))
+    if not any(name in sheet.names for sheet in sheets for name in concepts.DURATION.names):
+        infos = _with_implied_times(infos, sheets, convention)
 
     @lru_cache(maxsize=_LAUNCHES_KEPT)
     def load(index: int) -> Launch:
@@ -63,6 +67,18 @@ def read_sheets(sheets: Sequence[Sheet], format: str) -> TextReader:
         return found
 
     return TextReader(Report(format=format, launches=infos), load, load_instances=load_instances)
+
+
+def _with_implied_times(
+    infos: Sequence[LaunchInfo], sheets: Sequence[Sheet], convention: Convention
+) -> tuple[LaunchInfo, ...]:
+    """Durations for all or for none, since a ranking of some would pass over the others."""
+    implied = [implied_duration_ns(sheet, convention) for sheet in sheets]
+    is_whole = all(implied)
+    return tuple(
+        replace(info, duration_ns=ns if is_whole else None, cycles=cycles(sheet, convention))
+        for info, sheet, ns in zip(infos, sheets, implied, strict=True)
+    )
 
 
 def _distinct_values(sheets: Sequence[Sheet]) -> Iterator[str]:
@@ -106,10 +122,10 @@ def _metric(name: str, unit: str, text: str, convention: Convention, index: int)
 
 def _info(sheet: Sheet, index: int, convention: Convention, hosts: set[str]) -> LaunchInfo:
     duration = duration_range = None
-    if DURATION in sheet.names:
-        position = sheet.names.index(DURATION)
+    if name := next((name for name in concepts.DURATION.names if name in sheet.names), None):
+        position = sheet.names.index(name)
         duration, *ends = (
-            _nanoseconds(_metric(DURATION, sheet.units[position], text, convention, index))
+            _nanoseconds(_metric(name, sheet.units[position], text, convention, index))
             for text in (sheet.texts[position], *(sheet.duration_range or ()))
         )
         if ends and ends[0] is not None and ends[1] is not None:
