@@ -7,7 +7,7 @@ from ncu_mcp.report.model import Dim3, Launch, LaunchInfo, Metric, NvtxRange
 from ncu_mcp.report.readers.text.csv_rows import guard
 from ncu_mcp.report.readers.text.ncu_csv import PUSH_POP_COLUMN, START_END_COLUMN
 from ncu_mcp.report.readers.text.sheet import DEFAULT_DOMAIN
-from ncu_mcp.report.readers.text.values import OPCODES_COLUMN
+from ncu_mcp.report.readers.text.spelling import OPCODES_COLUMN
 
 Cell = int | float | str | None
 

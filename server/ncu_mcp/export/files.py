@@ -13,7 +13,8 @@ import pandas
 from ncu_mcp.export import frames
 from ncu_mcp.export.cells import csv_cell, heading_columns, measured, raw_cells
 from ncu_mcp.report.model import Launch, LaunchInfo
-from ncu_mcp.report.readers.text.values import OPCODES_COLUMN
+from ncu_mcp.report.readers.text.exported_settings import SETTINGS_COLUMN
+from ncu_mcp.report.readers.text.spelling import OPCODES_COLUMN
 
 Append = Callable[[pandas.DataFrame], object]
 
@@ -29,9 +30,9 @@ class RawCsv:
     under the whole header.
     """
 
-    def __init__(self, draft: IO[str], infos: Sequence[LaunchInfo]) -> None:
+    def __init__(self, draft: IO[str], infos: Sequence[LaunchInfo], note: str) -> None:
         self.units: dict[str, str] = {}
-        self._draft = draft
+        self._draft, self._note = draft, note
         self._heading = heading_columns(infos)
         self._drafted = dict.fromkeys([*self._heading, OPCODES_COLUMN])
         self._has_opcodes = False
@@ -47,11 +48,12 @@ class RawCsv:
     def save(self, path: Path) -> None:
         names = sorted(self.units.keys() - set(self._heading))
         columns = self._heading + names + [OPCODES_COLUMN] * self._has_opcodes
+        columns += [SETTINGS_COLUMN] * bool(self._note)
         header = pandas.DataFrame([columns, [self.units.get(c) for c in columns]], dtype=object)
         self._draft.seek(0)
         chunks = pandas.read_csv(
             self._draft,
-            names=list(self._drafted),
+            names=[*self._drafted, SETTINGS_COLUMN],
             dtype=object,
             na_filter=False,
             chunksize=_RAW_ROWS_PER_CHUNK,
@@ -61,13 +63,15 @@ class RawCsv:
             for chunk in chunks:
                 # Numbered afresh, since `launch` is the ID column and a filter leaves gaps.
                 chunk["ID"] = chunk.index
+                chunk[SETTINGS_COLUMN] = self._note
                 _append_csv(file, chunk[columns])
 
 
 @contextmanager
-def raw_csv(path: Path, infos: Sequence[LaunchInfo]) -> Iterator[RawCsv]:
+def raw_csv(path: Path, infos: Sequence[LaunchInfo], note: str = "") -> Iterator[RawCsv]:
+    """`note` is the capture's `settings_note`."""
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=path.parent) as draft:
-        table = RawCsv(draft, infos)
+        table = RawCsv(draft, infos, note)
         yield table
         table.save(path)
 

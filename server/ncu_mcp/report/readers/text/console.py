@@ -68,8 +68,8 @@ def read_console(lines: Sequence[str]) -> TextReader | None:
     if not kept:
         return None
     format = max((one.format for one in kept), key=_FORMATS.index)
-    reader = read_sheets([one.sheet for one in kept], format)
     losses = list(dict.fromkeys(_losses(found, kept)))
+    reader = read_sheets([one.sheet for one in kept], format, is_cut=bool(losses))
     if not losses and format != "summary-text" and (profiled := _profiled(lines)) > len(kept):
         losses = [
             f"ncu profiled {profiled} launches, but this text has the results of {len(kept)}. If "

@@ -8,10 +8,7 @@ from ncu_mcp.report.readers.text.numbers import Convention
 from ncu_mcp.report.readers.text.sheet import Sheet
 
 _RATE = ".per_second"
-_PARTS = {
-    "dram__bytes.sum": ("dram__bytes_read.sum", "dram__bytes_write.sum"),
-    "gpc__cycles_elapsed.avg": ("gpc__cycles_elapsed.max",),
-}
+_PARTS = {"dram__bytes.sum": ("dram__bytes_read.sum", "dram__bytes_write.sum")}
 # Scaled values have two decimals, which leaves too little of one such as 0.02 Mbyte.
 _MOST_ROUNDING = 1.03
 _CYCLES = (*m.ELAPSED_CYCLES.names, "sm__cycles_elapsed.max", *m.BUSIEST_SM_CYCLES.names)

@@ -2,16 +2,24 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
+from typing import TypeVar
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.report.model import UNNAMED_KERNEL, NcuAdvice, NvtxRange
+from ncu_mcp.report.model import UNNAMED_KERNEL, Dim3, NcuAdvice, NvtxRange
+from ncu_mcp.report.readers.labels import metric_of
 from ncu_mcp.report.readers.limits import check_launch_count
 from ncu_mcp.report.readers.text import csv_rows
 from ncu_mcp.report.readers.text.csv_losses import missing_ids, trim_incomplete
 from ncu_mcp.report.readers.text.csv_rows import Row, unguard
-from ncu_mcp.report.readers.text.numbers import COMMA, POINT, looks_numeric, unreadable
+from ncu_mcp.report.readers.text.numbers import (
+    COMMA,
+    NOT_MEASURED,
+    POINT,
+    looks_numeric,
+    unreadable,
+)
 from ncu_mcp.report.readers.text.reader import TextReader
 from ncu_mcp.report.readers.text.sheet import (
     DEFAULT_DOMAIN,
@@ -20,7 +28,8 @@ from ncu_mcp.report.readers.text.sheet import (
     dimensions,
     unmapped_name,
 )
-from ncu_mcp.report.readers.text.units import is_unit
+from ncu_mcp.report.readers.text.spelling import respelt, words
+from ncu_mcp.report.readers.text.units import is_unit, to_base
 from ncu_mcp.report.readers.text.unwrap import GAP
 from ncu_mcp.report.readers.text.values import DURATION, read_sheets
 from ncu_mcp.safe_text.quoting import code
@@ -34,15 +43,17 @@ _SUMMARY_RANGE_COLUMN = f"Range:{_RANGE_FIELDS}"
 _IDENTITY = frozenset(
     {"id", "process id", "process name", "host name", "kernel name", "kernel time", "context"}
     | {"stream", "block size", "grid size", "device", "cc", "invocations", "rank", "domain"}
-    | {"function name", "demangled name", "mangled name", "device name"}
+    | {"function name", "demangled name", "mangled name", "device name", "capture settings"}
 )
-_KERNEL_COLUMN = "Kernel[ _]Name|Function[ _]Name"
+_KERNEL_COLUMN = "(?:Kernel|Function)[ _.-]?Name"
 _COUNTER = re.compile(r"[a-z0-9]+__\w+(?:\.\w+)+(?: \[.*)?")
-_NAME_AND_UNIT = re.compile(r"(.*) \[([^\[\]]*)\]")
+_NAME_AND_UNIT = re.compile(r"(.*?) ?[\[(]([^\[\]()]*)[\])]")
+_NO_SIZE = re.compile(r"\W*0\W+0\W+0\W*")
 _NEEDS_SCALE = re.compile(r"time_|bytes|per_second|shared_mem|_size_bytes")
 _QUOTED = re.compile(r'"(.*?)"(?=\s|$)')
 _ATTRIBUTES = re.compile(r":(?:none|U?INT(?:32|64)|DOUBLE|FLOAT|JSON\w*):[^:]*:(?:none|RGB):", re.I)
 _LOSSES_NAMED = 2
+_T = TypeVar("_T")
 
 
 def read_csv(lines: Sequence[str]) -> TextReader | None:
@@ -58,13 +69,14 @@ def read_csv(lines: Sequence[str]) -> TextReader | None:
         rows = csv_rows.rows(lines, range(position + 1, end), delimiter, table.start(delimiter))
         launches = table.launches(rows)
         losses += missing_ids([number for number, _ in launches])
+        losses += table.losses.values()
         if table.format == "details-csv" and GAP not in lines[position:end]:
             losses += trim_incomplete(launches)
         sheets += [sheet for _, sheet in launches]
         check_launch_count(len(sheets))
     if not (format and any(sheet.names for sheet in sheets)):
         return None
-    reader = read_sheets(sheets, format)
+    reader = read_sheets(sheets, format, is_cut=GAP in lines[headers[0][0] :])
     reader = reader.with_losses(" ".join(losses[:_LOSSES_NAMED])) if losses else reader
     return reader.noting_gaps(lines[headers[0][0] :])
 
@@ -78,7 +90,7 @@ def _header(line: str, number: int) -> tuple[str, list[str]] | None:
     delimiter = csv_rows.delimiter_beside(_KERNEL_COLUMN, line)
     cells = csv_rows.split(line, delimiter) if delimiter else []
     keys = set(map(_key, cells))
-    is_header = keys & {"id", "metric name"} or any(map(_COUNTER.fullmatch, cells))
+    is_header = keys & {"id", "metric name"} or any(map(_COUNTER.fullmatch, map(respelt, cells)))
     if '"Process ID",' in line and (line.count('"') % 2 or not delimiter):
         raise NcuMcpError(
             f"The CSV header on line {number} is cut or wrapped, or has no Kernel Name column.",
@@ -88,7 +100,20 @@ def _header(line: str, number: int) -> tuple[str, list[str]] | None:
 
 
 def _key(column: str) -> str:
-    return " ".join(column.partition(" [")[0].replace("_", " ").lower().split())
+    return words(column.partition(" [")[0])
+
+
+def _name_and_unit(heading: str) -> tuple[str, str]:
+    found = _NAME_AND_UNIT.fullmatch(heading)
+    if found and (heading.endswith("]") or is_unit(found[2])):
+        return found[1], found[2]
+    return heading, ""
+
+
+def _metric_name(heading: str, unit: str) -> str:
+    """A table that was turned to have a column for each metric can have labels as headings."""
+    name = respelt(heading)
+    return name if ":" in name else metric_of(name, "", to_base(unit)[0]) or name
 
 
 class Table:
@@ -103,13 +128,14 @@ class Table:
         self._identity = [
             position
             for key, position in self._at.items()
-            if key in _IDENTITY or header[position].endswith(_RANGE_FIELDS)
+            if key in _IDENTITY or key.endswith(_key(_RANGE_FIELDS))
         ]
         self._value_column = "average" if "average" in self._at else "metric value"
+        self.losses: dict[str, str] = {}  # by column
 
     @property
     def format(self) -> str:
-        if "metric name" not in self._at:
+        if not self._at.keys() & {"metric name", "metric unit", "metric value"}:
             return "raw-csv"
         return "summary-csv" if "invocations" in self._at else "details-csv"
 
@@ -140,16 +166,14 @@ class Table:
         column = self._header[position]
         if _key(column) == "kernel name":
             return "process id" not in self._at
-        return _key(column) == "rule description" or _RANGE_FIELDS in column
+        return _key(column) == "rule description" or _key(_RANGE_FIELDS) in _key(column)
 
     def _wide(self, rows: Iterator[Row]) -> Iterator[tuple[int, Sheet]]:
         identity = set(self._identity)
         columns = [i for i, name in enumerate(self._header) if name and i not in identity]
-        headings = [unguard(self._header[i]) for i in columns]
-        parts = [_NAME_AND_UNIT.fullmatch(heading) for heading in headings]
-        names = [part[1] if part else name for part, name in zip(parts, headings, strict=True)]
-        names = [name.lower() if name.isupper() else name for name in names]
-        units = [part[2] if part else "" for part in parts]
+        headings = [_name_and_unit(unguard(self._header[i])) for i in columns]
+        names: list[str] = []
+        units = [unit for _, unit in headings]
         last = max(*columns, *identity, 0)
         for count, row in enumerate(rows):
             cells = row.cells
@@ -163,6 +187,10 @@ class Table:
                 check_launch_count(count)
                 if len(cells) <= last:
                     raise csv_rows.cut_short(row.number)
+                names = names or [
+                    _metric_name(name, unit)
+                    for (name, _), unit in zip(headings, units, strict=True)
+                ]
                 if not any(units):
                     _refuse_unscaled(names)
                 sheet = self._sheet(row)
@@ -176,9 +204,10 @@ class Table:
         launches: set[tuple[str, ...]] = set()
         # The capability adds nothing, and a spreadsheet may have turned it into a date.
         identity = itemgetter(*(i for i in self._identity if i != self._at.get("cc")))
-        if self._value_column not in self._at or "metric unit" not in self._at:
+        if not self._at.keys() >= {"metric name", "metric unit", self._value_column}:
             raise NcuMcpError(
-                "This CSV has a Metric Name column, but lacks Metric Unit or Metric Value.",
+                "This CSV has a row for each metric, but lacks Metric Unit, Metric Name or Metric "
+                "Value.",
                 "Keep all the columns that ncu prints, or give the .ncu-rep.",
             )
         name_at, unit_at, value_at = (
@@ -212,7 +241,8 @@ class Table:
                 self._add_rule(sheet, row)
                 continue
             section, table = self._cell(row, "section name"), self._cell(row, "body item label")
-            name = sheet.metric_name(label, unit, section, table) or unmapped_name(section, label)
+            name = sheet.metric_name(respelt(label), unit, section, table)
+            name = name or unmapped_name(section, label)
             sheet.add(name, unit, cells[value_at])
             if name == DURATION and self._value_column == "average" and not sheet.duration_range:
                 sheet.duration_range = self._cell(row, "minimum"), self._cell(row, "maximum")
@@ -243,13 +273,22 @@ class Table:
             gpu=self._cell(row, "device name") or None,
             host=self._cell(row, "host name"),
             process=self._cell(row, "process id"),
-            grid=dimensions(self._cell(row, "grid size")),
-            block=dimensions(self._cell(row, "block size")),
-            capability=capability(self._cell(row, "cc")),
+            grid=self._parsed(row, "grid size", _size),
+            block=self._parsed(row, "block size", _size),
+            capability=self._parsed(row, "cc", capability),
             invocations=self._whole(row, "invocations") or 1,
             rank=self._whole(row, "rank"),
             nvtx=list(self._ranges(row)),
         )
+
+    def _parsed(self, row: Row, key: str, parse: Callable[[str], _T | None]) -> _T | None:
+        text = self._cell(row, key)
+        value = parse(text)
+        if value is None and not (NOT_MEASURED.fullmatch(text) or _NO_SIZE.fullmatch(text)):
+            column = code(self._header[self._at[key]], 40)
+            loss = f"{column} on line {row.number} is {code(text, 40)}, which can't be read."
+            self.losses.setdefault(key, loss)
+        return value
 
     def _ranges(self, row: Row) -> Iterator[NvtxRange]:
         for column in (START_END_COLUMN, PUSH_POP_COLUMN, _SUMMARY_RANGE_COLUMN):
@@ -287,6 +326,10 @@ class Table:
         if not readings:
             raise unreadable(text, f"The {key} on line {row.number}")
         return max(readings)  # "1.000" is a thousand: nothing prints a count to three decimals
+
+
+def _size(text: str) -> Dim3 | None:
+    return dimensions(f"{text}, 1, 1" if text.isdigit() else text)
 
 
 def _refuse_unscaled(names: Sequence[str]) -> None:

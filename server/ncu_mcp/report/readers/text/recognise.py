@@ -7,6 +7,7 @@ from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.ncu_log.failures import Failure, classify, unfinished
 from ncu_mcp.report.ncu_log.known_errors import KERNEL_WAITS
 from ncu_mcp.report.readers.text.console import read_console
+from ncu_mcp.report.readers.text.exported_settings import noted_settings
 from ncu_mcp.report.readers.text.gui_csv import read_gui_csv
 from ncu_mcp.report.readers.text.ncu_csv import read_csv
 from ncu_mcp.report.readers.text.nsys import SUMMARY_COMMAND, read_nsys
@@ -113,7 +114,9 @@ def read_text(text: str) -> TextReader:
     for read in _READERS:
         if reader := read(lines):
             problem = f"{failure.cause} {failure.remedy}" if failure else None
-            return replace(reader, report=replace(reader.report, failure=problem))
+            settings = noted_settings(text, len(reader.report.launches))
+            report = replace(reader.report, failure=problem, settings=settings)
+            return replace(reader, report=report)
     if failure := failure or (None if "==PROF== Report: " in text else unfinished(text)):
         raise _as_error(failure)
     raise _not_results(text)

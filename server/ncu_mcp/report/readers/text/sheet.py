@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,8 +18,10 @@ from ncu_mcp.safe_text.quoting import code
 DEFAULT_DOMAIN = "<default domain>"
 
 _THREADS = "launch__thread_count"
-_DIMENSIONS = re.compile(r"\(?\s*([0-9]{1,10}),\s*([0-9]{1,10}),\s*([0-9]{1,10})\s*\)?")
-_CAPABILITY = re.compile(r"([0-9]{1,2})(?:[.,]([0-9])0*)?")
+_DIMENSIONS = re.compile(
+    r"[(\[]?\s*{0}{1}{0}{1}{0}\s*[)\]]?".format("([0-9]{1,10})", r" ?[,;x]\s*")
+)
+_ARCHITECTURE = re.compile(r"(?:sm_?)?([5-9]|1[0-9])([0-9])[af]?", re.IGNORECASE)  # as in sm_90a
 # The default details page prints these totals nowhere but in the text of its advice. That is read
 # without its spaces, since it may be wrapped anywhere.
 _EXCESS = re.compile(
@@ -116,8 +119,11 @@ def dimensions(text: str) -> Dim3 | None:
 
 
 def capability(text: str) -> tuple[int, int] | None:
-    found = _CAPABILITY.fullmatch(text)
-    return (int(found[1]), int(found[2] or 0)) if found else None
+    text = unicodedata.normalize("NFKC", text)
+    if found := _ARCHITECTURE.fullmatch(text):
+        return int(found[1]), int(found[2])
+    tenths = POINT.parse(text.replace(",", "."), 1)
+    return divmod(tenths, 10) if isinstance(tenths, int) and 0 < tenths < 500 else None
 
 
 def unmapped_name(section: str, label: str) -> str:

@@ -25,11 +25,13 @@ from ncu_mcp.report.readers.text import csv_rows
 from ncu_mcp.report.readers.text.numbers import Clue, Convention, settle, unreadable
 from ncu_mcp.report.readers.text.reader import TextReader
 from ncu_mcp.report.readers.text.signatures import function_name
+from ncu_mcp.report.readers.text.spelling import respelt, words
 from ncu_mcp.report.readers.text.unwrap import GAP
 from ncu_mcp.safe_text.quoting import code
 
 _ADDRESS = re.compile(r"(?:0x)?[0-9a-fA-F]{4,16}")
-_LINE_NUMBER = re.compile(r"[1-9][0-9]{0,5}")
+_LINE_NUMBER = re.compile(r"([1-9][0-9]{0,5})(?:[.,]0+)?")
+_HEADER = re.compile(r"(?i)(?=.{0,33}address).{0,54}source")
 _LONGEST_FILE = 50_000  # lines
 _ABSENT = ("", "-", "n/a")
 _NO_CHAIN = "A source-page CSV doesn't say which lines were inlined into which."
@@ -52,16 +54,17 @@ class _Listing:
 
 
 def read_source_csv(lines: Sequence[str]) -> TextReader | None:
-    headers = (line for line in lines if "Address" in line[:40] and "Source" in line[:60])
+    headers = (line for line in lines if _HEADER.match(line))
     delimiter = next(filter(None, (csv_rows.delimiter_beside("Address", h) for h in headers)), None)
     listings = _listings(lines, delimiter) if delimiter else []
     if not listings:
         return None
-    if GAP in lines[next(i for i, line in enumerate(lines) if "Address" in line) :]:
+    if GAP in lines[next(i for i, line in enumerate(lines) if _HEADER.match(line)) :]:
         raise NcuMcpError(
             "Rows were cut out of this source page, so its totals would be wrong.",
             "Give the path of the report or of the saved page.",
         )
+    listings, losses = _kernels(listings)
     printed = [p for listing in listings for p in listing.instructions.values()]
     convention = settle(
         {text: None for p in printed for text in p.cells.values()},
@@ -72,12 +75,27 @@ def read_source_csv(lines: Sequence[str]) -> TextReader | None:
         LaunchInfo(index=i, kernel=function_name(listing.signature), signature=listing.signature)
         for i, listing in enumerate(listings)
     )
-    report = Report(format="source-csv", launches=infos)
+    report = Report(format="source-csv", launches=infos, losses=losses)
     return TextReader(
         report,
         lambda index: _launch(infos[index], codes[index]),
         codes,
         lambda index, names: _instances(codes[index], names),
+    )
+
+
+def _kernels(listings: list[_Listing]) -> tuple[list[_Listing], str | None]:
+    """A separately compiled function is listed like a launch, but it returns and never exits."""
+    opcodes: dict[str, set[str]] = defaultdict(set)
+    for listing in listings:
+        sass = " ".join(printed.sass for printed in listing.instructions.values())
+        opcodes[listing.signature].update(re.findall(r"\b(?:RET|EXIT)\b", sass))
+    called = [signature for signature, its in opcodes.items() if its == {"RET"}]
+    if len(called) in (0, len(opcodes)):
+        return listings, None
+    return [listing for listing in listings if listing.signature not in called], (
+        f"Functions such as {code(called[0], 80)} were left out, because this page doesn't say "
+        "which launch called them."
     )
 
 
@@ -94,24 +112,27 @@ def _listings(lines: Sequence[str], delimiter: str) -> list[_Listing]:
         cells = csv_rows.split(line, delimiter)
         if len(cells) < 2:
             continue
-        if cells[0] in ("File Path", "File Name"):
+        keys = [words(cell[:20]) for cell in cells[:4]]
+        if keys[0] in ("file path", "file name"):
             file, frame = cells[1], None
-        elif cells[0] in ("Kernel Name", "Function Name"):
+        elif keys[0] in ("kernel name", "function name"):
             # The correlated view repeats the kernel's name for each file that it has code from.
             same = listings and listings[-1].signature == cells[1]
             if not (same and file and file not in listings[-1].sources):
                 listings.append(_Listing(cells[1]))
                 check_launch_count(len(listings))
             listings[-1].sources.setdefault(file, {})
-        elif "Address" in cells[:4] and "Source" in cells[:4]:
-            header, names = cells, _counter_columns(cells)
+        elif {"address", "source"} <= set(keys) and not cells[0].isdigit():
+            header, names = keys, _counter_columns(cells)
             listings = listings or [_Listing(UNNAMED_KERNEL)]
             listings[-1].collected.update(names.values())
-        elif header and header[0] == "Line No" and _LINE_NUMBER.fullmatch(cells[0]):
-            frame = Frame(file, int(cells[0]))
+        elif header and header[0] == "line no" and (found := _LINE_NUMBER.fullmatch(cells[0])):
+            frame = Frame(file, int(found[1]))
             listings[-1].sources.setdefault(file, {})[frame.line] = _source_text(line, cells)
-        elif header and len(cells) > (at := header.index("Address")):
+        elif header and len(cells) > (at := header.index("address")):
             if not _ADDRESS.fullmatch(cells[at]):
+                if len(cells) > max(names, default=at) and "0x" in cells[at]:
+                    raise unreadable(cells[at], f"The address on line {number}")
                 continue
             if len(cells) <= max(at + 1, *names, 0) or line.count('"') % 2:
                 raise csv_rows.cut_short(number)
@@ -133,7 +154,7 @@ def _source_text(line: str, cells: list[str]) -> str:
 
 
 def _counter_columns(header: Sequence[str]) -> dict[int, str]:
-    found = {i: metric_of(label, "SourceCounters", "") for i, label in enumerate(header)}
+    found = {i: metric_of(respelt(label), "SourceCounters", "") for i, label in enumerate(header)}
     return {position: name for position, name in found.items() if name}
 
 

@@ -1,6 +1,7 @@
 """From a printed unit to the base unit that a report stores. Prefixes are decimal."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 _PREFIXES = {"": 0, "k": 3, "K": 3, "M": 6, "G": 9, "T": 12, "P": 15}
@@ -15,7 +16,7 @@ _COUNTED = re.compile(
 @lru_cache(maxsize=1024)
 def to_base(unit: str) -> tuple[str, int]:
     """The base unit, and the power of ten that converts a value to it."""
-    top, _, bottom = unit.partition("/")
+    top, _, bottom = unicodedata.normalize("NFKC", unit).rstrip(".").partition("/")
     top, up = _scale(top, "ns", 9)
     bottom, down = _scale(bottom, "s", 0)
     if bottom == "byte":
@@ -33,8 +34,11 @@ def is_unit(word: str) -> bool:
 
 
 def _scale(part: str, time_unit: str, time_exponent: int) -> tuple[str, int]:
-    if time := _TIME.fullmatch(part):
+    """Letter case can't mislead, as there are no megaseconds or millibytes. But `Mb` is bits."""
+    lower = part.lower()
+    if time := _TIME.fullmatch(lower):
         return time_unit, _TIME_PREFIXES[time[1]] + time_exponent
-    if scaled := _SCALED.fullmatch(part):
+    spellings = (part,) if lower.endswith("b") else (lower, lower.capitalize())
+    if scaled := next(filter(None, map(_SCALED.fullmatch, spellings)), None):
         return "byte" if scaled[2] else "hz", _PREFIXES[scaled[1]]
-    return part, 0
+    return lower if _COUNTED.fullmatch(lower) else part, 0

@@ -27,12 +27,12 @@ from ncu_mcp.report.readers.text.numbers import (
 from ncu_mcp.report.readers.text.reader import TextReader
 from ncu_mcp.report.readers.text.sheet import Sheet
 from ncu_mcp.report.readers.text.signatures import function_name, is_mangled
+from ncu_mcp.report.readers.text.spelling import OPCODES_COLUMN
 from ncu_mcp.report.readers.text.units import to_base
 from ncu_mcp.safe_text.privacy import redact, redact_name
 from ncu_mcp.safe_text.quoting import code
 
 DURATION = "gpu__time_duration.sum"
-OPCODES_COLUMN = "Opcodes"  # ours: without the mix, an export would hide a debug build
 _GPU = "device__attribute_display_name"
 _LISTS = frozenset({"launch__tpc_enabled"})  # "0,1" is no decimal
 
@@ -44,16 +44,21 @@ _WHOLE = re.compile(
 )
 # What a spreadsheet with decimal commas makes of 1.898400. No scaled value is that large.
 _REGROUPED = re.compile(r"[0-9]{1,3}(?:\.[0-9]{3}){2,}")
+_SCALED = re.compile(
+    r"\w+__cycles_elapsed\.avg\.per_second|dram__bytes\w*\.sum(?:\.per_second)?"
+    r"|launch__shared_mem_per_block\w*"
+)
 _LAUNCHES_KEPT = 8
 _SCHEDULERS_PER_SM = 4
 _IPC_ROUNDING = 0.0053  # both figures are printed to two decimals
 
 
-def read_sheets(sheets: Sequence[Sheet], format: str) -> TextReader:
+def read_sheets(sheets: Sequence[Sheet], format: str, *, is_cut: bool = False) -> TextReader:
     convention = settle(_distinct_values(sheets), _clues(sheets))
     hosts = {sheet.host for sheet in sheets}
     infos = tuple(_info(sheet, i, convention, hosts) for i, sheet in enumerate(sheets))
-    if not any(name in sheet.names for sheet in sheets for name in concepts.DURATION.names):
+    is_timed = any(name in sheet.names for sheet in sheets for name in concepts.DURATION.names)
+    if not (is_timed or is_cut):  # a cut text has only lost its durations
         infos = _with_implied_times(infos, sheets, convention)
 
     @lru_cache(maxsize=_LAUNCHES_KEPT)
@@ -109,6 +114,8 @@ def _metric(name: str, unit: str, text: str, convention: Convention, index: int)
     total = _total(text)
     if name in _LISTS:
         return Metric(name, text, base)
+    if unit and _SCALED.fullmatch(name) and not base.startswith(("hz", "byte")):
+        raise _unknown_scale(code(name, 120), unit)
     if (exponent > 0 or "pct_of_peak" in name) and _REGROUPED.fullmatch(total):
         raise unreadable(text, f"{code(name, 120)} of launch {index}")
     value = convention.parse(total.removesuffix("%").rstrip() if base == "%" else total, exponent)
@@ -170,11 +177,15 @@ def _nanoseconds(duration: Metric) -> float | None:
     if not isinstance(duration.value, int | float):
         return None
     if duration.unit != "ns":
-        raise NcuMcpError(
-            f"The duration has the unit {code(duration.unit, 20)}, so its scale is unknown.",
-            "Keep the units that ncu prints, or give the .ncu-rep.",
-        )
+        raise _unknown_scale("The duration", duration.unit)
     return duration.value
+
+
+def _unknown_scale(what: str, unit: str) -> NcuMcpError:
+    return NcuMcpError(
+        f"{what} has the unit {code(unit, 20)}, so its scale is unknown.",
+        "Keep the units that ncu prints, or give the .ncu-rep.",
+    )
 
 
 def _launch(sheet: Sheet, info: LaunchInfo, convention: Convention, hosts: set[str]) -> Launch:
