@@ -28,7 +28,7 @@ from ncu_mcp.report.readers.text.sheet import (
     dimensions,
     unmapped_name,
 )
-from ncu_mcp.report.readers.text.spelling import respelt, words
+from ncu_mcp.report.readers.text.spelling import respelt, respelt_label, words
 from ncu_mcp.report.readers.text.units import is_unit, to_base
 from ncu_mcp.report.readers.text.unwrap import GAP
 from ncu_mcp.report.readers.text.values import DURATION, read_sheets
@@ -241,7 +241,7 @@ class Table:
                 self._add_rule(sheet, row)
                 continue
             section, table = self._cell(row, "section name"), self._cell(row, "body item label")
-            name = sheet.metric_name(respelt(label), unit, section, table)
+            name = sheet.metric_name(respelt_label(label), unit, section, table)
             name = name or unmapped_name(section, label)
             sheet.add(name, unit, cells[value_at])
             if name == DURATION and self._value_column == "average" and not sheet.duration_range:

@@ -154,8 +154,14 @@ def _source_text(line: str, cells: list[str]) -> str:
 
 
 def _counter_columns(header: Sequence[str]) -> dict[int, str]:
-    found = {i: metric_of(respelt(label), "SourceCounters", "") for i, label in enumerate(header)}
+    found = {i: metric_of(_label(label), "SourceCounters", "") for i, label in enumerate(header)}
     return {position: name for position, name in found.items() if name}
+
+
+def _label(heading: str) -> str:
+    joined = words(heading).replace(" ", "_")
+    is_a_stall = joined.startswith("stall_")
+    return re.sub("_not_issued$", " (Not Issued)", joined) if is_a_stall else respelt(heading)
 
 
 def _code(listing: _Listing, convention: Convention) -> KernelCode:

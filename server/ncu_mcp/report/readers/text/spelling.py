@@ -46,9 +46,13 @@ def respelt(name: str) -> str:
         return name.lower() if "__" in name else f"{found[1]}__{found[2]}"
     if found := _COUNTER.fullmatch(joined):
         return f"{found[1]}__" + ".".join(filter(None, found.groups()[1:]))
-    if joined.startswith("stall_"):  # a column of the source page
-        return re.sub("_not_issued$", " (Not Issued)", joined)
     return name.lower() if name.isupper() and "_" in name else name
+
+
+def respelt_label(label: str) -> str:
+    """Where labels are expected, plain words are never taken for a metric's name."""
+    spelling = respelt(label)
+    return spelling if "_" in label or "_" not in spelling else label
 
 
 @cache
