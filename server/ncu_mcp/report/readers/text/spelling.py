@@ -36,6 +36,8 @@ def respelt(name: str) -> str:
     """The label or the metric's name that `name` stands for, or else `name`."""
     if len(name) > _LONGEST_NAME or _HAS_A_PREFIX.match(name):
         return name
+    if name.startswith("stall_"):  # a count of samples, while "Stall Barrier" is a ratio
+        return name
     if "__" in name and "." in name:
         return name.lower()
     plain = words(name)
