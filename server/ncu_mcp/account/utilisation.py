@@ -149,7 +149,8 @@ def read_loads(launch: Launch, *, one_atomic_address: bool = False) -> Loads:
         Load("link", Path.REMOTE, link.meaning, link.percent, link.sectors, is_derived=True)
         for link in used_links(launch)
     ]
-    if (traffic := least_dram_traffic(launch)) and traffic.percent >= _NEARLY_IDLE:
+    # A lower bound can show that DRAM limits, but never that it has room.
+    if (traffic := least_dram_traffic(launch)) and traffic.percent >= LIMITING:
         meaning = "DRAM bandwidth (going by L2's misses)"
         loads.append(Load("dram", Path.DRAM, meaning, *traffic, is_derived=True))
     if (blocks_per_sm(launch) or 0) >= 1:
@@ -242,7 +243,7 @@ def may_hide_dram(launch: Launch, loads: Loads) -> bool:
     if not is_integrated(launch) or loads.peak < _NEARLY_IDLE:
         return False
     most = most_dram_percent(launch)
-    return (loads.percent(Path.DRAM) or 0) < LIMITING and (most is None or most >= LIMITING)
+    return loads.of_path(Path.DRAM) is None and (most is None or most >= LIMITING)
 
 
 def _contended_slice(launch: Launch, one_address: bool) -> Iterator[Load]:
