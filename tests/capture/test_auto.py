@@ -211,5 +211,5 @@ def test_auto_takes_the_samples_that_it_is_given_settings_for(collect, no_ncu):
 
 def test_a_late_timeout_names_the_survey_that_it_keeps(collect, stand_in):
     stand_in.play({"report": real.report(p.SLOW)}, {"seconds": 60})
-    message = error_of(collect, goal="auto", timeout_s=5)
-    assert "timed out after 5 s" in message and "survey's report `r-" in message
+    message = error_of(collect, goal="auto", timeout_s=12)
+    assert "timed out after 12 s" in message and "survey's report `r-" in message

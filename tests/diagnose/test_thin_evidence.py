@@ -107,6 +107,7 @@ def test_a_count_that_was_rounded_away_gives_cycles_only(session):
     first, second = traffic("0.01", "2.00", "Mbyte"), traffic("800.00", "800.00", "Mbyte")
     infos = launches_of(session, page(first | cycles[0], second | cycles[1]))
     assert [(info.duration_ns, info.cycles) for info in infos] == [(None, 2100), (None, 900_000)]
+    assert api.diagnose(session, page(first | cycles[0], second | cycles[1])).launch == 1
 
 
 def test_a_whole_graph_gets_no_advice_for_a_kernel(session):

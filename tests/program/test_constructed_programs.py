@@ -21,14 +21,6 @@ def read(session, tmp_path):
     return lambda run, **more: api.import_report(session, run.write(tmp_path / "t.sqlite"), **more)
 
 
-def loop(run, steps, *launches, wait=0, gap=2):
-    for _ in range(steps):
-        for launch in launches:
-            run.kernel(*launch, gap=gap)
-        run.wait(wait)
-    return run
-
-
 def step_us(overview):
     return pytest.approx(overview.program.step_ns / 1000, rel=0.03)
 
@@ -38,7 +30,7 @@ def test_two_phases(read, is_long_first):
     phases = [(50, ("forward", 700), ("backward", 1300)), (300, ("score", 100))]
     run = Run()
     for phase in phases if is_long_first else phases[::-1]:
-        loop(run, *phase)
+        run.loop(*phase)
     overview = read(run)
     assert (step_us(overview), len(overview.program.phases)) == (2004, 2)
     assert [kernel.name for kernel in overview.kernels] == ["backward", "forward", "score"]
@@ -75,7 +67,7 @@ def test_streams_that_share_the_work_hide_nothing(read):
     ],
 )
 def test_what_bounds_a_step(read, launches, more, bound):
-    overview = read(loop(Run(), 100, *launches, **more))
+    overview = read(Run().loop(100, *launches, **more))
     assert overview.program.bound == bound
     assert ("CUDA graph" in render_import_report(overview)) == (bound == "launches")
 
@@ -93,14 +85,14 @@ def test_copies_bound_a_step_only_if_no_kernel_hides_them(read, tmp_path):
 def test_a_stall_in_every_few_steps_counts(read):
     run = Run()
     for _ in range(25):
-        loop(run, 4, ("a", 700), ("b", 300)).wait(9000)
+        run.loop(4, ("a", 700), ("b", 300)).wait(9000)
     overview = read(run)
     assert overview.program.bound == "host" and "the mean is" in render_import_report(overview)
 
 
 def test_a_slow_first_step_does_not(read):
     run = Run().kernel("a", 700).wait(9e6).kernel("b", 300).wait(3e6)
-    overview = read(loop(run, 9, ("a", 700), ("b", 300)))
+    overview = read(run.loop(9, ("a", 700), ("b", 300)))
     assert (overview.program.bound, step_us(overview)) == ("kernels", 1004)
 
 
@@ -108,8 +100,8 @@ def test_a_slow_first_step_does_not(read):
 def test_autotuning_is_not_the_work_however_long_it_takes(read, clears_cache):
     run = Run()
     for grid, block, us in ((4096, 32, 900), (64, 256, 60), (1024, 64, 400), (256, 128, 150)):
-        loop(run, 150, *[(FILL, 80)] * clears_cache, ("matmul", us, grid, block)).wait(1e5)
-    overview = read(loop(run, 20, ("matmul", 60, 64, 256), ("bias", 20)))
+        run.loop(150, *[(FILL, 80)] * clears_cache, ("matmul", us, grid, block)).wait(1e5)
+    overview = read(run.loop(20, ("matmul", 60, 64, 256), ("bias", 20)))
     top = overview.kernels[0]
     assert (top.name, top.configurations[0].grid[0], top.tags) == ("matmul", 64, ["autotuning"])
     assert (overview.program.bound, step_us(overview)) == ("kernels", 84)
@@ -126,7 +118,7 @@ def test_candidates_that_differ_only_in_their_build(read):
 
 
 def test_one_grid_with_two_problem_sizes(read):
-    overview = read(loop(Run(), 40, *[("gemm", 47)] * 3, ("gemm", 172), ("gemm", 172)))
+    overview = read(Run().loop(40, *[("gemm", 47)] * 3, ("gemm", 172), ("gemm", 172)))
     assert (overview.kernels[0].typical_ns, step_us(overview)) == (172_000, 495)
     assert overview.next_capture.arguments["launch_skip"] == 4
 
@@ -134,7 +126,7 @@ def test_one_grid_with_two_problem_sizes(read):
 def test_a_step_is_a_token_and_not_a_layer(read):
     run = Run()
     for _ in range(12):
-        loop(run, 32, ("qkv", 20), ("attend", 30), ("mlp", 50)).kernel("head", 200)
+        run.loop(32, ("qkv", 20), ("attend", 30), ("mlp", 50)).kernel("head", 200)
     assert step_us(read(run)) == 32 * 106 + 202
 
 
@@ -142,9 +134,7 @@ def test_a_step_is_a_token_and_not_a_layer(read):
 def test_and_a_batch_and_not_an_epoch(read, epochs):
     run = Run()
     for _ in range(epochs):
-        loop(
-            loop(run, 200, ("forward", 100), ("backward", 200)), 30, ("forward", 100), ("score", 9)
-        )
+        run.loop(200, ("forward", 100), ("backward", 200)).loop(30, ("forward", 100), ("score", 9))
     assert step_us(read(run)) == 304
 
 
@@ -152,7 +142,7 @@ def test_steps_whose_kernels_vary_with_their_sizes(read):
     run, chance = Run(), random.Random(1)
     for _ in range(60):
         size = chance.randrange(6)
-        loop(run, 12, (f"gemm{size}", 100 + size), ("norm", 20), (f"attend{size % 2}", 50))
+        run.loop(12, (f"gemm{size}", 100 + size), ("norm", 20), (f"attend{size % 2}", 50))
         run.kernel("update", 300)
     assert read(run).program.step_ns == pytest.approx(2.44e6, rel=0.05)
 
@@ -164,7 +154,7 @@ def test_a_run_without_steps(read):
 
 
 def test_a_long_start_up_kernel_is_named_but_not_first(read):
-    overview = read(loop(Run().kernel("make_data", 9e4), 100, ("relax", 200)))
+    overview = read(Run().kernel("make_data", 9e4).loop(100, ("relax", 200)))
     assert [(k.name, k.tags) for k in overview.kernels] == [
         ("relax", []),
         ("make_data", ["initialisation"]),

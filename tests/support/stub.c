@@ -3,6 +3,8 @@
 //   stub exit CODE      exits with CODE      stub flood        prints 50 MB
 //   stub stdin          reports its stdin    stub hang FILE    never ends; appends its pids to FILE
 //   stub sleep          waits a second       stub child        waits a second for a child
+//   stub detach FILE    ends, and leaves a daemon that appends its pid to FILE
+//   stub checkpoint FILE  on SIGTERM, it and its child each append 30 parts to FILE, in 3 s
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdio.h>
@@ -29,9 +31,25 @@ static void hang(const char* path) {
   note_pid_and_hang(path);
 }
 
+static void wake(int number) {}
+
+static void checkpoint(const char* path) {
+  signal(SIGTERM, wake);
+  fork();
+  pause();
+  for (int part = 0; part < 30; ++part) {
+    usleep(100000);
+    FILE* file = fopen(path, "a");
+    fprintf(file, "%d\n", part);
+    fclose(file);
+  }
+}
+
 int main(int argc, char** argv) {
   const char* mode = argc > 1 ? argv[1] : "";
   if (!strcmp(mode, "hang")) hang(argv[2]);
+  if (!strcmp(mode, "checkpoint")) checkpoint(argv[2]);
+  if (!strcmp(mode, "detach") && fork() == 0 && setsid()) note_pid_and_hang(argv[2]);
   if (!strcmp(mode, "sleep")) sleep(1);
   if (!strcmp(mode, "child")) fork() ? wait(NULL) : sleep(1);
   if (!strcmp(mode, "exit")) return atoi(argv[2]);

@@ -46,6 +46,13 @@ class Run:
         self._rows["CUPTI_ACTIVITY_KIND_RUNTIME"].append((start, start, thread, call, launching))
         return self
 
+    def loop(self, steps, *launches, wait=0, gap=2):
+        for _ in range(steps):
+            for launch in launches:
+                self.kernel(*launch, gap=gap)
+            self.wait(wait)
+        return self
+
     def copy(self, us, *, gap=2, at=None, stream=7):
         row = (*self._place(us, gap, at), 0, stream, 100 << 24)
         self._rows["CUPTI_ACTIVITY_KIND_MEMCPY"].append(row)

@@ -33,9 +33,9 @@ def present(session: Session, call: Call, outcome: Outcome, baseline: Baseline |
     diagnoses, misses = _diagnose_aimed(session, choice, opened)
     comparison = _compare(session, baseline, opened) if baseline and opened else None
     diagnosis = next(iter(diagnoses.values()), None)
-    if opened and not diagnosis and last.plan.request.goal not in ("trace", "survey"):
+    if opened and not choice and (is_auto or baseline):
         launch = comparison.after.launch if comparison else None
-        diagnosis = diagnose(session, opened.id, launch=launch) if is_auto or baseline else None
+        diagnosis = diagnose(session, opened.id, launch=launch)
     program = summarise_program(choice.program, choice.ranked) if choice else None
     warnings = [
         *misses,

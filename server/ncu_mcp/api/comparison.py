@@ -12,6 +12,7 @@ from ncu_mcp.compare import credit, launches, scope, summary
 from ncu_mcp.compare.launches import Side
 from ncu_mcp.compare.pairing import counterpart
 from ncu_mcp.compare.run_change import RunChange
+from ncu_mcp.program.limit import cut_short
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.report.store import OpenReport
@@ -39,11 +40,19 @@ def compare_reports(
     """Say whether a change made the run and each kernel faster or slower, why, and the new limiter.
     Call it after every edit and recapture.
 
-    It pairs renamed kernels. Given one report twice, it compares two launches or tabulates a
-    kernel's launch configurations.
+    It pairs renamed kernels. Given two traces, it compares a step; given one report twice, two
+    launches or a kernel's configurations.
     """
     first, second = session.reports.open(before), session.reports.open(after)
     old_report, new_report = first.reader.report, second.reader.report
+    is_whole = (kernel, before_launch, after_launch) == (None, None, None) and not series
+    if old_report.trace and new_report.trace and is_whole:
+        # Not at the top: a server imports this module to list its tools, and NumPy is slow to load.
+        from ncu_mcp.compare.steps import compare_steps
+        from ncu_mcp.program.program import Program
+
+        ids = first.id, second.id
+        return compare_steps(Program(old_report), Program(new_report), ids, fail_over_pct)
     if first.id == second.id and None in (before_launch, after_launch):
         chosen = scope.within(old_report, kernel, before_launch, after_launch)
     elif (before_launch, after_launch) == (None, None):
@@ -81,6 +90,7 @@ def compare_reports(
         differences=[
             *launches.differences(old, new, same_job=pair is not None),
             *summary.assumptions(run),
+            *dict.fromkeys(filter(None, map(cut_short, (old_report, new_report)))),
         ]
         if total
         else [],

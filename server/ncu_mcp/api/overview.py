@@ -13,6 +13,7 @@ from ncu_mcp.diagnose.assessment import assess
 from ncu_mcp.diagnose.caveats import caveat, failure_caveats, has_failed, has_peers
 from ncu_mcp.diagnose.coverage import coverage
 from ncu_mcp.diagnose.gains import WORTHWHILE
+from ncu_mcp.diagnose.limiter import is_whole_graph
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.program import whole_run
 from ncu_mcp.program.limit import CUT_SHORT, cut_short
@@ -157,7 +158,7 @@ def _settings(report: Report, launch: Launch) -> Settings:
 def _first_capture(program: "Program", subject: "Ranked", launch: Launch) -> NextCapture | None:
     report, info = program.report, subject.launch
     reason = _TO_DIAGNOSE.format(code(info.kernel, 60))
-    if not subject.can_be_captured and report.from_nsight_systems:
+    if is_whole_graph(launch) or (report.from_nsight_systems and not subject.can_be_captured):
         return None
     if report.from_nsight_systems and not report.trace:
         skip = min(1, subject.group.launch_count - 1)

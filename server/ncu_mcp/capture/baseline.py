@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ncu_mcp.capture.plan import goals
-from ncu_mcp.capture.plan.aim import earlier_namesakes
+from ncu_mcp.capture.plan.aim import follows_other_shapes
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.plan.suggest import request_for
 from ncu_mcp.errors import NcuMcpError
@@ -33,7 +33,10 @@ class Baseline:
             same_shape = find_again(self.launch, after.launches)
             return same_shape or select_launch(after).launch
         own = [info for info in after.launches if info.rank == self.launch.rank] or after.launches
-        return own[-1] if self.comes_last else own[0]
+        if not self.comes_last:
+            return own[0]
+        # An autotuner may have tried other shapes this time, or none.
+        return find_again(self.launch, own[-1:]) or find_again(self.launch, own) or own[-1]
 
 
 def like_baseline(given: Request, opened: OpenReport) -> Baseline:
@@ -64,6 +67,5 @@ def like_baseline(given: Request, opened: OpenReport) -> Baseline:
         del own["kernel"]
     if own.keys() & _NAMES:
         own = dict.fromkeys(_NAMES) | own
-    # An id can't skip the kernel's other shapes, which then come first.
-    comes_last = bool(same.kernel_id and earlier_namesakes(launch, report))
+    comes_last = bool(same.kernel_id and follows_other_shapes(launch, report))
     return Baseline(opened, launch, replace(same, **own), comes_last)

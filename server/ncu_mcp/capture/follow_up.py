@@ -10,9 +10,9 @@ from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.plan.suggest import as_next_capture
 from ncu_mcp.capture.taken import Choice, Outcome, Taken
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.program.families import ELEMENTWISE, family_of
 from ncu_mcp.program.limit import cut_short
 from ncu_mcp.program.program import Program
+from ncu_mcp.program.steady import makes_tensors
 from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.results.base import NextCapture
 from ncu_mcp.safe_text.patterns import matching
@@ -55,11 +55,9 @@ def is_stuck(choice: Choice) -> bool:
     program = choice.program
     if not program.is_cut or "kernel-name" in program.report.settings.options:
         return bool(program.is_cut and program.tuning.unsettled)
-    work = [family_of(kernel.launch) for kernel in choice.ranked if not kernel.is_start_up]
-    # A framework makes its tensors one after another, with a kernel or two.
-    makes_tensors = not program.report.trace and work in ([ELEMENTWISE], [ELEMENTWISE] * 2)
-    is_varied = len(work) > 1 or bool(program.tuning.unsettled)
-    return makes_tensors or (is_varied and not program.steady.phases)
+    if not program.steady.phases:
+        return len(program.table.kernels) > 1 or bool(program.tuning.unsettled)
+    return makes_tensors(program.table, program.steady.phases[0]) and not program.report.trace
 
 
 def doubts(choice: Choice) -> Iterator[str]:

@@ -61,7 +61,11 @@ def take(
         progress.message = f"reading the report ({request.goal})"
         if aimed_at and plan.report.exists():
             write_aim(plan.report, aimed_at)
-        taken = _judge(context, plan, planned, run)
+        try:
+            taken = _judge(context, plan, planned, run)
+        except NcuMcpError as error:
+            problem = " ".join([error.problem, *explain.left_running(run)])
+            raise NcuMcpError(problem, error.remedy) from None
         ended_well = run.exited_cleanly or explain.we_ended(plan, run)
         if ended_well and taken.status == "done" and not explain.may_lack_shapes(plan, run):
             reuse.remember(plan, inputs)

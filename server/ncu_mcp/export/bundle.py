@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from ncu_mcp.capture.workspace.git_ignore import DEFAULT_OUT_DIR, make_ignored
 from ncu_mcp.export import files, frames, pages
 from ncu_mcp.export.choice import MetricChoice
 from ncu_mcp.export.drafts import Drafts
 from ncu_mcp.program.kernels import group_kernels
 from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.report.readers.base import Reader
+from ncu_mcp.report.readers.text.exported_settings import settings_note
 from ncu_mcp.report.store import OpenReport
 from ncu_mcp.results.export import ExportResult
 from ncu_mcp.watcher import Watcher
@@ -65,9 +67,9 @@ def _fill(
     """Decode each launch once for all the files. Return the counts of metrics and of tidy rows."""
     groups = group_kernels(infos)
     figures = {group.typical.index: "" for group in groups}
-    rows = 0
+    rows, note = 0, settings_note(reader.report, infos)
     with ExitStack() as stack:
-        raw = stack.enter_context(files.raw_csv(paths["raw_csv"], infos))
+        raw = stack.enter_context(files.raw_csv(paths["raw_csv"], infos, note))
         details = "details" in paths and stack.enter_context(files.open_text(paths["details"]))
         tables = [
             stack.enter_context(writer(paths[f"table_{format}"]))
@@ -79,7 +81,7 @@ def _fill(
             raw.add(chunk)
             figures |= {x.info.index: pages.headlines(x) for x in chunk if x.info.index in figures}
             if details:
-                details.writelines(f"{line}\n" for x in chunk for line in pages.details(x))
+                details.writelines(f"{line}\n" for x in chunk for line in pages.details(x, note))
             if tables and len(tidy := frames.tidy(chunk, choice.among(chunk))):
                 rows += len(tidy)
                 for append in tables:
@@ -94,6 +96,8 @@ def _write_page(path: Path, text: str) -> None:
 
 
 def _destination(source: Path | None, out_dir: str | None) -> tuple[Path, str]:
-    default = source.parent if source else Path("ncu_reports")
+    default = source.parent if source else Path(DEFAULT_OUT_DIR)
+    if not (source or out_dir):  # later captures will find this folder there
+        make_ignored(default)
     folder = Path(os.path.expanduser(out_dir)) if out_dir else default
     return folder.absolute(), source.stem.removesuffix(".raw") if source else "pasted"

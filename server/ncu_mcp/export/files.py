@@ -68,7 +68,7 @@ class RawCsv:
 
 
 @contextmanager
-def raw_csv(path: Path, infos: Sequence[LaunchInfo], note: str = "") -> Iterator[RawCsv]:
+def raw_csv(path: Path, infos: Sequence[LaunchInfo], note: str) -> Iterator[RawCsv]:
     """`note` is the capture's `settings_note`."""
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=path.parent) as draft:
         table = RawCsv(draft, infos, note)

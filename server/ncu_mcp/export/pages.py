@@ -59,11 +59,10 @@ def headlines(launch: Launch) -> str:
     return table((f"Launch {launch.info.index}", "Value", "Metric"), rows) if rows else ""
 
 
-def details(launch: Launch, note: str = "") -> Iterator[str]:
+def details(launch: Launch, note: str) -> Iterator[str]:
     """Lines in the layout of `ncu`'s details page, so that they can be imported again."""
     info = launch.info
-    if note:
-        yield f"==EXPORT== {note}"
+    yield f"==EXPORT== {note}"
     size = f" {shape(info.grid)}x{shape(info.block)}" if info.grid and info.block else ""
     context = csv_cell(launch.value("launch__context_id")) or "n/a"
     stream = csv_cell(launch.value("launch__stream_id")) or "n/a"

@@ -29,6 +29,11 @@ class _Launches:
         times = [i.duration_ns * i.invocations for i in self.launches if i.duration_ns is not None]
         return sum(times) if times else None
 
+    @cached_property
+    def size(self) -> tuple[float, float]:
+        """For ordering: an export without durations may still have cycles."""
+        return self.total_ns or 0, sum((i.cycles or 0) * i.invocations for i in self.launches)
+
 
 @dataclass(frozen=True)
 class Configuration(_Launches):
@@ -83,7 +88,7 @@ class KernelGroup(_Launches):
         for info in self.launches:
             by_shape[info.grid, info.block, info.gpu].append(info)
         found = [Configuration(tuple(infos), key[0], key[1]) for key, infos in by_shape.items()]
-        return sorted(found, key=lambda configuration: -(configuration.total_ns or 0))
+        return sorted(found, key=lambda configuration: configuration.size, reverse=True)
 
     @property
     def typical(self) -> LaunchInfo:
@@ -100,7 +105,7 @@ def group_kernels(launches: Iterable[LaunchInfo]) -> list[KernelGroup]:
     for info in launches:
         by_kernel[kernel_of(info)].append(info)
     groups = [KernelGroup(tuple(infos)) for infos in by_kernel.values()]
-    return sorted(groups, key=lambda group: -(group.total_ns or 0))
+    return sorted(groups, key=lambda group: group.size, reverse=True)
 
 
 def group_of(launches: Iterable[LaunchInfo], launch: LaunchInfo) -> KernelGroup:

@@ -7,14 +7,13 @@ import numpy as np
 from ncu_mcp.program.overlap import cover
 from ncu_mcp.program.steps import Phase
 from ncu_mcp.program.table import Floats, Table
-from ncu_mcp.results.program import Bound
+from ncu_mcp.results.program import UNEVEN, Bound
 
 # A launch from Python takes up to this long. In a longer gap the host has other work.
 _LAUNCH_GAP_NS = 50_000
 # An empty kernel takes about half of this, so these can only be merged, not made faster.
 _TINY_NS = 4_000
 _CLEARLY_BUSY = 0.7
-_TYPICAL = 1.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +47,7 @@ def find_pace(table: Table, phase: Phase | None) -> Pace:
         for its in (kernels, working, bridged, tiny)
     )
     step_ns = phase.step_ns if phase else walls[0]
-    is_typical = (walls <= _TYPICAL * step_ns) & (walls * _TYPICAL >= step_ns)
+    is_typical = (walls <= UNEVEN * step_ns) & (walls * UNEVEN >= step_ns)
     is_inside = launches & (table.start > start[0]) & (table.start <= end[-1])
     if phase:  # the gap before an anchor belongs to the step that it ends
         is_inside &= Phase(start, end, walls, 0, 0).holds(table.start - 1)

@@ -126,7 +126,7 @@ class Program:
                     is_tuned=number in self.tuning.kernels,
                 )
             )
-        ranked.sort(key=lambda k: (k.is_start_up, -k.saveable_ns, -(k.group.total_ns or 0)))
+        ranked.sort(key=lambda k: (not k.is_start_up, k.saveable_ns, k.group.size), reverse=True)
         return self._as_aimed(ranked)
 
     @staticmethod
@@ -164,6 +164,8 @@ class Program:
         table = self.table
         fastest = positions[table.variant[positions] == self.tuning.fastest.get(kernel, -1)]
         candidates = fastest if len(fastest) else candidates
+        if not table.duration[candidates].any():
+            return int(max(candidates, key=lambda position: table.info(position).cycles or 0))
         best_ns, best = -1.0, int(candidates[0])
         for places in split_by(table.variant[candidates]).values():
             own = self._without_warm_up(candidates[places])

@@ -80,7 +80,9 @@ def _reasons(program: "Program", ranked: Sequence["Ranked"], chosen: "Ranked") -
         return
     if len(ranked) > 1:
         longer = [k for k in ranked if (k.group.total_ns or 0) > (total_ns or 0)]
-        if total_ns is None:
+        if total_ns is None and chosen.launch.cycles:
+            measure = "takes the most cycles"
+        elif total_ns is None:
             measure = "is the first, and none has a duration"
         elif any(kernel.saveable_ns > chosen.saveable_ns for kernel in longer):
             measure = "takes the most time of those that a diagnosis could help"

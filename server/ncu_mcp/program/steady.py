@@ -30,6 +30,9 @@ def find_steady(table: Table, tuning: Tuning, *, is_cut: bool) -> Steady:
     if not live.any():
         live = ~tuning.trials
     found = find_phases(table, live)
+    for early in [p for p in found if _only_makes_tensors_for(table, p, found)]:
+        found.remove(early)
+        live &= ~_belongs_to(table, early)
     phases = [p for p in found if not any(_warms_up(table, p, later) for later in found)]
     phases = [p for p in phases if p.length_ns >= _MINOR_PHASE * phases[0].length_ns]
     is_cut_survey = is_cut and not table.has_clock
@@ -75,6 +78,19 @@ def _prepares_data(table: Table) -> Mask:
             is_small = times <= _MOST_TO_PREPARE * times[~kind].sum()
             prepares |= kind & is_before & (counts <= few) & is_small
     return prepares
+
+
+def makes_tensors(table: Table, phase: Phase) -> bool:
+    """A framework fills or converts a model's tensors one after another, with a kernel or two."""
+    kernels = np.unique(table.kernel[phase.holds(table.start)]).tolist()
+    return len(kernels) <= 2 and all(family_of(table.kernels[k]) is ELEMENTWISE for k in kernels)
+
+
+def _only_makes_tensors_for(table: Table, phase: Phase, phases: list[Phase]) -> bool:
+    later = (p for p in phases if p.start[0] >= phase.end[-1] and not makes_tensors(table, p))
+    return makes_tensors(table, phase) and (
+        phase.work.sum() <= _MOST_TO_PREPARE * sum(p.work.sum() for p in later)
+    )
 
 
 def _warms_up(table: Table, phase: Phase, later: Phase) -> bool:

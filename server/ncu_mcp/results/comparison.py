@@ -34,6 +34,7 @@ class Total(Result):
     before_ns: float
     after_ns: float
     is_per_launch: bool
+    is_per_step: bool = False  # of two traces
     is_too_noisy: bool  # to tell whether the time changed
 
 

@@ -19,6 +19,8 @@ LIMITERS: dict[Limiter, str] = {
     "launch": "too small a launch",
     "unknown": "unknown",
 }
+# Each completes "bound by".
+BOUNDS = {"kernels": "kernels", "host": "the host", "copies": "copies", "launches": "launching"}
 # What an instruction is for, in the order of a table's rows.
 ROLES = {
     "arithmetic": "arithmetic",

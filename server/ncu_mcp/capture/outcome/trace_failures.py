@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ncu_mcp.capture.outcome.explain import program_output
+from ncu_mcp.capture.outcome.explain import left_running, program_output
 from ncu_mcp.capture.plan.commands import Plan
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.run.process import Run
@@ -29,7 +29,7 @@ def failure(
 
     def with_output(remedy: str) -> str:
         saved = f"nsys's report is kept in {code(kept[0], 300)}." if kept else None
-        return "\n".join(filter(None, (remedy, saved, output)))
+        return "\n".join(filter(None, (remedy, saved, *left_running(run), output)))
 
     if run.ending == "timeout":
         return NcuMcpError(
@@ -37,7 +37,7 @@ def failure(
             "and its children were stopped.",
             with_output("Raise `timeout_s`. A server needs requests while it is traced."),
         )
-    if not request.launcher and not workspace.finds(request.command[0]):
+    if not (unread or request.launcher or workspace.finds(request.command[0])):
         problem = f"{code(request.command[0], 300)} does not exist or is not an executable."
         remedy = "Check the path, which starts from `cwd`."
         return NcuMcpError(f"The trace failed (program-not-found). {problem}", remedy)

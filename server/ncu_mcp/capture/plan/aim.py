@@ -116,7 +116,12 @@ def _by_count(
     return _same_filter(options) | {"launch_skip": skipped + len(list(_earlier(launch, launches)))}
 
 
-def earlier_namesakes(launch: LaunchInfo, report: Report) -> list[LaunchInfo]:
+def follows_other_shapes(launch: LaunchInfo, report: Report) -> bool:
+    """An id can't skip them, so they are captured first."""
+    return any(_identity(info) != _identity(launch) for info in _earlier_namesakes(launch, report))
+
+
+def _earlier_namesakes(launch: LaunchInfo, report: Report) -> list[LaunchInfo]:
     """The launches before it that an id for its kernel would also match."""
     is_mangled = report.settings.options.get("kernel-name-base") == "mangled"
     return [
@@ -129,7 +134,7 @@ def earlier_namesakes(launch: LaunchInfo, report: Report) -> list[LaunchInfo]:
 
 def _by_id(launch: LaunchInfo, report: Report, repeats: int) -> dict[str, Any]:
     """`ncu` refuses a skip beside an id, so the id's last part has to do the counting."""
-    options, earlier = report.settings.options, earlier_namesakes(launch, report)
+    options, earlier = report.settings.options, _earlier_namesakes(launch, report)
     parts = options["kernel-id"].split(":")
     context, stream, *named, given = parts + [""] * (4 - len(parts))
     name, base = launch.kernel, None
@@ -138,10 +143,11 @@ def _by_id(launch: LaunchInfo, report: Report, repeats: int) -> dict[str, Any]:
         name, base = f"regex:^{max(prefixes, key=len, default=launch.mangled)}", "mangled"
     listed = _NUMBERS.fullmatch(given)
     numbers = list(map(count, listed[1].split("|"))) if listed else []
-    if numbers and earlier:  # each shape has an nth launch of its own
+    if numbers and follows_other_shapes(launch, report):  # each has an nth launch of its own
         launch_count = len(earlier) + 1
     else:
-        nth = min(numbers, default=1 + sum(_identity(i) == _identity(launch) for i in earlier))
+        before = sum(_identity(info) == _identity(launch) for info in earlier)
+        nth = sorted(numbers)[: before + 1][-1] if numbers else before + 1
         numbers, launch_count = list(range(nth, nth + repeats)), repeats
     kernel_id = f"{context}:{stream}:{name}:{nth_pattern(numbers)}"
     return {"kernel_id": kernel_id, "name_base": base, "launch_count": launch_count}

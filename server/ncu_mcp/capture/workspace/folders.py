@@ -18,7 +18,7 @@ from ncu_mcp.capture.machine.user_setup import find_program, user_environment
 from ncu_mcp.capture.plan.commands import REPORT_SUFFIX, Setting
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.plan.tracing import NSYS_SUFFIX, TABLE_SUFFIX
-from ncu_mcp.capture.workspace.git_ignore import make_ignored
+from ncu_mcp.capture.workspace.git_ignore import DEFAULT_OUT_DIR, make_ignored
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.nsight.ncu import Installation
 from ncu_mcp.nsight.nsys import find_working
@@ -28,7 +28,6 @@ from ncu_mcp.safe_text.privacy import names_a_secret, secrets_in
 from ncu_mcp.safe_text.quoting import code
 
 RECORD_SUFFIX = ".capture.json"
-DEFAULT_OUT_DIR = "ncu_reports"
 
 _TAKE_OVER_S = 0.1  # the first try only removes a dead owner's file
 _RANK_VARIABLES = {

@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+DEFAULT_OUT_DIR = "ncu_reports"
 _TIMEOUT_S = 5
 _NOT_IGNORED = 1
 

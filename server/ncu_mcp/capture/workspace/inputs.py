@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ncu_mcp.capture.plan.request import Request
-from ncu_mcp.capture.workspace.folders import DEFAULT_OUT_DIR, Workspace
+from ncu_mcp.capture.workspace.folders import Workspace
+from ncu_mcp.capture.workspace.git_ignore import DEFAULT_OUT_DIR
 from ncu_mcp.nsight.ncu import query
 from ncu_mcp.report import launchers
 

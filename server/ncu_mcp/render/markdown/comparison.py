@@ -70,7 +70,8 @@ def headline(result: Comparison) -> str:
     if result.speedup is None or result.total is None:
         return "Not comparable"
     times = f"{duration(result.total.before_ns)} to {duration(result.total.after_ns)}"
-    times += "" if result.total.is_per_launch else " in total"
+    if not result.total.is_per_launch:
+        times += " for each step" if result.total.is_per_step else " in total"
     if result.verdict in CHANGED:
         return f"{_change(result.speedup)}: {times}"
     if result.total.is_too_noisy:
@@ -93,7 +94,7 @@ def _render(result: Comparison, name_width: int) -> str:
         bullets([*result.differences, *_doubts(result)]),
         _series(result, name_width) if result.series else None,
         f"## Findings\n{bullets(map(_finding, result.findings))}" * bool(result.findings),
-        _launches(result, name_width),
+        None if result.total and result.total.is_per_step else _launches(result, name_width),
         text.next_capture(result.next_capture) if result.next_capture else None,
     )
 
@@ -150,6 +151,7 @@ def _parts(result: Comparison, name_width: int) -> str | None:
     more = len(result.configurations) - len(parts)
     notes = [f'`format="json"` lists {more} more.'] * (more > 0)
     first = next((part for part in parts if part.status in CHANGED), None)
+    first = first if first and first.before_launch is not None else None  # a trace can't say why
     if first and (first.kernel, first.grid) != (result.after.kernel, result.after.grid):
         notes.append(
             f"To see why {code(first.kernel, name_width)} changed, compare again with "

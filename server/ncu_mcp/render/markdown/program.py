@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, table
 from ncu_mcp.results.overview import KernelSummary
-from ncu_mcp.results.phrases import capitalised, factor, listed, percent
-from ncu_mcp.results.program import Change, Group, ProgramSummary, TimeShares
+from ncu_mcp.results.phrases import BOUNDS, capitalised, factor, listed, percent
+from ncu_mcp.results.program import UNEVEN, Change, Group, ProgramSummary, TimeShares
 from ncu_mcp.safe_text.quoting import code, place
 
-_BOUNDS = {"kernels": "kernels", "host": "the host", "copies": "copies", "launches": "launching"}
 _CURES = {
     "host": "Find what the host does in those gaps, and move it out of the loop or overlap it.",
     "copies": "Keep the data on the GPU, or copy from pinned memory on a stream of its own.",
@@ -22,7 +21,6 @@ _TAGS = {
     "whole-graph": "a whole graph",
 }
 _NOTABLE = 0.05
-_UNEVEN = 1.25
 _PHASES_NAMED, _GROUPS_NAMED = 2, 4
 
 
@@ -30,7 +28,7 @@ def headline(program: ProgramSummary) -> str:
     what = f"A step takes {_time(program.step_ns)}, and" if program.step_ns else "The run"
     if not program.bound:
         return f"{what} has a bound that this trace can't show"
-    return f"{what} is bound by {_BOUNDS[program.bound]}"
+    return f"{what} is bound by {BOUNDS[program.bound]}"
 
 
 def lead(program: ProgramSummary, path: str | None) -> str | None:
@@ -106,7 +104,7 @@ def _pace(program: ProgramSummary, shares: TimeShares, path: str | None) -> Iter
     else:
         span = _time(shares.span_ns)
         yield f"No step repeats. {busy} the {span} from the first GPU work to the last."
-    if program.step_ns and shares.span_ns > _UNEVEN * program.step_ns:
+    if program.step_ns and shares.span_ns > UNEVEN * program.step_ns:
         yield (
             f"Some steps take longer: the mean is {_time(shares.span_ns)}, with kernels running "
             f"for {percent(shares.kernels)}."
