@@ -238,3 +238,62 @@ def test_each_instant_goes_to_the_first_interval_that_covers_it(intervals):
 def test_a_wrapper_is_named_by_its_functor(signature, functor):
     kernel = signature.partition("<")[0].split("::")[-1].removeprefix("void ")
     assert functor_of(kernel, signature) == functor
+
+
+def test_candidates_that_are_compiled_and_timed_in_turn(read):
+    run = Run()
+    for grid in range(25):
+        run.wait(5e4).loop(4, ("Delay", 1200), ("gemm", 300 + grid, 64 + grid), ("redzone", 25))
+    overview = read(run.loop(50, ("stencil", 700), ("fused", 250)))
+    assert (overview.program.bound, overview.kernels[0].name) == ("kernels", "stencil")
+
+
+def test_algorithms_of_other_names_that_are_tried_for_each_layer(read):
+    run, times = Run(), {"implicit": 9000, "winograd": 5000, "fprop": 400}
+    for layer in range(6):
+        for name, us in times.items():
+            run.loop(3, (name, us, 64 + layer))
+    overview = read(run.loop(40, *[("fprop", 400, 64 + layer) for layer in range(6)], ("sum", 9)))
+    assert (overview.kernels[0].name, step_us(overview)) == ("fprop", 6 * 402 + 11)
+
+
+def test_work_that_is_shorter_than_one_round_of_trials_is_still_the_work(read):
+    run = Run()
+    for layer in range(6):
+        for name, us in ("fft", 15000), ("implicit", 9000), ("winograd", 12000), ("conv", 400):
+            run.loop(3, (name, us, 128 << layer))
+    overview = read(run.loop(100, ("conv", 400, 128), ("gelu", 70)))
+    assert (overview.kernels[0].name, step_us(overview)) == ("conv", 474)
+
+
+def test_a_sweep_before_other_work_is_no_autotuning(read):
+    run = Run()
+    for size in range(1, 9):
+        run.loop(10, ("swept", 100 * size, 64 * size), ("check", 5))
+    assert read(run.loop(40, ("other", 100))).kernels[0].name == "swept"
+
+
+def test_tokens_among_which_prompts_come(read):
+    run = Run()
+    for token in range(200):
+        run.loop(
+            12 * (token in (5, 14, 33, 41, 70, 96, 103, 131, 160, 177)),
+            ("prefill", 300),
+            ("attend", 90),
+        )
+        run.loop(12, ("qkv", 200), ("attend", 90), ("mlp", 100)).kernel("head", 100)
+    assert step_us(read(run)) == 12 * 396 + 102
+
+
+def test_kernels_that_copies_hide_can_gain_nothing(read):
+    run = Run()
+    for _ in range(30):
+        run.kernel("k", 800, at=run.now + 10).copy(1000, gap=0, stream=9)
+    overview = read(run)
+    assert (overview.program.bound, round(overview.program.gpu_busy, 1)) == ("copies", 0.8)
+    assert "at most 1.00x" in render_import_report(overview)
+
+
+def test_a_benchmarks_fill_is_neither_diagnosed_nor_fused(read):
+    overview = read(Run().loop(50, (FILL, 85), ("softmax", 30)))
+    assert (overview.next_capture.arguments["kernel"], overview.program.groups) == ("softmax", [])

@@ -14,9 +14,8 @@ from ncu_mcp.session import Session
 from ncu_mcp.watcher import Watcher
 
 _GOALS = (
-    "auto: trace, then diagnose what matters; trace: steps and top kernels; survey: times by ncu; "
-    "triage: the limiter; diagnosis: cause, line, gain; memory, latency, source: more tables; "
-    "timeline: PM sampling; full: needs reason"
+    "auto: trace, then diagnosis; trace: what bounds a step; triage: the limiter; diagnosis: "
+    "cause, line, gain; full: needs reason"
 )
 
 
@@ -28,7 +27,7 @@ def collect_profile(
     kernel_regex: Annotated[str | None, Field(description="Matches any part")] = None,
     name_base: Annotated[kinds.NameBase | None, Field(description="Name form to match")] = None,
     kernel_id: Annotated[str | None, Field(description="context:stream:name:nth")] = None,
-    launch_count: Annotated[int | None, Field(description="Launches to profile")] = None,
+    launch_count: int | None = None,
     launch_skip: Annotated[int | None, Field(description="Matching launches to skip")] = None,
     skip_before_match: Annotated[int | None, Field(description="Any launches to skip")] = None,
     nvtx_range: Annotated[str | None, Field(description="name or domain@name")] = None,
@@ -37,9 +36,9 @@ def collect_profile(
     nvtx_scope: Annotated[kinds.NvtxScope | None, Field(description="Of push/pop ranges")] = None,
     profiler_api: Annotated[bool, Field(description="Wait for cudaProfilerStart")] = False,
     sections: Annotated[list[str] | None, Field(description="Beyond the goal's")] = None,
-    metrics: Annotated[list[str] | None, Field(description="Extra metrics")] = None,
-    import_source: Annotated[bool | None, Field(description="Embed the source")] = None,
-    source_folders: Annotated[list[str] | None, Field(description="Where to find it")] = None,
+    metrics: list[str] | None = None,
+    import_source: bool | None = None,
+    source_folders: list[str] | None = None,
     measure: Annotated[
         kinds.Measure,
         Field(description="stable: cold caches, fixed clocks; realistic: reruns the program"),
@@ -63,17 +62,17 @@ def collect_profile(
         kinds.Communicator | None, Field(description="To profile NCCL kernels")
     ] = None,
     communicator_host: Annotated[str | None, Field(description="For tcp across nodes")] = None,
-    mps_clients: Annotated[int | None, Field(description="How many MPS clients")] = None,
+    mps_clients: int | None = None,
     kill: Annotated[bool | None, Field(description="End it once captured")] = None,
     reason: Annotated[str | None, Field(description="Why full is needed")] = None,
     rerun: Annotated[bool, Field(description="Even if a report has this")] = False,
-    cwd: Annotated[str | None, Field(description="Working folder")] = None,
+    cwd: str | None = None,
     env: Annotated[dict[str, str] | None, Field(description="Added variables")] = None,
     out_dir: Annotated[str | None, Field(description="Default: ncu_reports in cwd")] = None,
     name: Annotated[str | None, Field(description="Report's file name")] = None,
     details: Annotated[bool, Field(description="Also export details")] = False,
-    timeout_s: Annotated[float, Field(description="Time budget")] = kinds.DEFAULT_TIMEOUT_S,
-    max_runs: Annotated[int | None, Field(description="Most program runs")] = None,
+    timeout_s: float = kinds.DEFAULT_TIMEOUT_S,
+    max_runs: int | None = None,
     dry_run: Annotated[bool, Field(description="Only show the plan")] = False,
     per_shape: Annotated[bool, Field(description="Count by grid and block")] = False,
     baseline: Annotated[str | None, Field(description="Report to recapture and compare")] = None,

@@ -17,6 +17,7 @@ from ncu_mcp.diagnose.limiter import is_whole_graph
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.program import whole_run
 from ncu_mcp.program.limit import CUT_SHORT, cut_short
+from ncu_mcp.program.names import functor_of
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Launch, Report
 from ncu_mcp.report.store import OpenReport
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _KERNELS_ANALYSED = 12
 # Reading a kernel's code takes a third of a second, which a smaller share of the time isn't worth.
 _WORTH_DISASSEMBLING = 0.03
+_MINOR = 0.1
 _TO_DIAGNOSE = "This capture collects what `diagnose` needs for {}."
 
 
@@ -67,6 +69,9 @@ def import_report(
         opportunities += _opportunity(its, profile)
     opportunities.sort(key=lambda opportunity: -opportunity.saveable_ns)
     subject = program.subject(ranked)
+    # The kernels that matter are then inside a graph, where this trace can't see them.
+    is_in_graph = ranked[0].launch.is_graph and subject.saveable_ns < _MINOR * ranked[0].saveable_ns
+    subject = ranked[0] if is_in_graph else subject
     profile = load_profile(session, opened, subject.launch.index)
     launch, listing = profile.launch, opened.reader.code(subject.launch.index)
     can, cannot = coverage(
@@ -132,8 +137,8 @@ def _caveats(report: Report, launch: Launch) -> Iterator[Caveat]:
     if report.trace and report.trace.lost_records:
         yield caveat(
             "lost-records",
-            "nsys warned that it may not have recorded everything, as when a program is killed. "
-            "Usually only the end is missing.",
+            "This trace may lack some launches, as happens when a program is killed. That would "
+            "make the GPU look idler than it was.",
         )
 
 
@@ -157,7 +162,7 @@ def _settings(report: Report, launch: Launch) -> Settings:
 
 def _first_capture(program: "Program", subject: "Ranked", launch: Launch) -> NextCapture | None:
     report, info = program.report, subject.launch
-    reason = _TO_DIAGNOSE.format(code(info.kernel, 60))
+    reason = _TO_DIAGNOSE.format(code(functor_of(info.kernel, info.signature) or info.kernel, 60))
     if is_whole_graph(launch) or (report.from_nsight_systems and not subject.can_be_captured):
         return None
     if report.from_nsight_systems and not report.trace:

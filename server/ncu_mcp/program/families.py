@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from ncu_mcp.program.libraries import is_library_kernel
+from ncu_mcp.program.names import functor_of
 from ncu_mcp.report.model import LaunchInfo
 
 
@@ -48,4 +49,5 @@ def family_of(info: LaunchInfo) -> Family:
         for pattern, family in _LIBRARY_FAMILIES:
             if re.search(pattern, name, re.IGNORECASE):
                 return family
-    return Family(_DIRECTION.sub("", info.kernel) or info.kernel, is_library=False)
+    own = functor_of(info.kernel, info.signature) or info.kernel
+    return Family(_DIRECTION.sub("", own) or own, is_library=False)

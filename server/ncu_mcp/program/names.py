@@ -23,5 +23,6 @@ def functor_of(kernel: str, signature: str) -> str | None:
     if not _WRAPPER.fullmatch(kernel):
         return None
     arguments = signature.partition(f"{kernel}<")[2]
+    arguments = arguments.rpartition(">(")[0] or arguments  # without the parameters
     names = (name for name in _NAME.findall(arguments) if not _PLUMBING.fullmatch(name))
     return next(names, None)

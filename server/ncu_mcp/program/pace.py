@@ -23,7 +23,7 @@ class Pace:
     bound: Bound | None  # None where PyTorch's operator ranges may be what keeps the GPU idle
     span_ns: float  # of the mean step
     typical_busy: float
-    kernels: float
+    kernels: float  # less what copies hide, if they take longer
     copies: float
     launch_gaps: float
     host_gaps: float
@@ -42,10 +42,13 @@ def find_pace(table: Table, phase: Phase | None) -> Pace:
     walls = end - start
     bridged = cover(table, launches, copies, _LAUNCH_GAP_NS)
     tiny = cover(table, launches & (table.duration < _TINY_NS))
-    busy, active, issuing, in_tiny = (
+    copying = cover(table, np.zeros_like(launches), copies)
+    busy, active, issuing, in_tiny, in_copies = (
         float(its.within(start, end).sum() / walls.sum())
-        for its in (kernels, working, bridged, tiny)
+        for its in (kernels, working, bridged, tiny, copying)
     )
+    if in_copies > busy:  # then it is the kernels that are hidden where the two overlap
+        busy = active - in_copies
     step_ns = phase.step_ns if phase else walls[0]
     is_typical = (walls <= UNEVEN * step_ns) & (walls * UNEVEN >= step_ns)
     is_inside = launches & (table.start > start[0]) & (table.start <= end[-1])

@@ -133,7 +133,7 @@ class Program:
     def subject(ranked: Sequence[Ranked]) -> Ranked:
         """The kernel to diagnose, which is the first unless nothing can be learnt from that."""
         work = [kernel for kernel in ranked if kernel.can_be_captured and not kernel.is_start_up]
-        if len(work) == 2 and _only_serves(*work):
+        if clears_cache(ranked):
             return work[1]
         return work[0] if work else ranked[0]
 
@@ -191,6 +191,12 @@ class Program:
         )
 
 
-def _only_serves(first: Ranked, second: Ranked) -> bool:
-    """As in a benchmark, which clears the cache with a fill before each launch."""
-    return family_of(first.launch) is ELEMENTWISE and not is_library_kernel(second.launch)
+def clears_cache(ranked: Sequence[Ranked]) -> bool:
+    """Whether the top kernel looks like the fill that a benchmark puts before each launch."""
+    work = [kernel for kernel in ranked if not kernel.is_start_up]
+    return (
+        len(work) == 2
+        and family_of(work[0].launch) is ELEMENTWISE
+        and work[1].can_be_captured
+        and not is_library_kernel(work[1].launch)
+    )

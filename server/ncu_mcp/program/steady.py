@@ -14,6 +14,7 @@ _FEW_BEFORE_OWN_KERNEL, _FEW_BEFORE_LIBRARY_CALL = 9, 3
 _MOST_TO_PREPARE = 50  # times the work that follows
 _MINOR_PHASE, _SHORT_PHASE = 0.03, 0.25  # of the main one
 _WARM_UP_STEPS = 3
+_BRIEF = 0.25  # of a phase
 # The more often a step repeats, the surer it is that the program is run for its steps.
 _START_UP_PER_STEP, _MOST_START_UP = 0.5, 20
 _LEAST_OF_A_SURVEY = 0.1  # of its launches
@@ -30,9 +31,10 @@ def find_steady(table: Table, tuning: Tuning, *, is_cut: bool) -> Steady:
     if not live.any():
         live = ~tuning.trials
     found = find_phases(table, live)
-    for early in [p for p in found if _only_makes_tensors_for(table, p, found)]:
-        found.remove(early)
-        live &= ~_belongs_to(table, early)
+    if preparing := [p for p in found if _only_prepares(table, p, found)]:
+        for early in preparing:
+            live &= ~_prepared_by(table, early, found)
+        found = find_phases(table, live)
     phases = [p for p in found if not any(_warms_up(table, p, later) for later in found)]
     phases = [p for p in phases if p.length_ns >= _MINOR_PHASE * phases[0].length_ns]
     is_cut_survey = is_cut and not table.has_clock
@@ -86,11 +88,38 @@ def makes_tensors(table: Table, phase: Phase) -> bool:
     return len(kernels) <= 2 and all(family_of(table.kernels[k]) is ELEMENTWISE for k in kernels)
 
 
-def _only_makes_tensors_for(table: Table, phase: Phase, phases: list[Phase]) -> bool:
-    later = (p for p in phases if p.start[0] >= phase.end[-1] and not makes_tensors(table, p))
-    return makes_tensors(table, phase) and (
-        phase.work.sum() <= _MOST_TO_PREPARE * sum(p.work.sum() for p in later)
-    )
+def _only_prepares(table: Table, phase: Phase, phases: list[Phase]) -> bool:
+    """Whether it makes tensors or tries candidates, for steady work that comes later."""
+    later = [
+        its
+        for its in phases
+        if its.start[0] >= phase.end[-1] and not (makes_tensors(table, its) or _tries(table, its))
+    ]
+    if phase.work.sum() > _MOST_TO_PREPARE * sum(its.work.sum() for its in later):
+        return False
+    if not _tries(table, phase):
+        return makes_tensors(table, phase)
+    # A sweep of sizes also moves on, but it neither compiles nor comes back to what it tried.
+    variants = [set(table.variant[its.holds(table.start)].tolist()) for its in (phase, *later)]
+    compiles = (phase.end - phase.start).sum() > 2 * phase.work.sum()
+    return bool(compiles or any(variants[0] & its for its in variants[1:]))
+
+
+def _prepared_by(table: Table, phase: Phase, phases: list[Phase]) -> Mask:
+    """The launches of its kernels, up to where the work begins that may use them too."""
+    work = next(its for its in phases if its.start[0] >= phase.end[-1])
+    has_kernel = table.by_kernel(phase.holds(table.start)) > 0
+    until = min(phase.end[-1] + phase.step_ns, work.start[0])
+    return np.asarray(has_kernel[table.kernel] & (table.start < until))
+
+
+def _tries(table: Table, phase: Phase) -> bool:
+    """Whether many of its launches are of variants that each run a few times, and then give way."""
+    variants = table.variant[phase.holds(table.start) & (table.gpu == phase.gpu)]
+    _, first, counts = np.unique(variants, return_index=True, return_counts=True)
+    last = len(variants) - 1 - np.unique(variants[::-1], return_index=True)[1]
+    is_brief = (counts > 1) & (last - first < _BRIEF * len(variants))
+    return bool(counts[is_brief].sum() >= _BRIEF * len(variants))
 
 
 def _warms_up(table: Table, phase: Phase, later: Phase) -> bool:

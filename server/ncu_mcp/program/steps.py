@@ -23,6 +23,7 @@ _MOSTLY = 0.9
 # An inner loop is the step if it is nearly all of the outer one, unlike a network's layers.
 _NEARLY_ALL = 0.97
 _MORE_THAN_LAYERS = 128
+_RIVAL = 0.5  # of what the best anchor explains
 _ONE_OFF_STALLS, _ENOUGH_TO_TRIM = 2, 4
 
 
@@ -102,6 +103,12 @@ class _Cut:
     @property
     def launches(self) -> int:
         return int(np.median(self.stop - self.first))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether its steps follow each other with hardly anything between them."""
+        density = (self.stop - self.first).sum() / (self.stop[-1] - self.first[0])
+        return bool(density >= _NEARLY_ALL or self.longest_run >= _MORE_THAN_LAYERS)
 
 
 class _Sequence:
@@ -194,11 +201,23 @@ def _alike(marks: Ints, lengths: Ints, other_marks: Ints, other_lengths: Ints) -
 
 
 def _the_step(cuts: list[_Cut]) -> _Cut:
-    best = max(cut.explained for cut in cuts)
-    rivals = [
+    best = max(cuts, key=lambda cut: cut.explained)
+    whole = [
         cut
         for cut in cuts
-        if cut.explained >= best * (1 / 2 if cut.longest_run >= _MORE_THAN_LAYERS else _NEARLY_ALL)
+        if cut.is_whole
+        and cut.explained
+        >= best.explained * (_RIVAL if cut.longest_run >= _MORE_THAN_LAYERS else _NEARLY_ALL)
     ]
-    shortest = min(cut.launches for cut in rivals)
-    return max((c for c in rivals if c.launches == shortest), key=lambda cut: cut.explained)
+    if whole:
+        shortest = min(cut.launches for cut in whole)
+        return max((c for c in whole if c.launches == shortest), key=lambda cut: cut.explained)
+    # Something else keeps coming between these steps, so they may be the layers of a longer one.
+    outer = (
+        cut
+        for cut in cuts
+        if cut.launches >= 2 * best.launches
+        and len(cut.first) >= _FEWEST_INEXACT
+        and cut.explained >= _RIVAL * best.explained
+    )
+    return max(outer, key=lambda cut: cut.explained, default=best)

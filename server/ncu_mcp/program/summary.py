@@ -8,7 +8,7 @@ import numpy as np
 from ncu_mcp.program.families import Family, family_of
 from ncu_mcp.program.kernels import Configuration
 from ncu_mcp.program.names import functor_of
-from ncu_mcp.program.program import Program, Ranked
+from ncu_mcp.program.program import Program, Ranked, clears_cache
 from ncu_mcp.program.steps import Phase
 from ncu_mcp.program.table import Ints, Mask
 from ncu_mcp.report.model import LaunchInfo, NvtxRange
@@ -133,7 +133,7 @@ def _phase(program: Program, phase: Phase) -> PhaseSummary:
 
 def _groups(program: Program, ranked: Sequence[Ranked]) -> Iterator[Group]:
     families: dict[Family, list[Ranked]] = defaultdict(list)
-    for kernel in ranked:
+    for kernel in ranked[clears_cache(ranked) :]:
         if kernel.saveable_ns and not kernel.launch.is_graph:
             families[family_of(kernel.launch)].append(kernel)
     least_ns = _LEAST_GROUP * sum(kernel.saveable_ns for kernel in ranked)

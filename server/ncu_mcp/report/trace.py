@@ -43,12 +43,12 @@ class Trace:
     variants: tuple[Variant, ...]
     range_sets: tuple[tuple[NvtxRange, ...], ...]  # outermost first; set 0 is empty
     gpus: tuple[str | None, ...]
-    calls: tuple[Activity, ...] = ()  # the host's time in each CUDA function
+    calls: tuple[Activity, ...] = ()  # the host's calls of over a millisecond, by function
     program: tuple[str, ...] = ()  # redacted, and only ever shown
     duration_ns: int | None = None  # of the tracing
     is_in_children: bool = False  # of the process that was started
     is_cut: bool = False  # the program went on after the trace
-    lost_records: bool = False  # nsys warned that it may have
+    lost_records: bool = False  # nsys warned of that, or some have no times
 
 
 def is_operator(nvtx: NvtxRange) -> bool:

@@ -13,7 +13,7 @@ class TimeShares(Result):
 
     span_ns: float
     kernels: float
-    copies: float  # while no kernel runs
+    copies: float  # where they overlap with kernels, the time goes to whichever takes more
     launch_gaps: float  # idle, for no longer than a launch takes
     host_gaps: float  # idle for longer
 

@@ -140,3 +140,12 @@ def test_ranks_are_joined_on_one_clock(export):
 def test_other_tools_say_what_to_capture(session, export, tool):
     capture = getattr(api, tool)(session, str(export)).next_capture
     assert (capture.arguments["goal"], capture.arguments["kernel"]) == ("diagnosis", "a")
+
+
+def test_launches_without_times_are_not_taken_for_idle_time(session, export):
+    with closing(sqlite3.connect(export)) as database, database:
+        database.execute('UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET "end" = NULL WHERE rowid = 3')
+    assert [its.id for its in api.import_report(session, str(export)).caveats] == ["lost-records"]
+    with closing(sqlite3.connect(export)) as database:
+        database.execute('ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL DROP COLUMN "end"')
+    assert "no `end` column" in error_of(session, export)

@@ -61,7 +61,7 @@ def _program(result: Capture) -> str | None:
         return None
     stopped = "`auto` therefore stopped after the trace." if _stopped_at_trace(result) else None
     said = None if result.status == "done" else f"{program.headline(result.program)}."
-    lead = program.lead(result.program, result.files.get("nsys_report"))
+    lead = program.lead(result.program, result.files.get("nsys_report"), is_ours=True)
     return " ".join(filter(None, (said, lead, stopped)))
 
 

@@ -26,11 +26,12 @@ def render_import_report(result: Overview) -> str:
 def _render(result: Overview, rows: int) -> str:
     gpu = f", run on {code(result.gpu, 80)}" if result.gpu else ""
     launches = text.count(result.launch_count, "launch", "launches")
-    holds = f"{launches} of {text.count(result.kernel_count, 'kernel')}{gpu}"
+    graphs = sum("whole-graph" in kernel.tags for kernel in result.kernels)
+    holds = f"{launches} of {text.count(result.kernel_count - graphs, 'kernel')}{gpu}"
     is_traced = result.program.shares is not None
     return paragraphs(
         f"# {program.headline(result.program) if is_traced else _headline(result)}",
-        program.lead(result.program, result.path),
+        program.lead(result.program, result.path, is_ours=result.format == "nsys-table"),
         " ".join([f"Report {code(result.report_id)} holds {holds}.", *_settings(result.settings)]),
         bullets(map(text.caveat, result.caveats)),
         _traced_kernels(result, rows) if is_traced else _kernels(result, rows),

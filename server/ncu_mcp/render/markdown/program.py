@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ncu_mcp.program.families import COLLECTIVES
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, table
 from ncu_mcp.results.overview import KernelSummary
@@ -11,7 +12,7 @@ from ncu_mcp.safe_text.quoting import code, place
 
 _CURES = {
     "host": "Find what the host does in those gaps, and move it out of the loop or overlap it.",
-    "copies": "Keep the data on the GPU, or copy from pinned memory on a stream of its own.",
+    "copies": "Copy less, by keeping the data on the GPU, and overlap the rest if you don't yet.",
     "launches": "Replay the step as a CUDA graph, or fuse its small kernels.",
 }
 _TAGS = {
@@ -26,16 +27,22 @@ _PHASES_NAMED, _GROUPS_NAMED = 2, 4
 
 def headline(program: ProgramSummary) -> str:
     what = f"A step takes {_time(program.step_ns)}, and" if program.step_ns else "The run"
+    if _stalls(program) and program.bound not in ("kernels", None):
+        what = f"A step takes {_time(program.step_ns)}, but some stall, so the run"
     if not program.bound:
         return f"{what} has a bound that this trace can't show"
     return f"{what} is bound by {BOUNDS[program.bound]}"
 
 
-def lead(program: ProgramSummary, path: str | None) -> str | None:
+def lead(program: ProgramSummary, path: str | None, *, is_ours: bool) -> str | None:
     """`path` is that of a report which Nsight Systems can open."""
     if not program.shares:
         return None
-    return " ".join([*_pace(program, program.shares, path), *_scope(program)])
+    more = None
+    if program.bound not in ("kernels", None):
+        how = f": open {code(path, 300)}" if path else ", if you trace with `keep_trace`" * is_ours
+        more = f"Nsight Systems shows more{how}."
+    return " ".join(filter(None, [*_pace(program, program.shares), more, *_scope(program)]))
 
 
 def groups(program: ProgramSummary) -> str | None:
@@ -61,7 +68,8 @@ def change(its: Change) -> str:
 
 def kernel_table(kernels: Sequence[KernelSummary]) -> str:
     has_callers = any(kernel.launched_in for kernel in kernels)
-    header = ["Kernel", "Share", "Launches", "A typical one", "Grid / block", "Launched in"]
+    header = ["Kernel", "Share of the time", "Launches", "Time at its main size", "Grid / block"]
+    header.append("Launched in")
     rows = (
         [
             tagged_name(kernel, kernels),
@@ -88,6 +96,11 @@ def tagged_name(kernel: KernelSummary, among: Sequence[KernelSummary]) -> str:
     return name + f" ({tags})" * bool(tags)
 
 
+def _stalls(program: ProgramSummary) -> bool:
+    shares, step_ns = program.shares, program.step_ns
+    return bool(shares and step_ns and shares.span_ns > UNEVEN * step_ns)
+
+
 def _group(group: Group) -> str:
     name = capitalised(group.name) if group.is_library else code(group.name, 60)
     source = f", led by {code(group.operator, 60)}" if group.operator else ""
@@ -95,7 +108,7 @@ def _group(group: Group) -> str:
     return f"{said} {group.cure}" if group.cure else said
 
 
-def _pace(program: ProgramSummary, shares: TimeShares, path: str | None) -> Iterator[str]:
+def _pace(program: ProgramSummary, shares: TimeShares) -> Iterator[str]:
     busy = f"Kernels run for {percent(program.gpu_busy or 0)} of"
     if program.phases:
         main = program.phases[0]
@@ -104,7 +117,9 @@ def _pace(program: ProgramSummary, shares: TimeShares, path: str | None) -> Iter
     else:
         span = _time(shares.span_ns)
         yield f"No step repeats. {busy} the {span} from the first GPU work to the last."
-    if program.step_ns and shares.span_ns > UNEVEN * program.step_ns:
+    if program.step_ns and shares.span_ns * UNEVEN < program.step_ns:
+        yield f"That is a step of the size that costs most; the mean is {_time(shares.span_ns)}."
+    if _stalls(program):
         yield (
             f"Some steps take longer: the mean is {_time(shares.span_ns)}, with kernels running "
             f"for {percent(shares.kernels)}."
@@ -127,16 +142,11 @@ def _pace(program: ProgramSummary, shares: TimeShares, path: str | None) -> Iter
     if program.bound == "host" and (wait := program.wait) and wait.share >= _NOTABLE:
         waiting = code(wait.kernel, 80) + f" ({wait.family})" * bool(wait.family)
         yield (
-            f"The longest wait, {_time(wait.share * shares.span_ns)} in all"
-            f"{' for each step' * bool(program.phases)}, comes before {waiting}."
+            f"The longest wait, {_time(wait.share * shares.span_ns)} "
+            f"{'in the mean step' if program.phases else 'in all'}, comes before {waiting}."
         )
     yield f"Faster kernels could gain at most {factor(1 / max(1 - shares.kernels, 0.01))}."
     yield _CURES[str(program.bound)]
-    yield (
-        f"Nsight Systems shows more: open {code(path, 300)}."
-        if path
-        else "Nsight Systems shows more, from the .nsys-rep that `keep_trace` keeps."
-    )
 
 
 def _scope(program: ProgramSummary) -> Iterator[str]:
@@ -148,6 +158,8 @@ def _scope(program: ProgramSummary) -> Iterator[str]:
         more = len(program.phases) - 1 - len(others)
         others += [text.count(more, "more phase")] * bool(more)
         yield f"The run also has {listed(others)}."
+    if program.groups and program.groups[0].name == COLLECTIVES.name:
+        yield "Communication takes more of that time than any other kernels."
     if program.start_up_ns > program.steady_ns:
         yield (
             f"Start-up and autotuning have another {_time(program.start_up_ns)} of kernels, which "

@@ -46,7 +46,7 @@ class Database:
     def strings(self, ids: set[int]) -> dict[int, str]:
         """Only those asked for: the others hold the environment."""
         wanted = f"WHERE id IN ({','.join(str(int(its)) for its in ids)})"
-        return {id: str(text) for id, text in self.rows("StringIds", "id, value", wanted)}
+        return {id: str(text) for id, text in self.rows("StringIds", "id, value", wanted) if text}
 
 
 @contextmanager

@@ -27,6 +27,8 @@ _BUILD = (
     *("registersPerThread", "staticSharedMemory", "dynamicSharedMemory"),
 )
 _RAN = 'WHERE "end" >= start'
+_ROOM = 2**31  # two such numbers fit in one
+_LONG_CALL_NS = 10**6
 _WARNING = 2
 _STARTED = "Process was launched by the profiler"
 _ROUTINE = re.compile(r"NVTX|No CUDA events|started correctly|OS runtime|OpenGL|[Ss]ampl|Schedul")
@@ -42,6 +44,10 @@ def read_export(path: Path, secrets: Sequence[str] = ()) -> Trace:
     """`secrets` are hidden in the program's own texts."""
     with open_database(path) as database:
         check_traced_launches(max(map(database.count, (_KERNELS, _GRAPHS, *_COPIES))))
+        for table in database.tables & {_KERNELS, _GRAPHS, *_COPIES}:
+            if not {"start", "end"} <= database.columns(table):
+                problem = f"This export's table {table} has no `start` or no `end` column."
+                raise NcuMcpError(problem, "Export the .nsys-rep again, whole.")
         hosts = _hosts(database)
         found, numbers, variants = _launches(database)
         if not len(found):
@@ -69,7 +75,8 @@ def read_export(path: Path, secrets: Sequence[str] = ()) -> Trace:
             program=redact_command(_command(database), hidden),
             duration_ns=next(database.values("ANALYSIS_DETAILS", ["duration"]), [None])[0],
             is_in_children=_is_in_children(database, found),
-            lost_records=any(map(_LOST.search, _warnings(database))),
+            lost_records=len(found) < database.count(_KERNELS) + database.count(_GRAPHS)
+            or any(map(_LOST.search, _warnings(database))),
         )
 
 
@@ -118,11 +125,16 @@ def _variant(row: Sequence[int], strings: dict[int, str]) -> Variant:
 def _number_rows(columns: Sequence[Ids]) -> tuple[Ids, Ids]:
     """A number for each distinct row, and where each number first stands."""
     numbers = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        if len(column) and column.min() != column.max():
-            values, own = np.unique(column, return_inverse=True)
-            numbers = np.unique(numbers * len(values) + own, return_inverse=True)[1]
-    return numbers, np.unique(numbers, return_index=True)[1]
+    for column in columns if len(numbers) else ():
+        least, size = int(column.min()), int(column.max()) - int(column.min()) + 1
+        if size > _ROOM:
+            values, column = np.unique(column, return_inverse=True)
+            least, size = 0, len(values)
+        if numbers.max() >= _ROOM:
+            numbers = np.unique(numbers, return_inverse=True)[1]
+        numbers = numbers * size + (column.astype(np.int64) - least)
+    _, firsts, numbers = np.unique(numbers, return_index=True, return_inverse=True)
+    return numbers, firsts
 
 
 def _place(
@@ -155,7 +167,8 @@ def _calls(database: Database) -> Iterator[Activity]:
     if not {"nameId", "start", "end"} <= database.columns(CALLS):
         return
     times = 'nameId, total("end" - start), count(*), max("end" - start)'
-    rows = list(database.rows(CALLS, times, "WHERE nameId IS NOT NULL GROUP BY nameId"))
+    long = f'WHERE "end" - start > {_LONG_CALL_NS} AND nameId IS NOT NULL GROUP BY nameId'
+    rows = list(database.rows(CALLS, times, long))
     names = database.strings({row[0] for row in rows})
     for name_id, total, count, longest in rows:
         name = re.sub(r"_v\d+$", "", names.get(name_id, ""))
