@@ -6,7 +6,7 @@ usage() {
   cat <<'EOF'
 Usage: auto_profile.sh [--mode GOAL] [-o NAME] [collect_profile options] -- PROGRAM [ARGS...]
 
-  --mode GOAL   survey, triage (default), diagnosis, memory, latency, source, timeline, auto or full
+  --mode GOAL   trace, survey, triage (default), diagnosis, memory, latency, source, timeline, auto or full
   -o NAME       leaves ncu_reports/NAME.ncu-rep, its exports and NAME.analysis.md
 
 Other options, such as --kernel-regex and --dry-run, go to `ncu-mcp collect_profile`.
@@ -45,7 +45,8 @@ print(capture["report"] or "")
 if [ -n "$report" ]; then
   # After autotuning the report has a launch of each candidate, and `auto` names the winner.
   launch=$(python3 -c 'import json, sys; print(json.load(sys.stdin)["launch"])' <<<"$capture")
-  analysis=${report%.ncu-rep}.analysis.md
+  stem=${report%.trace.npz}
+  analysis=${stem%.ncu-rep}.analysis.md
   python3 "$(dirname "$0")/ncu_analyzer.py" --import "$report" --launch "${launch#None}" -o "$analysis"
   cat "$analysis"
 fi
