@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.export import pages, tables
+from ncu_mcp.export import cells, pages
 from ncu_mcp.report.readers.formats import open_file
 from ncu_mcp.report.readers.native.reader import Library
 from ncu_mcp.report.readers.versions import version_of
@@ -100,8 +100,8 @@ def read_all(path, library):
     reader = open_file(version_of(path), library)
     for launch in islice(reader.launches(), 3):
         reader.code(launch.info.index)
-        tables.raw_cells(launch)
-        list(pages.details(launch))
+        cells.raw_cells(launch)
+        list(pages.details(launch, ""))
 
 
 def main(seconds=600, seed=0):

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from ncu_mcp.api.diagnosis import diagnose
 from ncu_mcp.api.export import export_raw
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.export import files
 from ncu_mcp.export.cells import measured
+from ncu_mcp.export.raw_csv import RawCsv
 from ncu_mcp.session import Session
 from tests.support import client, pages, real, report_files
 from tests.support.installs import ROOT
@@ -238,7 +238,7 @@ def test_an_export_that_is_cut_off_leaves_nothing(tmp_path, monkeypatch):
         halfway.set()
         exited.wait(30)
 
-    monkeypatch.setattr(files.RawCsv, "save", stall)
+    monkeypatch.setattr(RawCsv, "save", stall)
     report = str(ROOT / "examples/reports/sobelFloat.csv")
     with ThreadPoolExecutor() as pool:
         with Session() as own:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from ncu_mcp.api.arguments import KernelArg, ReportArg
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.export.bundle import write_bundle
 from ncu_mcp.export.drafts import Drafts
 from ncu_mcp.program.filters import filter_launches
 from ncu_mcp.report.model import LaunchInfo, Report
@@ -38,9 +39,6 @@ def export_raw(
     """Save a report as CSV and a summary. Call it for files, tables or an HTML page. It never
     overwrites.
     """
-    # Not at the top: a server imports this module to list its tools, and pandas is slow to load.
-    from ncu_mcp.export.bundle import write_bundle
-
     watcher = watcher or Watcher()
     opened = session.reports.open(report)
     watcher.stop_if_cancelled()

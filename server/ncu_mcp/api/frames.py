@@ -9,6 +9,7 @@ from ncu_mcp.api.instances import label_instances, named_or_all, why_no_instance
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export import frames
 from ncu_mcp.export.choice import MetricChoice
+from ncu_mcp.export.chunks import chunks
 from ncu_mcp.program.selection import select_launch
 from ncu_mcp.report.model import Launch
 from ncu_mcp.report.readers.base import Reader
@@ -107,7 +108,7 @@ def _in_parts(
     choice = MetricChoice(metric)
 
     def read() -> list[pandas.DataFrame]:
-        return [build(chunk, choice.among(chunk)) for chunk in frames.chunks(reader, infos)]
+        return [build(chunk, choice.among(chunk)) for chunk in chunks(reader, infos)]
 
     parts = read()
     choice.check()

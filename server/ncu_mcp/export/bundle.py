@@ -6,9 +6,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ncu_mcp.capture.workspace.git_ignore import DEFAULT_OUT_DIR, make_ignored
-from ncu_mcp.export import files, frames, pages
+from ncu_mcp.export import files, pages
 from ncu_mcp.export.choice import MetricChoice
+from ncu_mcp.export.chunks import chunks
 from ncu_mcp.export.drafts import Drafts
+from ncu_mcp.export.raw_csv import raw_csv
 from ncu_mcp.program.kernels import group_kernels
 from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.report.readers.base import Reader
@@ -69,23 +71,21 @@ def _fill(
     figures = {group.typical.index: "" for group in groups}
     rows, note = 0, settings_note(reader.report, infos)
     with ExitStack() as stack:
-        raw = stack.enter_context(files.raw_csv(paths["raw_csv"], infos, note))
+        raw = stack.enter_context(raw_csv(paths["raw_csv"], infos, note))
         details = "details" in paths and stack.enter_context(files.open_text(paths["details"]))
-        tables = [
-            stack.enter_context(writer(paths[f"table_{format}"]))
-            for format, writer in files.TIDY_WRITERS.items()
-            if f"table_{format}" in paths
-        ]
-        for chunk in frames.chunks(reader, infos):
+        add_to_tables = None
+        if tables := {k.removeprefix("table_"): p for k, p in paths.items() if "table_" in k}:
+            from ncu_mcp.export.tidy import tidy_tables  # pandas is slow to load
+
+            add_to_tables = stack.enter_context(tidy_tables(tables))
+        for chunk in chunks(reader, infos):
             watcher.stop_if_cancelled()
             raw.add(chunk)
             figures |= {x.info.index: pages.headlines(x) for x in chunk if x.info.index in figures}
             if details:
                 details.writelines(f"{line}\n" for x in chunk for line in pages.details(x, note))
-            if tables and len(tidy := frames.tidy(chunk, choice.among(chunk))):
-                rows += len(tidy)
-                for append in tables:
-                    append(tidy)
+            if add_to_tables:
+                rows += add_to_tables(chunk, choice.among(chunk))
     _write_page(paths["summary"], pages.summary(reader.report, groups, figures))
     return len(raw.units), rows
 

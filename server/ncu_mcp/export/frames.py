@@ -1,14 +1,12 @@
 """Launches as DataFrames, for the Python API and for the files of an export."""
 
-import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from math import nan
 
 import pandas
 
 from ncu_mcp.export.cells import measured
-from ncu_mcp.report.model import Launch, LaunchInfo
-from ncu_mcp.report.readers.base import Reader
+from ncu_mcp.report.model import Launch
 
 TIDY_VERSION = 1
 TIDY_TYPES: Mapping[str, str] = {
@@ -32,14 +30,6 @@ _LAUNCH_TYPES: Mapping[str, str] = {
     "invocations": "int64",
     "rank": "Int64",
 }
-_LAUNCHES_PER_CHUNK = 32  # a launch has up to a few thousand metrics
-
-
-def chunks(reader: Reader, infos: Sequence[LaunchInfo]) -> Iterator[list[Launch]]:
-    is_all = len(infos) == len(reader.report.launches)
-    launches = reader.launches() if is_all else (reader.launch(info.index) for info in infos)
-    while chunk := list(itertools.islice(launches, _LAUNCHES_PER_CHUNK)):
-        yield chunk
 
 
 def tidy(launches: Iterable[Launch], names: Collection[str]) -> pandas.DataFrame:

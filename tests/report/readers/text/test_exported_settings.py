@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.export import files, pages
+from ncu_mcp.export import pages
+from ncu_mcp.export.raw_csv import raw_csv as writing_raw_csv
 from ncu_mcp.report.model import CaptureSettings, Metric, Report
 from ncu_mcp.report.readers.formats import open_text
 from ncu_mcp.report.readers.text.exported_settings import settings_note
@@ -32,7 +33,7 @@ def note_for(launches, settings=WHOLE):
 @pytest.fixture
 def raw_csv(tmp_path):
     def write(note, launches=LAUNCHES):
-        with files.raw_csv(tmp_path / "raw.csv", [x.info for x in launches], note) as table:
+        with writing_raw_csv(tmp_path / "raw.csv", [x.info for x in launches], note) as table:
             table.add(launches)
         return (tmp_path / "raw.csv").read_text()
 
