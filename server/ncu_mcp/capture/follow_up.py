@@ -15,7 +15,7 @@ from ncu_mcp.program.limit import cut_short
 from ncu_mcp.program.program import Program
 from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.results.base import NextCapture
-from ncu_mcp.safe_text.patterns import matching
+from ncu_mcp.safe_text import ncu_regex
 from ncu_mcp.safe_text.quoting import code
 
 _LONGER = 4
@@ -127,6 +127,5 @@ def _named(request: Request, rows: tuple[LaunchInfo, ...]) -> list[LaunchInfo]:
         {"function": info.kernel, "demangled": info.signature}.get(base) or info.mangled or ""
         for info in rows
     ]
-    is_regex = (pattern or "").startswith("regex:")
-    found = set(matching(str(pattern), list(dict.fromkeys(names)))) if is_regex else {pattern}
+    found = set(ncu_regex.passes(pattern, set(names))) if pattern else set()
     return [info for info, name in zip(rows, names, strict=True) if name in found]

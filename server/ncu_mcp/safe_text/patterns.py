@@ -17,6 +17,22 @@ _REGEX_SIGN = re.compile(r"[\\^$|+(){}\[\]?*]")
 _COUNT = re.compile(r"\{([^{}]*)\}")
 
 
+class BadRegex(NcuMcpError):
+    def __init__(self, pattern: str, why: object) -> None:
+        super().__init__(
+            f"Nothing contains {code(pattern, 80)}, and it is not a valid regex ({why}).",
+            "Give part of a name, a glob such as dram__*, or a regex.",
+        )
+
+
+class TooCostly(NcuMcpError):
+    def __init__(self, pattern: str) -> None:
+        super().__init__(
+            f"The pattern {code(pattern, 80)} takes too long to match.",
+            "Avoid nested repeats, or give only a part of the name.",
+        )
+
+
 def matching(pattern: str, names: Iterable[str]) -> list[str]:
     """The names that match, ignoring case: as a substring, else as a glob, else as a regex.
 
@@ -28,7 +44,7 @@ def matching(pattern: str, names: Iterable[str]) -> list[str]:
         )
     names = list(names)
     if pattern.startswith("regex:"):
-        return _search(pattern.removeprefix("regex:"), names)
+        return search(pattern.removeprefix("regex:"), names)
     folded = pattern.casefold()
     found = [name for name in names if folded in name.casefold()]
     if found or not _REGEX_SIGN.search(pattern):
@@ -38,25 +54,26 @@ def matching(pattern: str, names: Iterable[str]) -> list[str]:
         found = [name for name in names if fnmatch.fnmatchcase(name.casefold(), folded)]
     if pattern.startswith(("*", "?")):
         return found or [name for name in names if fnmatch.fnmatchcase(name.casefold(), folded)]
-    return found or _search(pattern, names)
+    return found or search(pattern, names)
 
 
-def _search(pattern: str, names: list[str]) -> list[str]:
+def search(pattern: str, names: Iterable[str], translation: str | None = None) -> list[str]:
+    """It ignores case, except with a `translation` of the pattern from another syntax."""
     import regex
 
-    if _repeats(pattern) > _MOST_REPEATS:
-        raise _too_costly(pattern)
+    if _repeats(translation or pattern) > _MOST_REPEATS:
+        raise TooCostly(pattern)
     deadline = time.monotonic() + _TIME_LIMIT_S
     try:
-        search = regex.compile(pattern, regex.IGNORECASE).search
-        return [n for n in names if search(n, timeout=max(deadline - time.monotonic(), 1e-6))]
+        if translation is None:
+            find = regex.compile(pattern, regex.IGNORECASE).search
+        else:  # in version 1, a flag holds from its place to the end of its group, as in Perl
+            find = regex.compile(translation, regex.VERSION1).search
+        return [n for n in names if find(n, timeout=max(deadline - time.monotonic(), 1e-6))]
     except (TimeoutError, RecursionError, MemoryError):
-        raise _too_costly(pattern) from None
+        raise TooCostly(pattern) from None
     except (regex.error, ValueError, KeyError) as error:
-        raise NcuMcpError(
-            f"Nothing contains {code(pattern, 80)}, and it is not a valid regex ({error}).",
-            "Give part of a name, a glob such as dram__*, or a regex.",
-        ) from None
+        raise BadRegex(pattern, error) from None
 
 
 def _repeats(pattern: str) -> int:
@@ -65,10 +82,3 @@ def _repeats(pattern: str) -> int:
         least = re.sub(r"\D", "", count.partition(",")[0])
         product *= max(int(least or 1), 1)
     return product
-
-
-def _too_costly(pattern: str) -> NcuMcpError:
-    return NcuMcpError(
-        f"The pattern {code(pattern, 80)} takes too long to match.",
-        "Avoid nested repeats: give part of a name, or a glob such as dram__*.",
-    )

@@ -10,6 +10,7 @@ from ncu_mcp.capture.plan.request import DEFAULT_TIMEOUT_S, Request
 from ncu_mcp.errors import nearest
 from ncu_mcp.nsight.ncu import Ncu
 from ncu_mcp.report import launchers
+from ncu_mcp.safe_text import ncu_regex
 from ncu_mcp.safe_text.quoting import code
 
 INVALID = "invalid-argument"
@@ -107,13 +108,15 @@ def _kernel_filter(request: Request) -> Iterator[Refusal]:
         why = "`kernel` is an exact name; a pattern goes in `kernel_regex`."
         yield Refusal(INVALID, why, kernel=None, kernel_regex=_from_glob(kernel))
     pattern = kernel.removeprefix("regex:") if is_regex else request.kernel_regex
-    if pattern and not _compiles(pattern):
-        repaired = _from_glob(pattern) if _compiles(_from_glob(pattern)) else re.escape(pattern)
-        why = f"{code(pattern)} is not a regular expression. It may match any part of a name."
+    for why, repaired in _pattern_faults(pattern or ""):
         yield Refusal(INVALID, why, kernel=None, kernel_regex=repaired)
     if request.kernel_id and not _KERNEL_ID.fullmatch(request.kernel_id):
         why = "`kernel_id` is context:stream:[regex:]name:nth, and its name can't hold `::`."
         yield Refusal(INVALID, why, kernel_id="::KERNEL_NAME:1")
+    before, _, named = (request.kernel_id or "").partition(":regex:")
+    name, _, nth = named.rpartition(":")
+    for why, repaired in _pattern_faults(name):
+        yield Refusal(INVALID, why, kernel_id=f"{before}:regex:{repaired}:{nth}")
     if request.kernel_id and request.launch_skip:
         why = "ncu takes no `launch_skip` beside `kernel_id`, whose last part picks the launch."
         yield Refusal("conflict", why, launch_skip=None)
@@ -122,6 +125,19 @@ def _kernel_filter(request: Request) -> Iterator[Refusal]:
         yield Refusal("conflict", why, per_shape=False)
     if request.name_base and not request.names_kernel:
         yield Refusal("conflict", "`name_base` needs a kernel filter.", name_base=None)
+
+
+def _pattern_faults(pattern: str) -> Iterator[tuple[str, str]]:
+    """What is wrong with it, and the pattern that was probably meant."""
+    if pattern and not ncu_regex.is_valid(pattern):
+        guesses = (ncu_regex.without_pythons_syntax(pattern), _from_glob(pattern))
+        why = (
+            f"{code(pattern)} is not a regular expression in Perl's syntax, which ncu reads. It "
+            "may match any part of a name."
+        )
+        yield why, next(filter(ncu_regex.is_valid, guesses), re.escape(pattern))
+    if (plain := ncu_regex.with_plain_brackets(pattern)) != pattern:
+        yield r"To ncu, `\<` and `\>` are the ends of a word. Write the brackets bare.", plain
 
 
 def _focused_sections(request: Request, ncu: Ncu | None) -> Iterator[Refusal]:
@@ -192,11 +208,3 @@ def _stable_or_realistic(request: Request) -> Iterator[Refusal]:
 
 def _from_glob(pattern: str) -> str:
     return re.sub(r"(?<![.\])\\])\*", ".*", pattern)
-
-
-def _compiles(pattern: str) -> bool:
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError):
-        return False
-    return True

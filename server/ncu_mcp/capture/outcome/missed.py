@@ -8,7 +8,7 @@ from ncu_mcp.capture.checks.refusal import corrected_call
 from ncu_mcp.capture.plan.options import kernel_filter
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.errors import nearest
-from ncu_mcp.safe_text.patterns import matching
+from ncu_mcp.safe_text import ncu_regex
 from ncu_mcp.safe_text.quoting import code
 
 
@@ -16,7 +16,7 @@ def why_missed(request: Request, available: Sequence[str], had_children: bool) -
     """`available` are the kernels that ran, in the form of the name that the filter reads."""
     id_name = ":".join((request.kernel_id or "").split(":")[2:-1])
     wanted = kernel_filter(request)[0] or id_name
-    if not wanted or _matches(wanted, available):
+    if not wanted or ncu_regex.passes(wanted, available):
         yield from _out_of_reach(request)
     elif guess := _nearest(request, wanted, available):
         yield f"No name matches the filter, which is case-sensitive. The nearest is {code(guess)}."
@@ -38,16 +38,10 @@ def follow_children(request: Request) -> list[str]:
     ]
 
 
-def _matches(wanted: str, available: Sequence[str]) -> bool:
-    if not wanted.startswith("regex:"):
-        return wanted in available
-    # `matching` limits the time that a pattern takes, but it ignores case and ncu doesn't.
-    return any(re.search(wanted.removeprefix("regex:"), n) for n in matching(wanted, available))
-
-
 def _nearest(request: Request, wanted: str, available: Sequence[str]) -> str | None:
-    typed = request.kernel or request.kernel_regex or wanted
-    typed = typed.removeprefix("regex:")
+    typed = request.kernel or wanted
+    if typed.startswith("regex:"):
+        typed = ncu_regex.plain_text(typed.removeprefix("regex:")) or typed
     containing = (name for name in available if typed.casefold() in name.casefold())
     return next(containing, None) or nearest(typed[:200], available)
 

@@ -9,6 +9,7 @@ from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.program.kernels import has_generic_name
 from ncu_mcp.program.selection import role_of
 from ncu_mcp.report.model import UNNAMED_KERNEL, LaunchInfo, Report
+from ncu_mcp.safe_text import ncu_regex
 
 # With any of these, a skip counts only some of the program's launches.
 _NARROWING = (
@@ -182,5 +183,4 @@ def _matching(own: Mapping[str, Any], launches: Sequence[LaunchInfo]) -> set[str
     text, base = kernel_filter(Request(command=("",), **own))
     if base != "demangled":
         return {info.signature for info in launches if info.kernel == own["kernel"]}
-    pattern = re.compile((text or "").removeprefix("regex:"))
-    return set(filter(pattern.search, {info.signature for info in launches}))
+    return set(ncu_regex.passes(text or "", {info.signature for info in launches}))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ncu_mcp.capture.plan import goals
 from ncu_mcp.capture.plan.request import NameBase, Request
+from ncu_mcp.safe_text import ncu_regex
 
 Option = tuple[str, ...]  # a flag, and its value if it takes one
 
@@ -40,7 +41,7 @@ def kernel_filter(request: Request) -> tuple[str | None, NameBase]:
             request
         ) else None, base or "function"
     if kernel.startswith("regex:"):
-        has_signature = re.search(r"(?<!\(\?)<|::|\\\(", kernel.removeprefix("regex:"))
+        has_signature = re.search("[<(]|::", ncu_regex.plain_text(kernel.removeprefix("regex:")))
         return kernel, base or ("demangled" if has_signature else "function")
     if base is None and kernel.startswith("_Z"):
         return kernel, "mangled"
