@@ -23,13 +23,12 @@ _DOUBLE = 3
 _ALWAYS = ("device__attribute_", "launch__", "profiler__")
 _LISTS = ("breakdown:", "group:")
 _PASSES, _DURATION = "profiler__replayer_passes", "gpu__time_duration.sum"
-_GRAPH = "launch__graph_exec_cuda_id"
 
 
 def mangled(launch):
     """Not by any ABI, but one for each signature, and starting with the name as real ones do."""
     name = launch["kernel"]
-    return f"_Z{len(name)}{name}" + re.sub(
+    return launch.get("mangled") or f"_Z{len(name)}{name}" + re.sub(
         r"\W", "", launch.get("signature", "").partition(name)[2]
     )
 
@@ -39,7 +38,7 @@ class Source:
 
     def __init__(self, path, options, cache_folder):
         framing = read_framing(Path(path))
-        self._names = [*framing.strings, *{_GRAPH}.difference(framing.strings)]
+        self._names = list(framing.strings)
         self._infos = list_launches(Path(path), framing, ())
         self._start, blocks = split_blocks(path)
         self._blocks = [(header, list(split_messages(payload))) for header, _, payload in blocks]
@@ -100,7 +99,7 @@ class Source:
             nvtx_state("<default domain>", [launch["nvtx"]]) if "nvtx" in launch else b"",
         ]
         metrics = {name: blob for name, blob in self._metrics(index).items() if name in self._kept}
-        values = {_PASSES: self.passes, _DURATION: launch.get("ns"), _GRAPH: launch.get("graph")}
+        values = {_PASSES: self.passes, _DURATION: launch.get("ns")}
         for name, value in values.items():
             if value is not None:
                 double = bytes([_DOUBLE << 3 | 1]) + struct.pack("<d", value)

@@ -3,34 +3,54 @@
 A program is a description of launches, whose measurements come from one real report:
 
     report        that report
-    launches      what it launches first; with no `loop`, by default the report's own launches
+    launches      what it launches first, or a JSON file of that; with no `loop`, by default the
+                  report's own launches
     loop          what it then launches for ever; an empty one is a server that waits
     child         whether a child process makes the launches
     prints        its own output
     pass_seconds  how long a pass takes, for stopping it in mid-replay
 
-A launch copies the report's launch number `of` (0), and may change its kernel, signature, grid,
-block, ns (the duration), nvtx (a push/pop range) and graph (the id of its CUDA graph).
+A launch copies the report's launch number `of` (0), and may change its kernel, signature,
+mangled, grid, block, shared (bytes), ns (the duration) and nvtx (a push/pop range). Its graph (the
+id of its CUDA graph) shows only in a trace.
+
+The messages follow the logs of ncu 2025.3.1 on an H100, as test_recorded_logs.py checks.
 """
 
+import contextlib
+import functools
 import itertools
+import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
 from collections import Counter, defaultdict
+from pathlib import Path
 
+from ncu_mcp.safe_text import ncu_regex
 from tests.support.composed_report import Source
 
 _FLAGS_WITHOUT_VALUE = ("--nvtx", "--lockstep-kernel-launch")
 _MOST_LAPS = 5000
 _LONGEST_NAME = 32
 _CHILD_START_S = 1.0
+_SHUTDOWN = "==PROF== Trying to shutdown target application"
+_FREE_CLOCKS = (
+    "==WARNING== Note: Running with unmodified GPU clocks. If not controlled otherwise, profiling "
+    "results may be inconsistent."
+)
+_LINK_METRICS = [
+    f"ctc__{way}_bytes_data_user.sum{rollup}"
+    for way in ("rx", "tx")
+    for rollup in ("", ".pct_of_peak_sustained_elapsed", ".per_second")
+]
 
 
 class _Stopped(Exception):
-    pass
+    """By the signal in `args`: SIGCHLD if the application was ended, and not `ncu`."""
 
 
 def profile(scene, argv, export, folder):
@@ -48,40 +68,75 @@ def profile(scene, argv, export, folder):
     source = Source(program["report"], options, folder)
     script = "sleep 600 & wait" if program.get("child") else "exec sleep 600"
     application = subprocess.Popen(["sh", "-c", script], process_group=0)
-    signal.signal(signal.SIGTERM, _stop)
-    signal.signal(signal.SIGINT, _stop)
-    signal.signal(signal.SIGCHLD, _stop)
-    captured, seen, was_killed = [], {}, True
+    is_followed = not program.get("child") or options["--target-processes"] == ["all"]
+    run, code = _Run(source, options, program.get("pass_seconds", 0)), 0
     try:
+        _on_signals(_stop)
         time.sleep(_CHILD_START_S * program.get("child", False))
-        print(f"==PROF== Connected to process {application.pid} ({command[0]})", flush=True)
-        was_killed = _run(program, source, options, captured, seen)
-    except _Stopped:
-        print("\n==PROF== Received signal")
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    print(program.get("prints", ""))
-    os.killpg(application.pid, signal.SIGKILL)
+        if is_followed:
+            _connect(options, application.pid, command[0])
+        is_killed = is_followed and run.profile(_launches(program, source))
+        if "loop" in program and not is_killed:
+            time.sleep(600)
+        _on_signals(_ignore)
+    except _Stopped as stopped:
+        is_killed = stopped.args != (signal.SIGCHLD,)
+        code = signal.SIGKILL.value if is_killed else abs(application.wait())
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(application.pid, signal.SIGKILL)
     application.wait()
-    if was_killed:
-        print("==PROF== Trying to shutdown target application")
-        print("==ERROR== The application returned an error code (9).")
-    else:
+    if run.replaying:
+        print(f"{_SHUTDOWN}\n" * is_killed)
+        print(f'==ERROR== Failed to profile "{run.replaying}" in process {application.pid}')
+    if program.get("prints"):
+        print(program["prints"])
+    if is_killed or run.replaying:
+        print(_SHUTDOWN)
+    elif is_followed:
         print(f"==PROF== Disconnected from process {application.pid}")
-    if captured:
-        source.write(export, captured, argv)
+    if code:
+        print(f"==ERROR== The application returned an error code ({code}).")
+    if run.captured:
+        source.write(export, run.captured, argv)
         print(f"==PROF== Report: {export}")
-    else:
-        print("==WARNING== No kernels were profiled.")
-        if seen:
-            print("Available Kernels:")
-            print(*(f"{i}. {name}" for i, name in enumerate(sorted(seen), 1)), sep="\n")
-    return 9 if was_killed else 0
+    elif not run.replaying:
+        _say_nothing_was_profiled(run.seen)
+    return code
 
 
-def _stop(*_):
-    raise _Stopped
+def _on_signals(handler):
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
+        signal.signal(number, handler)
+
+
+def _stop(number, _):
+    _on_signals(_ignore)
+    raise _Stopped(number)
+
+
+def _ignore(*_):
+    """Unlike SIG_IGN, this leaves a child's exit code to be read."""
+
+
+def _connect(options, pid, program):
+    if options["--clock-control"] == ["none"]:
+        print(_FREE_CLOCKS)
+    binary = os.path.realpath(shutil.which(program) or program)
+    print(f"==PROF== Connected to process {pid} ({binary})", flush=True)
+    if options["--set"] == ["full"] or "MemoryWorkloadAnalysis_Tables" in options["--section"]:
+        names = ", ".join(_LINK_METRICS)
+        print(f"==WARNING== Unable to access the following 6 metrics: {names}.\n\n", flush=True)
+
+
+def _say_nothing_was_profiled(seen):
+    print("==WARNING== No kernels were profiled.")
+    print(
+        "==WARNING== Profiling kernels launched by child processes requires the "
+        "--target-processes all option."
+    )
+    if seen:
+        print("Available Kernels:")
+        print(*(f"{i}. {name}" for i, name in enumerate(sorted(seen), 1)), sep="\n")
 
 
 def _parse(words):
@@ -92,24 +147,43 @@ def _parse(words):
     return options, words
 
 
-def _run(program, source, options, captured, seen):
-    """Returns whether `--kill` ended the program."""
-    default = () if "loop" in program else source.own_launches
-    first = [source.describe(its) for its in program.get("launches", default)]
+def _launches(program, source):
+    first = program.get("launches", () if "loop" in program else source.own_launches)
+    if isinstance(first, str):
+        first = json.loads(Path(first).read_text())
     loop = [source.describe(its) for its in program.get("loop", ())]
-    launches = itertools.chain(first, *itertools.repeat(loop, _MOST_LAPS))
-    if program.get("child") and options["--target-processes"] != ["all"]:
-        launches = ()
-    limit = _number(options, "--launch-count")
-    is_per_shape = options["--filter-mode"] == ["per-launch-config"]
-    for launch in _chosen(launches, options, is_per_shape, seen):
-        _replay(launch, len(captured), source.passes, program.get("pass_seconds", 0))
-        captured.append(launch)
-        if len(captured) == limit and options["--kill"] == ["yes"]:
-            return True
-    if "loop" in program:
-        time.sleep(600)
-    return False
+    return itertools.chain(map(source.describe, first), *itertools.repeat(loop, _MOST_LAPS))
+
+
+class _Run:
+    def __init__(self, source, options, pass_seconds):
+        self._passes, self._options, self._pass_seconds = source.passes, options, pass_seconds
+        self._limit = _number(options, "--launch-count")
+        self.captured, self.seen, self.replaying = [], {}, None
+
+    def profile(self, launches):
+        """Returns whether `--kill` ended the program."""
+        is_per_shape = self._options["--filter-mode"] == ["per-launch-config"]
+        for launch in _chosen(launches, self._options, is_per_shape, self.seen):
+            self._replay(launch)
+            if len(self.captured) == self._limit and self._options["--kill"] == ["yes"]:
+                return True
+        return False
+
+    def _replay(self, launch):
+        name, number = launch["kernel"], len(self.captured)
+        shown = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
+        title = f'"{shown}" - {number} ({number + 1}/{self._limit})'
+        if any(not text.startswith("regex:") for text in self._options["--kernel-name"]):
+            title = f'"{name}"'
+        self.replaying = name
+        print(f"==PROF== Profiling {title}: ", end="", flush=True)
+        for progress in ("0%", "....50%", "....100%"):
+            time.sleep(self._pass_seconds * self._passes / 3)
+            print(progress, end="", flush=True)
+        self.captured.append(launch)
+        self.replaying = None
+        print(f" - {self._passes} pass{'es' * (self._passes > 1)}", flush=True)
 
 
 def _chosen(launches, options, is_per_shape, seen):
@@ -120,7 +194,7 @@ def _chosen(launches, options, is_per_shape, seen):
     invocations, matches = Counter(), Counter()
     for launch in itertools.islice(launches, _number(options, "--launch-skip-before-match"), None):
         name = launch[{"function": "kernel", "demangled": "signature"}.get(base, base)]
-        shape = name, launch["grid"], launch["block"]
+        shape = name, launch["grid"], launch["block"], launch.get("shared")
         seen[name] = True
         invocations[shape] += 1
         if options["--nvtx-include"] and launch.get("nvtx") not in ranges:
@@ -135,19 +209,10 @@ def _chosen(launches, options, is_per_shape, seen):
             yield launch
 
 
+@functools.cache
 def _matches(text, name):
-    return re.search(text[6:], name) if text.startswith("regex:") else text in ("", name)
+    return not text or bool(ncu_regex.passes(text, [name]))
 
 
 def _number(options, flag):
     return int((options[flag] or [0])[0])
-
-
-def _replay(launch, number, passes, pass_seconds):
-    name = launch["kernel"]
-    shown = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
-    print(f'==PROF== Profiling "{shown}" - {number}: 0%', end="", flush=True)
-    for percent in (50, 100):
-        time.sleep(pass_seconds * passes / 2)
-        print(f"....{percent}%", end="", flush=True)
-    print(f" - {passes} pass{'es' * (passes > 1)}", flush=True)

@@ -24,6 +24,8 @@ _NAMES_LISTED = 20
 _WARNINGS_SHOWN = 3
 _ROUTINE_WARNING = re.compile(
     r"uncontrolled GPU caches|were profiled|by child processes|No source files were imported"
+    # A memory section asks for the link to a Grace CPU, which most machines lack.
+    r"|^Unable to access the following \d+ metrics:(?: ctc__[\w.]+,?)+$"
 )
 _PROGRAMS_OWN = ("program-killed", "program-failed", "helper-process-failed")
 

@@ -38,8 +38,6 @@ def shortfalls(request: Request, asked: Request, reader: Reader) -> Iterator[str
             "torch.compile gave its kernels generic names: tell them apart by launch, grid and "
             "block, or set TORCHINDUCTOR_UNIQUE_KERNEL_NAMES=1 in `env`."
         )
-    if not request.whole_graphs and reader.launch(0).value("launch__graph_exec_cuda_id"):
-        yield GRAPH_NODE
     is_own = not program.table.is_library.all()
     if request.imports_source and is_own and not any(reader.code(0).sources.values()):
         yield (

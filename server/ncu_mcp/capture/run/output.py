@@ -12,6 +12,7 @@ _MESSAGES_KEPT = 400
 _MESSAGE = re.compile(rb"==(?i:PROF|ERROR|WARNING)== ?.*\n?")
 _KERNEL_LIST = re.compile(rb"^Available Kernels:\r?\n(?:\d+\. .*\n)*", re.MULTILINE)
 _LISTED_KERNELS = re.compile(rb"(?:\d+\. .*\n)*")
+_SHUTDOWN = b"==PROF== Trying to shutdown target application\n"
 _PROFILING = b"==PROF== Profiling"
 # The end of a launch's line, which the program's own output can part from its start.
 _PASSES = re.compile(rb"(?:\.{4}\d+%){0,2} - \d+ pass(?:es)?\r?\n")
@@ -86,6 +87,9 @@ class Output:
     def _take_message(self, match: re.Match[bytes]) -> bytes:
         message = match[0]
         self.processes_connected += message.count(b"Connected to process")
+        # Its place among the errors tells a stop from a fault. It can be on a progress line.
+        if _SHUTDOWN.strip() in message and _SHUTDOWN not in self._messages:
+            self._messages.append(_SHUTDOWN)
         if application_pass := _APPLICATION_PASS.search(message):
             self.application_pass = int(application_pass[1])
         elif message.startswith(_PROFILING):

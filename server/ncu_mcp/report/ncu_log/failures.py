@@ -35,6 +35,7 @@ _GENERIC = re.compile(
     re.IGNORECASE,
 )
 _FAILED_ON = re.compile(r"==(?i:ERROR)== ?Failed to profile")
+_SHUTDOWN = re.compile(r"==(?i:PROF)== ?Trying to shutdown")
 _PROFILING = re.compile(r'==(?i:PROF)== ?Profiling "([^"\n]*)"(.*)')
 _COLLECTIVE = re.compile(r"nccl|nvshmem|all_?(?:reduce|gather)|cross_device", re.IGNORECASE)
 _BACKED_UP = re.compile(r"==(?i:WARNING)== ?(?:Performance Warning: )?Backing up device")
@@ -113,6 +114,12 @@ def _first_cause(errors: Sequence[str], log: str, secrets: Sequence[str]) -> Fai
     if errors and (hang := _hang(log, secrets)):  # the errors come from stopping it
         return hang
     exit_code = _EXIT_CODE.search("\n".join(errors))
+    if exit_code and exit_code[1] in _KILLED and _was_told_to_stop(log):
+        return Failure(
+            "program-killed",
+            "ncu was told to stop, by Ctrl-C, a time limit or --kill, and so ended the program.",
+            "Give it more time, or capture fewer launches or sections.",
+        )
     # An error of ncu's own that names no cause, after it ran short of room for its copy.
     if len(errors) > bool(exit_code) and _BACKED_UP.search(log):
         cause = "Replay failed after it copied the GPU's memory to the host, which may be full."
@@ -126,6 +133,12 @@ def _first_cause(errors: Sequence[str], log: str, secrets: Sequence[str]) -> Fai
     if errors == ["Failed to create report."] or (nothing_profiled and not _FAILED_ON.search(log)):
         return _warned_of(log, _SKIPS_LAUNCHES, secrets) or no_kernels(kernels)
     return _explain(errors[0], secrets) if errors else None
+
+
+def _was_told_to_stop(log: str) -> bool:
+    """After a fault, ncu also shuts the program down, but it logs an error first."""
+    shutdown = _SHUTDOWN.search(log)
+    return bool(shutdown and not _ERROR.search(log, 0, shutdown.start()))
 
 
 def _collective_in_progress(log: str) -> str | None:
