@@ -1,7 +1,8 @@
 """Run everything that needs a GPU, most important first, and leave one archive of the results.
 
-It goes on after a failure, and ends within its time. It needs ncu, nvcc, and a Python with
-PyTorch and Triton. NCU_MCP_LOCK_CLOCKS=0 leaves the GPU's clocks alone.
+It goes on after a failure, and ends within its time. It needs ncu and nvcc. A workload whose
+packages are missing (torch, triton, torchvision, transformers or jax) is not run.
+NCU_MCP_LOCK_CLOCKS=0 leaves the GPU's clocks alone.
 """
 
 import os
@@ -17,9 +18,9 @@ from unittest.mock import patch
 
 import click
 
-from gpu_checks import kernels, workloads
+from gpu_checks import kernels, programs, tracing, workloads
 from gpu_checks.archive import Outcome, write_archive
-from gpu_checks.bench import Bench, Check, Failed, build, expect
+from gpu_checks.bench import Bench, Check, Failed, LacksPackage, build, expect
 from ncu_mcp.api.environment import check_environment
 from ncu_mcp.capture.run.output import Output
 from ncu_mcp.errors import NcuMcpError
@@ -39,10 +40,14 @@ def environment(bench: Bench) -> None:
 
 CHECKS = (
     Check("environment", environment),
-    kernels.PASSES,
+    tracing.TRACE,
+    *programs.CHECKS,
+    kernels.BASELINE,
+    *tracing.OTHERS,
     workloads.ENDLESS_LOOP,
-    *kernels.PAIRS,
     *workloads.OTHERS,
+    kernels.PASSES,
+    *kernels.PAIRS,
     kernels.BLOCK_SIZES,
 )
 
@@ -61,6 +66,8 @@ def run_check(check: Check, bench: Bench, outcome: Outcome) -> None:
         with patch.object(Output, "feed", feed_and_log):
             check.run(bench)
         outcome.status, outcome.why = "passed", ""
+    except LacksPackage as error:
+        outcome.status, outcome.why, outcome.lacks_packages = "not run", str(error), True
     except (Failed, NcuMcpError) as error:
         outcome.why = str(error)
     except Exception as error:
@@ -74,12 +81,10 @@ def run_checks(
     checks: Sequence[tuple[Check, Outcome]], work: Path, python: str, arch: str, seconds: float
 ) -> None:
     deadline = time.monotonic() + seconds
-    programs = dict.fromkeys(program for check, _ in checks for program in check.programs)
+    needed = dict.fromkeys(program for check, _ in checks for program in check.programs)
     (work / "build").mkdir()
     builders = ThreadPoolExecutor(os.cpu_count())
-    builds = {
-        program: builders.submit(build, program, work / "build", arch) for program in programs
-    }
+    builds = {program: builders.submit(build, program, work / "build", arch) for program in needed}
     try:
         with Session() as session:
             for check, outcome in checks:
@@ -123,7 +128,7 @@ def main(only: tuple[str, ...], out_dir: Path, python: str, arch: str, seconds: 
             write_archive(target, outcomes, Path(work))
             passed = sum(outcome.status == "passed" for outcome in outcomes)
             click.echo(f"{passed} of {len(outcomes)} checks passed. The results are in {target}")
-    sys.exit(passed < len(outcomes))
+    sys.exit(any(its.status != "passed" and not its.lacks_packages for its in outcomes))
 
 
 if __name__ == "__main__":

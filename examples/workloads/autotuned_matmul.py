@@ -4,7 +4,7 @@ import torch
 import triton
 import triton.language as tl
 
-N = 2048
+N = 4096
 CANDIDATES = [
     triton.Config({"tile": tile}, num_warps=warps)
     for tile, warps in ((16, 1), (32, 2), (128, 8), (64, 4))
@@ -28,7 +28,7 @@ def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, n: int, tile: tl.constexpr)
 if __name__ == "__main__":
     a, b = torch.randn(2, N, N, device="cuda", dtype=torch.float16)
     c = torch.empty(N, N, device="cuda")
-    for _ in range(20):
+    for _ in range(300):
         matmul[lambda chosen: (N // chosen["tile"], N // chosen["tile"])](a, b, c, N)
     torch.cuda.synchronize()
     print("The autotuner chose", matmul.best_config)

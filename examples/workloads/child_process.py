@@ -8,7 +8,7 @@ def work() -> None:
     import torch
 
     x = torch.randn(8192, 4096, device="cuda")
-    for _ in range(5):
+    for _ in range(300):
         torch.softmax(x, dim=1)
     torch.cuda.synchronize()
 

@@ -8,7 +8,7 @@ def step(large: torch.Tensor, small: torch.Tensor) -> tuple[torch.Tensor, torch.
     return torch.softmax(large * 2, dim=1), torch.relu(small) + 1
 
 
-large, small = torch.randn(8192, 4096, device="cuda"), torch.randn(65536, device="cuda")
-for _ in range(10):
+large, small = torch.randn(65536, 4096, device="cuda"), torch.randn(65536, device="cuda")
+for _ in range(300):
     step(large, small)
 torch.cuda.synchronize()

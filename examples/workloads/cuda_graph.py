@@ -9,6 +9,6 @@ torch.cuda.synchronize()
 graph = torch.cuda.CUDAGraph()
 with torch.cuda.graph(graph):
     torch.softmax(x, dim=1).relu()
-for _ in range(10):
+for _ in range(300):
     graph.replay()
 torch.cuda.synchronize()

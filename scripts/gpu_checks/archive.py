@@ -19,6 +19,7 @@ class Outcome:
     name: str
     status: Literal["passed", "failed", "not run"] = "not run"
     why: str = ""
+    lacks_packages: bool = False  # so it wasn't run, which is no failure
     seconds: float = 0
     figures: dict[str, Any] = field(default_factory=dict)
     replies: list[str] = field(default_factory=list)
@@ -39,7 +40,9 @@ def write_archive(
         for outcome in (its for its in outcomes if its.status != "not run"):
             archive.writestr(f"{outcome.name}/ncu.log", _both_ends(bytes(outcome.log)))
             archive.writestr(f"{outcome.name}/replies.txt", "\n\n".join(outcome.replies))
-        reports = (path for its in outcomes for path in sorted(work.glob(f"{its.name}/*.ncu-rep")))
+        # The traces' tables come first, since they are small.
+        patterns = [f"{its.name}/*{end}" for end in (".trace.npz", ".ncu-rep") for its in outcomes]
+        reports = (path for pattern in patterns for path in sorted(work.glob(pattern)))
         for path in reports:
             name, size = path.relative_to(work).as_posix(), len(zlib.compress(path.read_bytes()))
             if size <= min(_LARGEST_REPORT, most_bytes - file.tell()):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,14 @@ from ncu_mcp.session import Session
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 _BUILD_S = 120
+_IMPORT_S = 40
 
 
 class Failed(Exception):
+    pass
+
+
+class LacksPackage(Exception):
     pass
 
 
@@ -40,6 +46,14 @@ def build(program: str, folder: Path, arch: str) -> Path:
     return target
 
 
+@cache
+def _lacks(python: str, package: str) -> bool:
+    """A real import, which also warms the disk's cache before anything is timed."""
+    argv = [python, "-c", f"import {package}"]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=_IMPORT_S)
+    return done.returncode != 0 and "ModuleNotFoundError" in done.stderr
+
+
 @dataclass(frozen=True)
 class Bench:
     session: Session
@@ -57,7 +71,9 @@ class Bench:
     def example(self, program: str, argument: str) -> list[str]:
         return [str(self.builds[program].result(max(0, self.seconds_left))), argument]
 
-    def workload(self, name: str) -> list[str]:
+    def workload(self, name: str, packages: Sequence[str] = ("torch",)) -> list[str]:
+        if lacking := [package for package in packages if _lacks(self.python, package)]:
+            raise LacksPackage(f"It needs {' and '.join(lacking)}.")
         return [self.python, str(EXAMPLES / "workloads" / f"{name}.py")]
 
     def capture(self, command: Sequence[str], goal: Goal, **arguments: Any) -> Capture:

@@ -16,7 +16,7 @@ _LEAST_GAIN = 1.05  # below this, a diagnosis says that a change won't pay
 
 
 def passes(bench: Bench) -> None:
-    goals = [goal for goal in get_args(Goal) if goal != "auto"]
+    goals = [goal for goal in get_args(Goal) if goal not in ("auto", "trace")]
     for goal in sorted(goals, key=lambda goal: goal not in ("diagnosis", "full")):
         reason = "To count its passes" if goal == "full" else None
         result = _second_launch(bench, "vector_add", _BLOCK_SIZES[-1], goal, reason=reason)
@@ -38,6 +38,18 @@ def block_sizes(bench: Bench) -> None:
     for size in _BLOCK_SIZES:
         result = expect_done(_second_launch(bench, "vector_add", size, "triage"))
         bench.figures[f"{size}_ns"] = result.kernels[0].total_ns
+
+
+def baseline(bench: Bench) -> None:
+    """Blocks of 256 threads took under half the time of blocks of 64 on an H100."""
+    slow = expect_done(_second_launch(bench, "vector_add", _BLOCK_SIZES[0], "diagnosis"))
+    for size, verdict in ((_BLOCK_SIZES[0], "no_change"), (_BLOCK_SIZES[-1], "faster")):
+        command = bench.example("vector_add", size)
+        result = expect_done(bench.capture(command, "triage", baseline=slow.report))
+        found = result.comparison
+        bench.figures[size] = found and found.model_dump(include={"verdict", "speedup", "noise"})
+        expect(found and found.verdict == verdict, f"Blocks of {size} should be `{verdict}`.")
+        expect(result.hypothesis, "It doesn't give the next change.")
 
 
 def pair(finding: str, program: str, variants: tuple[str, str], bench: Bench) -> None:
@@ -74,6 +86,7 @@ def _pair_check(program: str) -> Check:
 
 
 PASSES = Check("passes", passes, ("vector_add",), seconds=120)
+BASELINE = Check("baseline", baseline, ("vector_add",))
 BLOCK_SIZES = Check("block-sizes", block_sizes, ("vector_add",))
 PAIRS = tuple(
     _pair_check(source.stem)

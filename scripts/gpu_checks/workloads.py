@@ -16,13 +16,15 @@ from .bench import Bench, Check, expect, expect_done
 
 _MATRIX_PRODUCT = "gemm|nvjet|cutlass"
 _SOFTMAX = "softmax"
-_SURVEY_LAUNCHES = 150  # several steps of the training loop
+TRACE_S = 15  # several seconds of it go on importing PyTorch
+_LARGEST_WINNING_GRID = 64  # tiles of 16 or 32 are far slower
+_SHORT_KERNEL_NS = 100_000  # the long one moves 2 GB
 _POLL_S = 0.02
 
 
 def endless_loop(bench: Bench) -> None:
     command = bench.workload("training_loop")
-    _auto(bench, command, _MATRIX_PRODUCT, kill=True, launch_count=_SURVEY_LAUNCHES)
+    expect_ended(command[-1], auto(bench, command, _MATRIX_PRODUCT, kill=True, trace_s=TRACE_S))
 
 
 def endless_cancelled(bench: Bench) -> None:
@@ -34,38 +36,35 @@ def endless_cancelled(bench: Bench) -> None:
 
 
 def autotuned_matmul(bench: Bench) -> None:
-    result = _auto(bench, bench.workload("autotuned_matmul"), "^matmul")
-    expect("per-launch-config" in result.argv, "It aimed by count, as if nothing were autotuned.")
+    auto(bench, bench.workload("autotuned_matmul", ("torch", "triton")), "^matmul")
+    expect(bench.figures["grid"][0] <= _LARGEST_WINNING_GRID, "It diagnosed a losing candidate.")
 
 
 def torch_compile(bench: Bench) -> None:
     env = {"TORCHINDUCTOR_UNIQUE_KERNEL_NAMES": "0", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
-    result = _auto(bench, bench.workload("compiled_function"), "^triton_", env=env)
-    mean_ns = [(kernel.total_ns or 0) / kernel.launches for kernel in result.kernels]
-    is_the_long_one = bench.figures["duration_ns"] > max(mean_ns) / 10
+    command = bench.workload("compiled_function", ("torch", "triton"))
+    auto(bench, command, "^triton_", env=env)
+    is_the_long_one = bench.figures["duration_ns"] > _SHORT_KERNEL_NS
     expect(is_the_long_one, "It diagnosed the short one of the two kernels.")
 
 
 def cuda_graph(bench: Bench) -> None:
-    result = _auto(bench, bench.workload("cuda_graph"), _SOFTMAX)
+    result = auto(bench, bench.workload("cuda_graph"), _SOFTMAX)
     expect("CUDA graph" in " ".join(result.warnings), "It doesn't say that this is a graph's node.")
 
 
 def nvtx_range(bench: Bench) -> None:
-    _auto(bench, bench.workload("nvtx_range"), _SOFTMAX, nvtx_range="step")
+    auto(bench, bench.workload("nvtx_range"), _SOFTMAX, nvtx_range="step")
 
 
 def child_process(bench: Bench) -> None:
-    command = bench.workload("child_process")
-    processes = _corrected(bench.refusal(command, "auto")).get("processes")
-    expect(processes == "children", "The corrected call doesn't follow child processes.")
-    _auto(bench, command, _SOFTMAX, processes=processes)
+    auto(bench, bench.workload("child_process"), _SOFTMAX)
 
 
 def missed_filter(bench: Bench) -> None:
     command = bench.example("gemm", "naive")
     kernel = _corrected(bench.refusal(command, "auto", kernel="gemm")).get("kernel")
-    result = _auto(bench, command, "^gemm_naive", kernel=kernel)
+    result = auto(bench, command, "^gemm_naive", kernel=kernel)
     expect(len(result.steps) == 1, "`auto` ran the program twice for a kernel that was named.")
 
 
@@ -75,14 +74,24 @@ def cancel_in_replay(bench: Bench) -> None:
     result = _cancel_at(bench, "launch 1 of", command, "full", **slow)
     bench.figures["warnings"] = result.warnings
     expect(result.status == "cancelled", f"It was {result.status}.")
-    running = psutil.process_iter(["cmdline"])
-    left = [its.pid for its in running if command[0] in (its.info["cmdline"] or ())]
-    expect(not left, f"These processes are still running: {left}.")
+    expect_ended(command[0], result)
     expect_done(bench.capture(command, "survey"))  # the GPU and its counters are free again
 
 
-def _auto(bench: Bench, command: list[str], kernel_pattern: str, **arguments: Any) -> Capture:
+def auto(bench: Bench, command: list[str], kernel_pattern: str, **arguments: Any) -> Capture:
     result = expect_done(bench.capture(command, "auto", **arguments))
+    expect_diagnosed(bench, result, kernel_pattern)
+    expect("survey" not in goals_of(result), f"It didn't trace. {' '.join(result.warnings)}")
+    return result
+
+
+def goals_of(result: Capture) -> tuple[str, ...]:
+    return tuple(step.goal for step in result.steps)
+
+
+def expect_diagnosed(bench: Bench, result: Capture, kernel_pattern: str) -> None:
+    bound = result.program and result.program.bound
+    expect("diagnosis" in goals_of(result), f"It diagnosed no kernel, and the bound is {bound}.")
     diagnosis = diagnose(bench.session, str(result.report), launch=result.launch)
     bench.figures.update(
         kernel=diagnosis.kernel,
@@ -91,17 +100,28 @@ def _auto(bench: Bench, command: list[str], kernel_pattern: str, **arguments: An
         duration_ns=diagnosis.duration_ns,
         limiter=diagnosis.limiter,
         passes=[step.passes for step in result.steps],
+        traced_and_captured_ns=[(its.chosen_ns, its.captured_ns) for its in result.aimed],
     )
     is_expected = re.search(kernel_pattern, diagnosis.signature, re.IGNORECASE)
     expect(is_expected, f"It diagnosed `{diagnosis.kernel}`.")
-    expect("survey chose" not in " ".join(result.warnings), "It missed the launch that it chose.")
+    expect("The aim missed" not in " ".join(result.warnings), "It missed a launch that it chose.")
     expect(not diagnosis.missing_sections, f"The diagnosis lacks {diagnosis.missing_sections}.")
     _expect_no_blame(result)
-    return result
+
+
+def expect_ended(program: str, result: Capture) -> None:
+    running = psutil.process_iter(["cmdline"])
+    left = [its.pid for its in running if program in (its.info["cmdline"] or ())]
+    expect(not left, f"These processes are still running: {left}.")
+    _expect_no_blame(result)
 
 
 def _expect_no_blame(result: Capture) -> None:
-    blames = [text for text in result.warnings if re.search("was killed|failed", text)]
+    blames = [
+        text
+        for text in result.warnings
+        if re.search("was killed|program (itself )?failed|told to stop", text)
+    ]
     expect(not blames, " ".join(blames))
 
 
@@ -125,12 +145,12 @@ def _corrected(message: str) -> dict[str, Any]:
 
 ENDLESS_LOOP = Check("endless-loop", endless_loop, seconds=90)
 OTHERS = (
+    Check("child-process", child_process),
+    Check("cuda-graph", cuda_graph),
+    Check("autotuned-matmul", autotuned_matmul, seconds=90),
+    Check("nvtx-range", nvtx_range),
     Check("missed-filter", missed_filter, ("gemm",)),
     Check("cancel-in-replay", cancel_in_replay, ("gemm",)),
     Check("endless-cancelled", endless_cancelled),
-    Check("child-process", child_process),
-    Check("autotuned-matmul", autotuned_matmul, seconds=90),
-    Check("nvtx-range", nvtx_range),
-    Check("cuda-graph", cuda_graph),
     Check("torch-compile", torch_compile, seconds=120),
 )

@@ -1,5 +1,9 @@
 """Programs for the stand-in `ncu`, which launch what those of examples/workloads/ would."""
 
+import json
+import sqlite3
+from contextlib import closing
+
 from tests.support import real
 
 SLOW, FIXED = "nvidia:transposeCoalesced.ncu-rep", "nvidia:transposeNoBankConflicts.ncu-rep"
@@ -53,13 +57,35 @@ def compiled_function():
     return program([RANDOM, *step * 3])
 
 
+def several_kernels():
+    norm, small = kernel("vectorized_layer_norm_kernel", 250), kernel(SOFTMAX["kernel"], 5, grid=64)
+    return program([RANDOM, *[small, SOFTMAX, norm, elementwise("tanh_kernel", 180)] * 300])
+
+
+def recorded(trace, target):
+    """The program that a trace recorded. Its launches are too many for a scene, so go to a file."""
+    query = """
+        select name.value, signature.value, mangled.value, end - start, gridX, gridY, gridZ,
+            blockX, blockY, blockZ, staticSharedMemory + dynamicSharedMemory
+        from CUPTI_ACTIVITY_KIND_KERNEL join StringIds name on name.id = shortName
+            join StringIds signature on signature.id = demangledName
+            left join StringIds mangled on mangled.id = mangledName
+        order by start"""
+    keys = ("kernel", "signature", "mangled", "ns", "grid", "block", "shared")
+    with closing(sqlite3.connect(f"file:{trace}?mode=ro", uri=True)) as database:
+        rows = [(*row[:4], row[4:7], row[7:10], row[10]) for row in database.execute(query)]
+    target.write_text(json.dumps([dict(zip(keys, row, strict=True)) for row in rows]))
+    return program() | {"launches": str(target)}
+
+
 def workloads():
     """For a scene's `programs`."""
     return {
         "training_loop.py": training_loop(),
+        "several_kernels.py": several_kernels(),
         "autotuned_matmul.py": autotuned_matmul(),
         "compiled_function.py": compiled_function(),
-        "cuda_graph.py": program([RANDOM, SOFTMAX, *[SOFTMAX | {"graph": 1}] * 3]),
+        "cuda_graph.py": program([RANDOM, SOFTMAX, *[SOFTMAX | {"graph": 1}] * 300]),
         "nvtx_range.py": program([RANDOM, *[GEMM, SOFTMAX | {"nvtx": "step"}] * 3]),
-        "child_process.py": program([RANDOM, *[SOFTMAX] * 3], child=True),
+        "child_process.py": program([RANDOM, *[SOFTMAX] * 300], child=True),
     }
