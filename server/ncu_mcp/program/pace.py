@@ -7,14 +7,13 @@ import numpy as np
 from ncu_mcp.program.overlap import cover
 from ncu_mcp.program.steps import Phase
 from ncu_mcp.program.table import Floats, Table
-from ncu_mcp.results.program import Bound
+from ncu_mcp.results.program import UNEVEN, Bound
 
 # A launch from Python takes up to this long. In a longer gap the host has other work.
 _LAUNCH_GAP_NS = 50_000
 # An empty kernel takes about half of this, so these can only be merged, not made faster.
 _TINY_NS = 4_000
 _CLEARLY_BUSY = 0.7
-_TYPICAL = 1.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +23,7 @@ class Pace:
     bound: Bound | None  # None where PyTorch's operator ranges may be what keeps the GPU idle
     span_ns: float  # of the mean step
     typical_busy: float
-    kernels: float
+    kernels: float  # less what copies hide, if they take longer
     copies: float
     launch_gaps: float
     host_gaps: float
@@ -43,12 +42,15 @@ def find_pace(table: Table, phase: Phase | None) -> Pace:
     walls = end - start
     bridged = cover(table, launches, copies, _LAUNCH_GAP_NS)
     tiny = cover(table, launches & (table.duration < _TINY_NS))
-    busy, active, issuing, in_tiny = (
+    copying = cover(table, np.zeros_like(launches), copies)
+    busy, active, issuing, in_tiny, in_copies = (
         float(its.within(start, end).sum() / walls.sum())
-        for its in (kernels, working, bridged, tiny)
+        for its in (kernels, working, bridged, tiny, copying)
     )
+    if in_copies > busy:  # then it is the kernels that are hidden where the two overlap
+        busy = active - in_copies
     step_ns = phase.step_ns if phase else walls[0]
-    is_typical = (walls <= _TYPICAL * step_ns) & (walls * _TYPICAL >= step_ns)
+    is_typical = (walls <= UNEVEN * step_ns) & (walls * UNEVEN >= step_ns)
     is_inside = launches & (table.start > start[0]) & (table.start <= end[-1])
     if phase:  # the gap before an anchor belongs to the step that it ends
         is_inside &= Phase(start, end, walls, 0, 0).holds(table.start - 1)

@@ -126,14 +126,14 @@ class Program:
                     is_tuned=number in self.tuning.kernels,
                 )
             )
-        ranked.sort(key=lambda k: (k.is_start_up, -k.saveable_ns, -(k.group.total_ns or 0)))
+        ranked.sort(key=lambda k: (not k.is_start_up, k.saveable_ns, k.group.size), reverse=True)
         return self._as_aimed(ranked)
 
     @staticmethod
     def subject(ranked: Sequence[Ranked]) -> Ranked:
         """The kernel to diagnose, which is the first unless nothing can be learnt from that."""
         work = [kernel for kernel in ranked if kernel.can_be_captured and not kernel.is_start_up]
-        if len(work) == 2 and _only_serves(*work):
+        if clears_cache(ranked):
             return work[1]
         return work[0] if work else ranked[0]
 
@@ -164,6 +164,8 @@ class Program:
         table = self.table
         fastest = positions[table.variant[positions] == self.tuning.fastest.get(kernel, -1)]
         candidates = fastest if len(fastest) else candidates
+        if not table.duration[candidates].any():
+            return int(max(candidates, key=lambda position: table.info(position).cycles or 0))
         best_ns, best = -1.0, int(candidates[0])
         for places in split_by(table.variant[candidates]).values():
             own = self._without_warm_up(candidates[places])
@@ -189,6 +191,12 @@ class Program:
         )
 
 
-def _only_serves(first: Ranked, second: Ranked) -> bool:
-    """As in a benchmark, which clears the cache with a fill before each launch."""
-    return family_of(first.launch) is ELEMENTWISE and not is_library_kernel(second.launch)
+def clears_cache(ranked: Sequence[Ranked]) -> bool:
+    """Whether the top kernel looks like the fill that a benchmark puts before each launch."""
+    work = [kernel for kernel in ranked if not kernel.is_start_up]
+    return (
+        len(work) == 2
+        and family_of(work[0].launch) is ELEMENTWISE
+        and work[1].can_be_captured
+        and not is_library_kernel(work[1].launch)
+    )

@@ -5,6 +5,7 @@ from typing import Literal
 from ncu_mcp.results.base import LineRef, Result
 
 Bound = Literal["kernels", "host", "copies", "launches"]
+UNEVEN = 1.25  # a step that is this much longer or shorter than the median is not typical
 
 
 class TimeShares(Result):
@@ -12,7 +13,7 @@ class TimeShares(Result):
 
     span_ns: float
     kernels: float
-    copies: float  # while no kernel runs
+    copies: float  # where they overlap with kernels, the time goes to whichever takes more
     launch_gaps: float  # idle, for no longer than a launch takes
     host_gaps: float  # idle for longer
 
