@@ -33,7 +33,7 @@ def find(root, recorded="/build/src/scale.cu", embedded=None, size=None):
         sources={recorded: embedded} if embedded else {},
         source_sizes={recorded: size} if size else {},
     )
-    return SourceFiles(code, "scale", Checkout(root), LineMap)[recorded]
+    return SourceFiles(code, "scale", Checkout(root), SourceCache())[recorded]
 
 
 @pytest.mark.parametrize(

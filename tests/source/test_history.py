@@ -5,9 +5,9 @@ import pytest
 
 from ncu_mcp.report.model import Frame, Instruction, KernelCode
 from ncu_mcp.source import git as git_module
+from ncu_mcp.source.cache import SourceCache
 from ncu_mcp.source.checkout import Checkout
 from ncu_mcp.source.files import SourceFiles
-from ncu_mcp.source.line_map import LineMap
 from ncu_mcp.source.notes import describe_file, line_note
 from tests.source.test_files import HOT, TEXT, write
 
@@ -29,13 +29,13 @@ def commit(repository, text, name="src/scale.cu"):
     return git(repository, "rev-parse", "HEAD")
 
 
-def find(root, size=None, embedded=None, recorded=RECORDED):
+def find(root, size=None, embedded=None, recorded=RECORDED, cache=None):
     code = KernelCode(
         tuple(Instruction(line, {}, None, (Frame(recorded, line),)) for line in (2, 4, 5)),
         sources={recorded: embedded} if embedded else {},
         source_sizes={recorded: size or len(TEXT)},
     )
-    return SourceFiles(code, "scale", Checkout(root), LineMap)
+    return SourceFiles(code, "scale", Checkout(root), cache or SourceCache())
 
 
 def look(root, **record):
@@ -68,6 +68,16 @@ def test_a_size_names_a_likely_commit_and_the_line_is_followed(repository, built
     assert (line.number, line.text, line.is_edited) == (6, HOT, False)
     assert (commits(file), file.matched_by, file.state) == ([built], "size", "mismatched")
     assert "probably" in file.note and built[:10] in file.note
+
+
+def test_the_history_is_searched_again_only_after_it_changes(repository, monkeypatch):
+    searches, search, cache = [], git_module.Git._search, SourceCache()
+    monkeypatch.setattr(git_module.Git, "_search", lambda *its: searches.append(1) or search(*its))
+    commit(repository, LONGER)
+    assert [commits(look(repository, cache=cache)[1]) for _ in range(2)] == [[], []]
+    built = commit(repository, TEXT)
+    write(repository / "src/scale.cu", LONGER)
+    assert (commits(look(repository, cache=cache)[1]), len(searches)) == ([built], 2)
 
 
 def test_an_edited_line_shows_the_text_that_was_built(repository, built):

@@ -7,9 +7,8 @@ from pydantic import Field
 
 from ncu_mcp.api.arguments import KernelArg, NvtxRangeArg, ReportArg
 from ncu_mcp.api.diagnosis import capture_after_failure
-from ncu_mcp.api.profiles import load_profile
+from ncu_mcp.api.profiles import Profiles, load_profile
 from ncu_mcp.capture.plan.suggest import suggest_capture
-from ncu_mcp.diagnose.assessment import assess
 from ncu_mcp.diagnose.caveats import caveat, failure_caveats, has_failed, has_peers
 from ncu_mcp.diagnose.coverage import coverage
 from ncu_mcp.diagnose.gains import WORTHWHILE
@@ -19,9 +18,10 @@ from ncu_mcp.program import whole_run
 from ncu_mcp.program.limit import CUT_SHORT, cut_short
 from ncu_mcp.program.names import functor_of
 from ncu_mcp.report import metrics as m
-from ncu_mcp.report.model import Launch, Report
+from ncu_mcp.report.model import KernelCode, Launch, Report
 from ncu_mcp.report.store import OpenReport
 from ncu_mcp.results.base import Caveat, NextCapture
+from ncu_mcp.results.diagnosis import Finding
 from ncu_mcp.results.overview import Opportunity, Outside, Overview, RankSummary, Settings
 from ncu_mcp.safe_text.quoting import code
 from ncu_mcp.session import Session
@@ -66,14 +66,14 @@ def import_report(
         is_major = (its.group.total_ns or 0) >= _WORTH_DISASSEMBLING * all_ns
         profile = _profile(session, opened, its.launch.index, with_code=is_major)
         kernels[position] = kernels[position].model_copy(update={"limiter": profile.limit.limiter})
-        opportunities += _opportunity(its, profile)
+        opportunities += _opportunity(its, session.service(Profiles).assess(profile).findings)
     opportunities.sort(key=lambda opportunity: -opportunity.saveable_ns)
     subject = program.subject(ranked)
     # The kernels that matter are then inside a graph, where this trace can't see them.
     is_in_graph = ranked[0].launch.is_graph and subject.saveable_ns < _MINOR * ranked[0].saveable_ns
     subject = ranked[0] if is_in_graph else subject
-    profile = load_profile(session, opened, subject.launch.index)
-    launch, listing = profile.launch, opened.reader.code(subject.launch.index)
+    profile = _profile(session, opened, subject.launch.index, with_code=True)
+    launch, listing = profile.launch, profile.code or KernelCode(())
     can, cannot = coverage(
         profile,
         has_lines=listing.has_lines,
@@ -108,13 +108,12 @@ def import_report(
 def _profile(session: Session, opened: OpenReport, index: int, *, with_code: bool) -> Profile:
     launch = opened.reader.launch(index)
     # With only a duration, as in a survey, the code would tell nothing.
-    if with_code and (launch.read(m.COMPUTE_TOTAL) or launch.read(m.IDEAL_SECTORS)):
+    if with_code and any(map(launch.read, (m.COMPUTE_TOTAL, m.IDEAL_SECTORS, m.EXECUTED))):
         return load_profile(session, opened, index)
     return Profile(launch, None, has_peers(opened.reader.report, launch))
 
 
-def _opportunity(kernel: "Ranked", profile: Profile) -> list[Opportunity]:
-    findings = assess(profile).findings
+def _opportunity(kernel: "Ranked", findings: list[Finding]) -> list[Opportunity]:
     expected = findings[0].speedup.expected if findings else None
     total = min(kernel.group.configuration_of(kernel.launch).total_ns or 0, kernel.saveable_ns)
     # A gain per unit of work needs other launches to merge with, so it is no saving by itself.
@@ -194,7 +193,7 @@ def _next_steps(
     if outside and outside.outweighs_kernels and not report.trace:
         steps.append(
             "More time goes to copies and start-up than to kernels. `ncu` can't see those, so "
-            "study them in Nsight Systems (`nsys profile --stats=true PROGRAM`)."
+            'trace the program, with goal="trace".'
         )
     if report.launches[launch].is_graph:
         return ['Trace the program with goal="trace", which records the kernels inside graphs.']

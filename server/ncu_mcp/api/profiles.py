@@ -11,7 +11,7 @@ from ncu_mcp.session import Session
 
 _BUDGET_BYTES = 64 * 2**20
 _BYTES_PER_LAUNCH, _BYTES_PER_INSTRUCTION = 4 * 2**20, 8_000
-_ASSESSMENTS_KEPT = 4
+_ASSESSMENTS_KEPT = 12
 
 
 class Profiles:

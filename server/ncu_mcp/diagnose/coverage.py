@@ -35,7 +35,7 @@ def coverage(
         (_ROOFLINE, launch.read(m.peak_per_cycle("ffma")), f"section {m.ROOFLINE}"),
         (LINES, has_lines and has_instructions, for_lines),
         (_TIMELINE, sampled_metrics(launch), "goal timeline"),
-        (_BEYOND_NCU, False, "`nsys profile --stats=true PROGRAM`"),
+        (_BEYOND_NCU, False, "goal trace"),
     )
     can = [question for question, known, _ in answers if known]
     return can, {question: remedy for question, known, remedy in answers if not known}

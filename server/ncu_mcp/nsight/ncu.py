@@ -1,17 +1,21 @@
 """Find `ncu`, and ask it what it can do."""
 
 import csv
+import hashlib
+import json
 import os
 import re
 import shutil
 import subprocess
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 
+from ncu_mcp.cache_folder import cache_folder
 from ncu_mcp.errors import NcuMcpError
 
 # Otherwise ncu copies its rule files to ~/Documents, and runs whatever Python it finds there.
@@ -22,6 +26,7 @@ INSTALL_REMEDY = (
 )
 
 _QUERY_TIMEOUT_S = 30
+_LISTING_VERSION = 1
 _VERSION = re.compile(r"Nsight Compute.*?Version (\d{4}\.\d+(?:\.\d+)?)", re.DOTALL)
 _PREFIX_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")
 _USUAL_PLACES = (
@@ -48,7 +53,7 @@ class Ncu:
 
     @cached_property
     def chips(self) -> list[str]:
-        return list_chips(self.path)
+        return list_chips(self.path, self.version)
 
 
 class Installation:
@@ -89,12 +94,32 @@ def locate() -> Iterator[tuple[str, str]]:
     )
 
 
-def list_chips(path: str) -> list[str]:
-    return re.findall(r"\b[a-z]{2}\d\w+", query(path, "--config-file", "off", "--list-chips"))
+def list_chips(path: str, version: str) -> list[str]:
+    return re.findall(r"\b[a-z]{2}\d\w+", listing(path, version, "--list-chips"))
+
+
+def listing(path: str, version: str, *options: str) -> str:
+    """Each takes `ncu` as long as opening a report, so it is kept until `ncu` is replaced."""
+    argv = (path, "--config-file", "off", *options)
+    key = ascii((_LISTING_VERSION, argv, version, Path(path).stat().st_mtime_ns))
+    kept = cache_folder("listings") / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
+    with suppress(OSError, ValueError):  # another process may be writing it
+        return str(json.loads(kept.read_bytes()))
+    done = _run(*argv)
+    if done and done.returncode == 0:
+        with suppress(OSError):
+            kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            kept.write_text(json.dumps(done.stdout), encoding="ascii")
+    return done.stdout if done else ""
 
 
 def query(*argv: str) -> str:
     """What a short informational command prints; nothing if it can't run."""
+    done = _run(*argv)
+    return done.stdout if done else ""
+
+
+def _run(*argv: str) -> subprocess.CompletedProcess[str] | None:
     try:
         return subprocess.run(
             argv,
@@ -104,9 +129,9 @@ def query(*argv: str) -> str:
             encoding="utf-8",
             errors="replace",
             timeout=_QUERY_TIMEOUT_S,
-        ).stdout
+        )
     except (OSError, subprocess.TimeoutExpired):
-        return ""
+        return None
 
 
 def _search() -> Iterator[tuple[str, str]]:
@@ -117,7 +142,7 @@ def _search() -> Iterator[tuple[str, str]]:
 
 def _inspect(path: str, version: str) -> Ncu:
     help_text = query(path, "--help")
-    rows = csv.reader(query(path, "--config-file", "off", "--list-sections", "--csv").splitlines())
+    rows = csv.reader(listing(path, version, "--list-sections", "--csv").splitlines())
     return Ncu(
         path=path,
         version=version,

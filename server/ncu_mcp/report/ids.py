@@ -7,6 +7,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from ncu_mcp.cache_folder import cache_folder
+
 _RECORD_VERSION = 1
 _RECORDS_KEPT = 2000
 _ID = re.compile(r"r-[0-9a-f]{12}")
@@ -23,7 +25,7 @@ def is_id(text: str) -> bool:
 def remember(report_id: str, path: Path) -> None:
     """An unwritable cache costs only the id's use in later processes."""
     with suppress(OSError):
-        folder = _folder()
+        folder = cache_folder("reports")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (folder / f"{report_id}.json").open("x", encoding="ascii") as record:
             json.dump({"version": _RECORD_VERSION, "path": str(path)}, record)
@@ -36,15 +38,7 @@ def remember(report_id: str, path: Path) -> None:
 
 def recall(report_id: str) -> Path | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        record = json.loads((_folder() / f"{report_id}.json").read_bytes())
+        record = json.loads((cache_folder("reports") / f"{report_id}.json").read_bytes())
         if record["version"] == _RECORD_VERSION:
             return Path(record["path"])
     return None
-
-
-def _folder() -> Path:
-    if chosen := os.environ.get("NCU_MCP_CACHE_DIR"):
-        return Path(chosen, "reports")
-    import platformdirs
-
-    return platformdirs.user_cache_path("ncu-mcp") / "reports"

@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from ncu_mcp.report.model import KernelCode, possible_sizes
 from ncu_mcp.results.source import FileState
 from ncu_mcp.source.anchor import Anchor, find_anchor
+from ncu_mcp.source.cache import SourceCache
 from ncu_mcp.source.checkout import Checkout, decode, language_of, path_parts, split_lines
 from ncu_mcp.source.definition import is_misfiled, without_comments
 from ncu_mcp.source.history import IN_DOUBT, History, Past
@@ -70,9 +70,6 @@ class SourceFile:
         return SourceLine(number, lines, recorded if is_edited else number, is_edited)
 
 
-Mapper = Callable[[tuple[str, ...], tuple[str, ...]], LineMap]
-
-
 class SourceFiles:
     """One call's view of the files. It reads the checkout afresh, so it is never stale."""
 
@@ -81,7 +78,7 @@ class SourceFiles:
         code: KernelCode,
         kernel: str,
         checkout: Checkout | None,
-        mapper: Mapper,
+        cache: SourceCache,
         *,
         seeks_missing: bool = True,
     ) -> None:
@@ -89,7 +86,7 @@ class SourceFiles:
         self._kernel = kernel
         self._code = code
         self._checkout = checkout
-        self._mapper = mapper
+        self._mapper, self._searches = cache.line_map, cache.searches
         self._found: dict[str, SourceFile] = {}
 
     def __getitem__(self, recorded: str) -> SourceFile:
@@ -122,7 +119,7 @@ class SourceFiles:
 
     @cached_property
     def _history(self) -> History | None:
-        return History(self._checkout) if self._checkout else None
+        return History(self._checkout, self._searches) if self._checkout else None
 
     def _search(self, file: SourceFile) -> Past | None:
         copy = self._code.sources.get(file.recorded, "")

@@ -8,10 +8,12 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+
+from ncu_mcp.report.readers.recent import Recent
 
 SECONDS = 3.0  # for all of one call's commands
 
@@ -49,15 +51,30 @@ class Version:
     blob: str
 
 
+Searches = Recent[Hashable, tuple[list[Version], str | None]]  # each with its problem
+
+
 class Git:
     """One call's use of git. `problem` says why its answers may be incomplete."""
 
-    def __init__(self) -> None:
+    def __init__(self, searches: Searches) -> None:
         self.problem: str | None = None
+        self._searches = searches
         self._seconds_left = SECONDS
 
     def versions(self, top: Path, folder: Path, name: str) -> list[Version]:
         """Of every file of that name under the folder, on any branch, newest first."""
+        if self._run(top, "rev-parse", "--is-shallow-repository").startswith(b"true"):
+            self.problem = "the clone is shallow"
+            return self._search(top, folder, name)  # it can deepen while its branches stay put
+        tips = self._run(top, "log", "--all", "--no-walk", "--no-show-signature", *_PLAIN)
+        found, self.problem = self._searches.get(
+            (top, folder, name, hash(tips), self.problem),
+            lambda: (self._search(top, folder, name), self.problem),
+        )
+        return found
+
+    def _search(self, top: Path, folder: Path, name: str) -> list[Version]:
         parts = (re.sub(r"[*?\[\\]", r"\\\g<0>", p) for p in (*folder.relative_to(top).parts, name))
         *folders, file = parts
         pattern = ":(top,glob,icase)" + "/".join([*folders, "**", file])
@@ -74,8 +91,6 @@ class Git:
                     found.append(Version(commit[1], commit[2], path, entry[1]))
         if commits == _MOST_COMMITS:
             self.problem = f"only the newest {_MOST_COMMITS:,} changes to the file were searched"
-        elif self._run(top, "rev-parse", "--is-shallow-repository").startswith(b"true"):
-            self.problem = "the clone is shallow"
         return found
 
     def sizes(self, top: Path, blobs: Iterable[str]) -> dict[str, int]:

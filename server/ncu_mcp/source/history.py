@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ncu_mcp.results.source import Revision
 from ncu_mcp.source.checkout import LARGEST_FILE, Checkout, decode, path_parts, shared_suffix
-from ncu_mcp.source.git import Git, Version
+from ncu_mcp.source.git import Git, Searches, Version
 
 IN_DOUBT = "…"  # stands for a line on which the versions that fit disagree
 
@@ -25,9 +25,9 @@ class Past:
 
 
 class History:
-    def __init__(self, checkout: Checkout) -> None:
+    def __init__(self, checkout: Checkout, searches: Searches) -> None:
         self._checkout = checkout
-        self._git = Git()
+        self._git = Git(searches)
 
     def search(
         self, recorded: str, near: Path | None, size: int, fits: Callable[[bytes], bool]

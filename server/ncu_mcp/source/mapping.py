@@ -85,7 +85,7 @@ def map_launch(
             caveats.append(few[0])
             answer["next_capture"] = few[1]
         if profile.has_lines:
-            files = SourceFiles(profile.code, info.kernel, checkout, cache.line_map)
+            files = SourceFiles(profile.code, info.kernel, checkout, cache)
             writer = LineWriter(ranking, files)
             answer |= _lines(ranking, writer, top, context, sass)
             named = dict.fromkeys(line.frame.file for line in ranking.lines[:top])
@@ -126,7 +126,7 @@ def brief_lines(
     if not profile.has_lines:
         return found
     # Most missing files belong to another project, and git would slow every diagnosis of those.
-    files = SourceFiles(profile.code, kernel, checkout, cache.line_map, seeks_missing=False)
+    files = SourceFiles(profile.code, kernel, checkout, cache, seeks_missing=False)
     for finding in found:
         if ranking := profile.rank(_BLAMES[finding]):
             writer = LineWriter(ranking, files)

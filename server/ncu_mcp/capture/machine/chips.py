@@ -35,7 +35,7 @@ def _query(chip: str, *options: str) -> dict[str, str]:
 def _ncu_for(chip: str) -> str:
     known: dict[str, list[str]] = {}
     for path, version in locate():
-        known[version] = list_chips(path)
+        known[version] = list_chips(path, version)
         if chip.lower() in known[version]:
             return path
     if not known:

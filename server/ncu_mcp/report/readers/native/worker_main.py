@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import sys
+from contextlib import suppress
 from typing import Any
 
 
@@ -12,6 +13,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends us
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the native code prints must stay off the pipe
+    with suppress(ImportError):  # while the parent is busy; the first request reports a failure
+        import ncu_report  # noqa: F401
     actions: list[tuple[Any, int]] = []
     while True:
         try:
