@@ -1,43 +1,18 @@
-"""Speed and memory, against the real `ncu` in the same run: `python -m tests.benchmarks.speed`.
+"""Time and memory over stdio, as reports grow and as they add up."""
 
-Exits 1 if a target is missed. docs/benchmarks.md has the method and the latest figures.
-"""
-
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import anyio
 import psutil
 
-from tests.support import client, real, report_files, thin
+from tests.benchmarks.speed.timing import medians, seconds
+from tests.support import client, real, report_files
 
-ROUNDS = 7
 LARGE_ROUNDS = 3
 IMPORTS = 300
 MB = 10**6
-
-
-def seconds(work, *arguments):
-    started = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - started
-
-
-def ours(*arguments):
-    subprocess.run([client.NCU_MCP, *arguments], check=True, stdout=subprocess.DEVNULL)
-
-
-def medians(rounds, *jobs):
-    """The jobs take turns, so that a busy machine slows them all alike."""
-    times = [[job() for job in jobs] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
 def memory_of_children():
@@ -46,16 +21,6 @@ def memory_of_children():
         with suppress(psutil.Error):
             total += process.memory_info().rss
     return total
-
-
-async def repeated_diagnose(report):
-    async with client.connect() as connection:
-        times = []
-        for _ in range(51):
-            started = time.perf_counter()
-            await client.call_text(connection, "diagnose", report=report)
-            times.append(time.perf_counter() - started)
-    return statistics.median(times[1:])
 
 
 async def import_and_diagnose(report, peaks):
@@ -93,17 +58,6 @@ async def memory_over_imports(sample, folder):
 def measure(folder):
     """Yields (work, what was measured, the figure, its target)."""
     sample = real.report("nvidia:transposeCoalesced.ncu-rep")
-    thinned = thin.cut_down(sample, folder / "triage.ncu-rep", thin.is_triage)
-    for work, report in (("Cold, with a dry run / ncu", thinned), ("Cold diagnose / ncu", sample)):
-        cold, details = medians(
-            ROUNDS,
-            partial(seconds, ours, "diagnose", report),
-            partial(seconds, real.run_ncu, "--import", report, "--page", "details"),
-        )
-        yield work, f"{cold:.2f} s / {details:.2f} s", cold / details, 2
-    warm = anyio.run(repeated_diagnose, sample)
-    yield "Repeated diagnose / ncu", f"{warm * 1e3:.1f} ms / {details:.2f} s", warm / details, 0.1
-
     source = real.report("nvidia:addConstDouble3.ncu-rep")
     binary = [report_files.repeated(source, folder / f"{n}.ncu-rep", n) for n in (100, 1000)]
     text = [folder / "100.csv", folder / "1000.csv"]
@@ -126,21 +80,3 @@ def measure(folder):
 
     early, late = anyio.run(memory_over_imports, sample, folder)
     yield f"MB after {IMPORTS} reports", f"{early / MB:.0f} after {IMPORTS // 3}", late / MB, 600
-
-
-def main():
-    missed = False
-    print(f"{os.cpu_count()} cores, load {psutil.getloadavg()[0]:.1f}")
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["NCU_MCP_CACHE_DIR"] = folder
-        for work, measured, figure, target in measure(Path(folder)):
-            missed |= figure > target
-            verdict = "MISSED" if figure > target else "ok"
-            print(
-                f"{work:30} {measured:20} {figure:7.3g}  at most {target:<5} {verdict}", flush=True
-            )
-    return int(missed)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

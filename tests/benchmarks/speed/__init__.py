@@ -1,0 +1,1 @@
+"""Speed and memory, against the real `ncu` in the same run."""
