@@ -1,10 +1,13 @@
 """`auto` and `baseline` after a trace, on stand-ins that play one program for both profilers."""
 
+from pathlib import Path
+
 import pytest
 
 from ncu_mcp import api
 from ncu_mcp.render.markdown.capture import render_collect_profile
 from tests.capture.helpers import error_of, values
+from tests.render.pages import Page
 from tests.support import programs as p
 from tests.support import real
 from tests.support.programs import kernel, program
@@ -31,6 +34,18 @@ def test_one_trace_and_one_run_for_the_kernels_that_matter(collect, session, bot
     reply = render_collect_profile(result)
     assert reply.startswith("# A step takes 1.92 ms, and is bound by kernels")
     assert reply.index("for the kernel") < reply.index("## `hot`") < reply.index("`baseline`")
+
+
+def test_the_page_opens_with_the_program_while_its_trace_is_there(collect, session, both):
+    both(program([WARM, HOT, HOT] * 30))
+    result = collect(goal="auto")
+    page = Page(Path(api.export_raw(session, result.report, html=True).files["html"]).read_text())
+    assert page["program"].startswith("The program A step takes 1.51 ms, and is bound by kernels.")
+    assert "hot this page 80%" in page["program"] and "run" not in page
+    assert page.html.index('id="program"') < page.html.index('id="verdict"')
+    Path(result.files["trace"]).unlink()
+    page = Page(Path(api.export_raw(session, result.report, html=True).files["html"]).read_text())
+    assert "program" not in page and "run" in page
 
 
 def test_at_most_five_kernels(collect, both):

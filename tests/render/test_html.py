@@ -49,7 +49,7 @@ def test_every_corpus_report_renders(session, name):
     page.assert_is_inert()
     assert plain(diagnose(session, real.report(name)).hypothesis) in page["verdict"]
     for section in ("loads", "stalls", "roofline", "timeline", "memory", "mix", "source"):
-        assert re.search("%|not measured", page[section], re.I)
+        assert re.search("%|not measured", page[section if section in page else "gaps"], re.I)
     assert not re.search(r"\bNone\b|\bnan\b|`", page.html)
 
 
@@ -61,7 +61,7 @@ def test_every_readable_export_renders(session, case):
     else:
         page = Page(html_report(session, real.report(case["file"])))
         page.assert_is_inert()
-        assert "not measured" in page["timeline"].lower()
+        assert "not measured" in page["gaps"].lower() and "timeline" not in page
 
 
 def test_the_page_leads_with_the_change_its_line_and_its_gain(session):
@@ -168,16 +168,15 @@ def test_a_recorded_extent_is_not_called_inferred(session):
 
 def test_a_missing_part_says_what_captures_it(session):
     page = Page(html_report(session, str(EXAMPLES / "transposeCoalesced.csv")))
-    assert 'goal="timeline"' in page["timeline"]
+    assert 'goal="timeline"' in page["gaps"]
+    assert not any(section in page for section in ("timeline", "regions", "code"))
     assert 'goal="diagnosis"' in page["source"]
-    assert 'goal="diagnosis"' in page["regions"]
-    assert page["code"].endswith("no machine code, which only the .ncu-rep holds.")
+    assert page["gaps"].endswith("no machine code, which only the .ncu-rep holds.")
 
 
 def test_a_failed_capture_is_named_in_place_of_each_chart(session):
     page = Page(html_report(session, real.report("reports/h800-flash-attention.ncu-rep"), launch=4))
-    for section in ("loads", "stalls", "roofline", "timeline"):
-        assert "capture failed" in page[section]
+    assert page["gaps"].count("capture failed") == 1 and "loads" not in page
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,28 @@
 """Gather the answers that the page for one launch shows."""
 
+from contextlib import suppress
+
 from ncu_mcp.api.comparison import compare_reports
 from ncu_mcp.api.diagnosis import diagnose, load_timeline
 from ncu_mcp.api.inspection import inspect_kernel
 from ncu_mcp.api.overview import import_report
 from ncu_mcp.api.source import map_to_source
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.program.kernels import is_same_kernel
 from ncu_mcp.render.html.contents import Changes, Code, Contents
 from ncu_mcp.render.html.source_diff import KernelText, diff_sources, kernel_text
+from ncu_mcp.report.aims import read_aim
+from ncu_mcp.report.store import OpenReport
 from ncu_mcp.results.comparison import Comparison, Run
 from ncu_mcp.results.diagnosis import Diagnosis
+from ncu_mcp.results.overview import KernelSummary, Overview
 from ncu_mcp.session import Session
 from ncu_mcp.source.inlining import Owner, home_of, owner_of
 
 _RANKED_LINES = 200
 _CONTEXT_LINES = 2
 _INSTRUCTIONS_READ = 20_000
-_KERNELS_LISTED = 12
+_KERNELS_LISTED, _TRACED_KERNELS_LISTED = 12, 6
 
 
 def gather(
@@ -40,6 +46,8 @@ def gather(
         except NcuMcpError as error:  # its remedy names the arguments of `compare_reports`
             remedy = error.remedy.replace("before_launch", "baseline_launch")
             raise NcuMcpError(error.problem, remedy.replace("after_launch", "launch")) from error
+    opened = session.reports.open(report)
+    traced, traced_kernel = _traced(session, opened, index)
     return Contents(
         diagnosis=diagnosis,
         # One ranking, and so one search for the files. The findings bring their own lines.
@@ -53,11 +61,26 @@ def gather(
         ),
         code=_code(session, report, index),
         memory=inspect_kernel(session, report, launch=index, view="memory"),
-        timeline=load_timeline(session.reports.open(report), index),
+        timeline=load_timeline(opened, index),
+        traced=traced,
+        traced_kernel=traced_kernel,
         comparison=comparison,
         changes=_changes(session, comparison) if comparison else None,
         overview=import_report(session, report, top=_KERNELS_LISTED),
     )
+
+
+def _traced(
+    session: Session, opened: OpenReport, launch: int
+) -> tuple[Overview | None, KernelSummary | None]:
+    path = read_aim(opened.path).trace if opened.path else None
+    with suppress(NcuMcpError):  # the trace may have been removed since
+        if path and (trace := session.reports.open(str(path))).reader.report.trace:
+            traced = import_report(session, trace.id, top=_TRACED_KERNELS_LISTED)
+            info, rows = opened.reader.report.launches[launch], trace.reader.report.launches
+            same = (k for k in traced.kernels if is_same_kernel(info, rows[k.typical_launch]))
+            return traced, next(same, None)
+    return None, None
 
 
 def _code(session: Session, report: str, launch: int) -> Code:

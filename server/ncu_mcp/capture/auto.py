@@ -15,6 +15,7 @@ from ncu_mcp.capture.run.process import Patience
 from ncu_mcp.capture.taken import Choice, Context, Outcome, Span, Taken
 from ncu_mcp.capture.trace_run import take_trace
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.report.aims import SavedAim
 from ncu_mcp.safe_text.quoting import code
 
 _FIRST_HALF, _SECOND_HALF = (0, 0.5), (0.5, 1)
@@ -86,10 +87,11 @@ def _diagnose(context: Context, choice: Choice, first: Taken, runs_made: int) ->
         return replace(stopped, is_incomplete=True, warnings=(*stopped.warnings, obstacle))
     aim = follow_up.aim(choice, asked)
     request = auto_steps.step(aim.request, "diagnosis")
+    assert first.opened
+    saved = SavedAim(aim.wanted, first.opened.path if choice.program.report.trace else None)
     try:
-        second = _take(context, request, _SECOND_HALF, _patience(first, aim), aim)
+        second = _take(context, request, _SECOND_HALF, _patience(first, aim), saved)
     except NcuMcpError as error:
-        assert first.opened
         if first.plan.request.goal == "survey":
             kept = f" The survey's report {code(first.opened.id)} is whole."
             raise NcuMcpError(error.problem + kept, error.remedy) from None
@@ -130,9 +132,9 @@ def _take(
     request: Request,
     span: Span,
     patience: Patience | None = None,
-    aim: Aim | None = None,
+    aim: SavedAim | None = None,
 ) -> Taken:
     if earlier := find_earlier(request, context.workspace):
         return take_earlier(context, request, earlier)
     in_time = replace(request, timeout_s=context.seconds_left)
-    return take(context, in_time, span, patience, aim.wanted if aim else ())
+    return take(context, in_time, span, patience, aim)

@@ -1,7 +1,7 @@
 """One run of `ncu`, from its plan to its checked report."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,8 +16,7 @@ from ncu_mcp.capture.run.process import Patience, Run, has_captured_all, run_pla
 from ncu_mcp.capture.taken import Context, Span, Taken
 from ncu_mcp.capture.workspace import reuse
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.report.aims import write_aim
-from ncu_mcp.report.model import LaunchInfo
+from ncu_mcp.report.aims import SavedAim, write_aim
 from ncu_mcp.results.capture import Planned
 
 # Long enough for an autotuner to compile its next candidate.
@@ -29,7 +28,7 @@ def take(
     request: Request,
     span: Span = (0, 1),
     patience: Patience | None = None,
-    aimed_at: Sequence[LaunchInfo] = (),
+    aim: SavedAim | None = None,
 ) -> Taken:
     workspace, progress = context.workspace, context.progress
     with workspace.reserved_stem(request) as stem:
@@ -59,8 +58,8 @@ def take(
             warnings = tuple(explain.after_stop(plan, run))
             return Taken(plan=plan, planned=planned, status="cancelled", run=run, warnings=warnings)
         progress.message = f"reading the report ({request.goal})"
-        if aimed_at and plan.report.exists():
-            write_aim(plan.report, aimed_at)
+        if aim and plan.report.exists():
+            write_aim(plan.report, aim)
         try:
             taken = _judge(context, plan, planned, run)
         except NcuMcpError as error:

@@ -6,6 +6,7 @@ A report of a few chosen launches can't show which of them matters most to the p
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ncu_mcp.report.model import LaunchInfo
@@ -15,19 +16,28 @@ _VERSION = 1
 _MOST_BYTES = 2**20
 
 
-def write_aim(report: Path, wanted: Sequence[LaunchInfo]) -> None:
-    launches = [[i.kernel, i.signature, i.mangled, i.grid, i.block, i.duration_ns] for i in wanted]
+@dataclass(frozen=True, slots=True)
+class SavedAim:
+    launches: Sequence[LaunchInfo] = ()  # the most important first
+    trace: Path | None = None  # in which they were chosen; it lies beside the report
+
+
+def write_aim(report: Path, aim: SavedAim) -> None:
+    rows = [
+        [i.kernel, i.signature, i.mangled, i.grid, i.block, i.duration_ns] for i in aim.launches
+    ]
+    record = {"version": _VERSION, "launches": rows, "trace": aim.trace and aim.trace.name}
     with _path(report).open("x", encoding="ascii") as file:
-        json.dump({"version": _VERSION, "launches": launches}, file)
+        json.dump(record, file)
 
 
-def read_aim(report: Path) -> tuple[LaunchInfo, ...]:
-    """Nothing if there is no such file, or it isn't ours."""
+def read_aim(report: Path) -> SavedAim:
+    """Empty if there is no such file, or it isn't ours."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         if not (path := _path(report)).is_file() or path.stat().st_size > _MOST_BYTES:
-            return ()
+            return SavedAim()
         record = json.loads(path.read_bytes())
-        return tuple(
+        launches = [
             LaunchInfo(
                 index=0,
                 kernel=kernel,
@@ -38,9 +48,11 @@ def read_aim(report: Path) -> tuple[LaunchInfo, ...]:
                 duration_ns=abs(float(ns or 0)),
             )
             for kernel, signature, mangled, grid, block, ns in record["launches"]
-            if record["version"] == _VERSION
-        )
-    return ()
+        ]
+        if record["version"] == _VERSION:
+            trace = record["trace"]
+            return SavedAim(launches, report.with_name(trace) if trace else None)
+    return SavedAim()
 
 
 def _path(report: Path) -> Path:

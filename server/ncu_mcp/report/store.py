@@ -94,7 +94,7 @@ class ReportStore:
                 self._read_ranks(versions) if is_folder else open_file(versions[0], self._library)
             )
             in_memory = not is_folder and not isinstance(reader, NativeReader)
-            if not in_memory and (aimed_at := read_aim(path)):
+            if not in_memory and (aimed_at := tuple(read_aim(path).launches)):
                 assert isinstance(reader, NativeReader | RankReader)
                 reader.report = replace(reader.report, aimed_at=aimed_at)
             ids.remember(report_id, path)

@@ -11,6 +11,7 @@ from ncu_mcp.render.text import number
 from ncu_mcp.report.metrics import Unit
 from ncu_mcp.results import phrases
 from ncu_mcp.results.diagnosis import IdleShare, RegionShare, UnitLoad
+from ncu_mcp.results.program import TimeShares
 
 THRESHOLDS = (("limiting", LIMITING), ("saturated", SATURATED))
 ROLES = {role: name.capitalize() for role, name in phrases.ROLES.items()}
@@ -61,6 +62,16 @@ def region_bars(regions: Sequence[RegionShare]) -> list[Bar]:
 
 def idle_bars(shares: Sequence[IdleShare]) -> list[Bar]:
     return [Bar("", one.meaning, 100 * one.share, Colour.LIMITING) for one in shares]
+
+
+def time_bars(shares: TimeShares) -> list[Bar]:
+    parts = (
+        ("kernels", shares.kernels, Colour.CALM),
+        ("copies", shares.copies, Colour.LIMITING),
+        ("short gaps between launches", shares.launch_gaps, Colour.LIMITING),
+        ("waiting for the host", shares.host_gaps, Colour.LIMITING),
+    )
+    return [Bar("", meaning, 100 * share, colour) for meaning, share, colour in parts if share]
 
 
 def count_bars(counts: Mapping[str, int], total: int) -> list[Bar]:

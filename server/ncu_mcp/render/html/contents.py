@@ -7,7 +7,7 @@ from ncu_mcp.render.html.source_diff import SourceDiff
 from ncu_mcp.results.comparison import Comparison
 from ncu_mcp.results.diagnosis import Diagnosis
 from ncu_mcp.results.inspection import Inspection
-from ncu_mcp.results.overview import Overview
+from ncu_mcp.results.overview import KernelSummary, Overview
 from ncu_mcp.results.source import SourceMap
 
 
@@ -33,5 +33,7 @@ class Contents:
     memory: Inspection
     timeline: KernelTimeline | None
     overview: Overview
+    traced: Overview | None  # the trace from which the capture was aimed
+    traced_kernel: KernelSummary | None  # the page's kernel in it
     comparison: Comparison | None
     changes: Changes | None

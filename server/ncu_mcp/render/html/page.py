@@ -4,7 +4,6 @@ import re
 import shlex
 from dataclasses import fields
 from functools import cache, partial
-from typing import get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -15,16 +14,17 @@ from ncu_mcp.diagnose.caveats import DEBUG_BUILD
 from ncu_mcp.render import text
 from ncu_mcp.render.charts import bars
 from ncu_mcp.render.charts.canvas import as_inline_svg
-from ncu_mcp.render.charts.missing import ChartKind, why_missing
 from ncu_mcp.render.charts.palette import Colour
 from ncu_mcp.render.charts.roofline import draw_roofline, roofline_caption
 from ncu_mcp.render.charts.timeline import draw_timeline, timeline_caption
 from ncu_mcp.render.html.contents import Contents
+from ncu_mcp.render.html.gaps import find_gaps
 from ncu_mcp.render.html.hot_code import MOST_ROWS_BESIDE, hot_code
 from ncu_mcp.render.html.listing import build_listing, locate
 from ncu_mcp.render.html.memory import memory_diagram
 from ncu_mcp.render.html.run import kernel_rows
 from ncu_mcp.render.markdown import comparison as wording
+from ncu_mcp.render.markdown import program as program_wording
 from ncu_mcp.render.markdown.diagnosis import gain, rates
 from ncu_mcp.results.phrases import capitalised, percent
 from ncu_mcp.safe_text.quoting import shorten
@@ -43,6 +43,7 @@ def render_page(contents: Contents) -> str:
         charts["timeline"] = (Markup(svg), timeline_caption(timeline))
     is_debug = any(caveat.id == DEBUG_BUILD for caveat in diagnosis.caveats)
     loops = (changes.earlier.sass, contents.code.sass) if changes else ()
+    hot = hot_code(contents.code.sass)
     template = _environment().get_template("report.html")
     page = template.render(
         {field.name: getattr(contents, field.name) for field in fields(contents)},
@@ -50,10 +51,10 @@ def render_page(contents: Contents) -> str:
         first=diagnosis.findings[0] if diagnosis.findings and not is_debug else None,
         kernel_rows=kernel_rows(contents.overview, diagnosis),
         charts=charts,
-        missing={kind: why_missing(kind, diagnosis, timeline) for kind in get_args(ChartKind)},
+        gaps=dict(find_gaps(contents, hot)),
         listing=build_listing(contents.source, diagnosis.findings),
         locate=partial(locate, ranking=contents.source),
-        hot=hot_code(contents.code.sass),
+        hot=hot,
         hot_pair=[hot_code(code, MOST_ROWS_BESIDE) for code in loops],
         diagram=memory_diagram(
             contents.memory, contents.code.mix, diagnosis.loads, diagnosis.duration_ns
@@ -88,6 +89,7 @@ def _environment() -> Environment:
         rates=rates,
         stall_reasons=REASONS,
         wording=wording,
+        program_wording=program_wording,
         Colour=Colour,
         version=__version__,
     )

@@ -46,12 +46,16 @@ def lead(program: ProgramSummary, path: str | None, *, is_ours: bool) -> str | N
 
 
 def groups(program: ProgramSummary) -> str | None:
-    rows = [
+    rows = group_sentences(program)
+    return f"## Kernels that one change would reach\n{bullets(rows)}" if rows else None
+
+
+def group_sentences(program: ProgramSummary) -> list[str]:
+    return [
         _group(group)
         for group in program.groups[:_GROUPS_NAMED]
         if group.share >= _NOTABLE * (1 if group.kernels > 1 else 2)
     ]
-    return f"## Kernels that one change would reach\n{bullets(rows)}" if rows else None
 
 
 def change(its: Change) -> str:
