@@ -185,12 +185,16 @@ class _Sequence:
         """How many times the anchor runs in a step."""
         middle = max(len(places) - _STRIDE_SAMPLE, 0) // 2
         marks, lengths, work = self._stretches(places[middle : middle + _STRIDE_SAMPLE])
+        fewest = 1.0
         for stride in range(1, min(len(marks) // _FEWEST_ANCHORS, _LONGEST_STRIDE) + 1):
             now, later = slice(None, -stride), slice(stride, None)
             most, least = np.maximum(work[now], work[later]), np.minimum(work[now], work[later])
             same = _alike(marks[now], lengths[now], marks[later], lengths[later])
-            if (same & (most <= _SAME_WORK * least + _JITTER_NS)).mean() >= _MOSTLY:
+            unlike = 1 - (same & (most <= _SAME_WORK * least + _JITTER_NS)).mean()
+            # Odd stretches here and there spoil every stride about as much.
+            if unlike <= min(1 - _MOSTLY, fewest / 2):
                 return stride
+            fewest = min(fewest, unlike)
         return 1
 
 

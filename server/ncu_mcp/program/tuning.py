@@ -67,7 +67,7 @@ def _timing_loops(table: Table, own: Ints) -> Iterator[tuple[Ints, list[int]]]:
 
 
 def _note_series(table: Table, kernel: int, launches: Ints, tuning: Tuning) -> None:
-    """Variants with different blocks or builds, each of which has one turn."""
+    """Variants with different blocks or builds, each of which has one turn in a round."""
     variants = table.variant[launches]
     firsts = np.flatnonzero(np.diff(variants, prepend=-1))
     if not 1 < len(firsts) <= _MOST_CANDIDATES or table.kernels[kernel].kernel == UNNAMED_KERNEL:
@@ -80,7 +80,8 @@ def _note_series(table: Table, kernel: int, launches: Ints, tuning: Tuning) -> N
     is_rebuilt = len({(info.grid, info.block) for info in infos}) < len({*tried, chosen})
     threads = table.threads[launches[firsts]]
     is_a_stage = threads[-1] * _STAGE_SHRINKS <= threads.max() < np.inf
-    if len(set(tried)) < len(tried) or not (blocks > 1 or is_rebuilt):
+    is_repeated = len(set(tried)) < len(tried)
+    if (is_repeated and not _in_rounds(tried, launches)) or not (blocks > 1 or is_rebuilt):
         return
     times = {
         variant: float(np.median(table.duration[launches[places]]))
@@ -89,6 +90,8 @@ def _note_series(table: Table, kernel: int, launches: Ints, tuning: Tuning) -> N
     fastest = min(times, key=times.__getitem__)
     is_fast = times[chosen] <= WARM_UP_EXCESS * times[fastest]
     is_many, is_timed = len(times) >= _SEVERAL, min(repeats) > 1
+    if is_repeated and not (is_fast and is_many and chosen in tried):
+        return
     goes_on = chosen in tried or (is_many and stay > max(repeats))
     in_order = [times[variant] for variant in (*tried, chosen)]
     grows = all(a < b for a, b in pairwise(in_order)) and in_order[-1] > _SEVERAL * in_order[0]
@@ -106,6 +109,14 @@ def _note_series(table: Table, kernel: int, launches: Ints, tuning: Tuning) -> N
         tuning.kernels.add(kernel)
         tuning.unsettled.add(kernel)
         tuning.fastest[kernel] = fastest
+
+
+def _in_rounds(tried: list[int], launches: Ints) -> bool:
+    """Whether the same series ran a few times over, with no other work between its launches."""
+    series = list(dict.fromkeys(tried))
+    rounds = len(tried) // len(series)
+    is_alone = launches[-1] - launches[0] < len(launches)
+    return bool(is_alone and rounds <= _SEVERAL and tried == series * rounds)
 
 
 def _shrinks(times: list[float]) -> bool:
