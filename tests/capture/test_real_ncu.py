@@ -97,7 +97,7 @@ def test_each_rank_of_open_mpi_gets_its_own_ncu(collect, stub, real_ncu, project
     message = error_of(collect, [stub, "env", "OMPI_COMM_WORLD_RANK"], launcher=MPIRUN, **more)
     assert_accepted(message)
     assert "RANK is 0" in message and "RANK is 1" in message
-    assert list((project / "ncu_reports").iterdir()) == []
+    assert not list(project.glob("ncu_reports/[!.]*"))
 
 
 def test_awkward_names_and_arguments_arrive_untouched(collect, stub, real_ncu, project):

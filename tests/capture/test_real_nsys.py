@@ -26,9 +26,13 @@ pytestmark = pytest.mark.usefixtures("real_ncu")
 SECRET = "tops" + "ecret-9f3a"
 IMPATIENT = Watcher(patience_s=0)
 # It never ends, and has a child in a session of its own that takes a while to save its work.
-ENDLESS = """
-setsid sh -c 'trap "sleep 1; echo done > saved; exit" TERM; echo $$ >> pids; sleep 600 & wait' &
-echo $$ >> pids; sleep 600"""
+# The child is no shell, as nsys waits 30 s for one that another program has turned into.
+_SAVER = """
+import os, signal, time
+signal.signal(signal.SIGTERM, lambda *_: (time.sleep(1), open("saved", "w"), os._exit(0)))
+print(os.getpid(), file=open("pids", "a"), flush=True)
+time.sleep(600)"""
+ENDLESS = f"setsid {sys.executable} -IS -c '{_SAVER}' & echo $$ >> pids; sleep 600"
 
 
 @pytest.fixture(autouse=True)

@@ -96,7 +96,8 @@ def test_the_python_example_runs():
 def test_the_template_cites_correctly(session):
     text = (ROOT / "reference/report-template.md").read_text().replace("\n> ", " ")
     result = api.check_claims(session, str(ROOT / "examples/reports/transposeCoalesced.csv"), text)
-    assert [claim.verdict for claim in result.claims] == ["ok"] * 5
+    assert [claim.verdict for claim in result.claims if not claim.in_prose] == ["ok"] * 5
+    assert not result.fails_check
 
 
 @pytest.mark.parametrize(

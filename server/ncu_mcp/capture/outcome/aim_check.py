@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ncu_mcp.capture.outcome.shortfalls import GRAPH_NODE
 from ncu_mcp.capture.plan.aim import describe_shape
 from ncu_mcp.program.kernels import find_again, is_same_kernel
 from ncu_mcp.program.program import SAME_SIZE, Program, Ranked
@@ -14,6 +13,10 @@ from ncu_mcp.safe_text.quoting import code
 # Base clocks are as low as 0.55 of a normal run's. `ncu` also flushes the caches, and starts its
 # clock a little earlier.
 _BASE_CLOCKS, _FIXED_COST_NS = 1.8, 5000
+_GRAPH_NODE = (
+    "This is a CUDA graph's node, measured by itself. whole_graphs=true measures the graph as one, "
+    "with warm caches between nodes but no per-instruction metrics."
+)
 
 
 def find_aimed(aimed: Sequence[Ranked], report: Report) -> dict[Ranked, LaunchInfo]:
@@ -50,4 +53,4 @@ def mismatches(
                     'with other data, or one that needs the warm caches of measure="realistic".'
                 )
     if aimed and program.table.node[aimed[0].position]:
-        yield GRAPH_NODE
+        yield _GRAPH_NODE

@@ -14,10 +14,6 @@ from ncu_mcp.safe_text.quoting import code
 
 _FIRST_TRIALS = 5  # what Triton takes just to estimate how long a candidate's launch is
 _NAMES_LISTED = 3
-GRAPH_NODE = (
-    "This is a CUDA graph's node, measured by itself. whole_graphs=true measures the graph as one, "
-    "with warm caches between nodes but no per-instruction metrics."
-)
 
 
 def shortfalls(request: Request, asked: Request, reader: Reader) -> Iterator[str]:

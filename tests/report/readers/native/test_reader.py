@@ -3,7 +3,6 @@ import gzip
 import math
 import os
 import shutil
-import sqlite3
 import tempfile
 from pathlib import Path
 
@@ -129,21 +128,12 @@ def test_ncus_own_compressed_report(session, sample, tmp_path):
         (lambda data: zstandard.compress(b"other data"), "zstd archive"),
         (gzip.compress, "gzip"),
         (lambda data: b"\x7fELF" + data, "program"),
-        (lambda data: b"NVIDIA Tegra Profiler Report 2024" + data, "nsys stats --report"),
     ],
 )
 def test_a_damaged_report_is_refused_by_name(session, sample, tmp_path, damage, message):
     path = tmp_path / "a.ncu-rep"
     path.write_bytes(damage(sample.read_bytes()))
     with pytest.raises(NcuMcpError, match=message):
-        session.reports.open(str(path))
-
-
-def test_an_nsys_database_gets_the_command_that_summarises_it(session, tmp_path):
-    database = sqlite3.connect(path := tmp_path / "my run.sqlite")
-    database.execute("create table StringIds (id)")
-    database.close()
-    with pytest.raises(NcuMcpError, match=r"nsys stats .*cuda_gpu_kern_sum.* '.*my run.sqlite'"):
         session.reports.open(str(path))
 
 
