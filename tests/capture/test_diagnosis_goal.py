@@ -15,6 +15,7 @@ VERSIONS = ["2026.1", *(pytest.param(v, marks=pytest.mark.slow) for v in ("2025.
 
 
 @pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.lengthy
 def test_every_chip_has_every_metric(version):
     def ask(*options):
         argv = [real.nsight(version) / "ncu", "--config-file", "off", *options]

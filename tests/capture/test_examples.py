@@ -24,6 +24,7 @@ def test_each_finding_has_a_pair():
 
 @needs_nvcc
 @pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.lengthy
 def test_it_compiles_and_explains_its_usage(program, project):
     done = subprocess.run(
         [build(program, project, "sm_80"), "wrong"], capture_output=True, text=True

@@ -73,6 +73,7 @@ def gpu_check(stand_in, project, monkeypatch):
     return run
 
 
+@pytest.mark.lengthy
 def test_it_runs_to_its_end_past_failures(gpu_check, played, stand_in):
     only = (*TIMED, *PASSING, "passes", "divergence")
     done, archive, checks = gpu_check(only, "--seconds", "3000", "--python", "/bin/true")

@@ -57,6 +57,7 @@ def rate(label, outcomes):
         (5, 5, 1, 8, 0.99),
     ],
 )
+@pytest.mark.lengthy
 def test_false_verdicts_are_rare_and_a_tenth_is_found(before, after, inputs, kernels, least_found):
     def runs(slowdown):
         return list(simulate(before, after, inputs=inputs, kernels=kernels, slowdown=slowdown))
@@ -80,6 +81,7 @@ def test_the_noise_of_a_real_gpu_is_seldom_a_verdict(before, after):
 @pytest.mark.parametrize(
     ("before", "after", "kernels"), [(3, 3, 1), (5, 5, 1), (10, 10, 1), (5, 12, 1), (5, 5, 8)]
 )
+@pytest.mark.lengthy
 def test_occasional_slow_launches_neither_make_a_change_nor_hide_one(before, after, kernels):
     def runs(slowdown):
         return simulate(before, after, kernels=kernels, slowdown=slowdown, noise=0.01, hiccups=0.05)

@@ -286,6 +286,7 @@ def test_summaries_are_compared_by_their_means(session, summary):
 
 
 @pytest.mark.parametrize("name", real.corpus_files("reports"))
+@pytest.mark.lengthy
 def test_a_report_and_its_copy_do_not_differ(session, tmp_path, name):
     copy = api.export_raw(session, real.report(name), str(tmp_path)).files["raw_csv"]
     result = api.compare_reports(session, real.report(name), copy)

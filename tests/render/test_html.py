@@ -44,6 +44,7 @@ def poisoned(value):
 
 
 @pytest.mark.parametrize("name", real.corpus_files("reports"))
+@pytest.mark.lengthy
 def test_every_corpus_report_renders(session, name):
     page = Page(html_report(session, real.report(name)))
     page.assert_is_inert()

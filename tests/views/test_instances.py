@@ -29,6 +29,7 @@ def reply(session, pattern, report, **more):
 
 
 @pytest.mark.parametrize("sample", real.SAMPLES)
+@pytest.mark.lengthy
 def test_every_instance_is_what_ncu_prints(session, sample):
     path = real.report(f"nvidia:{sample}")
     options = "--page raw --csv --print-units base --print-metric-instances details"

@@ -192,8 +192,8 @@ def _next_steps(
         ]
     if outside and outside.outweighs_kernels and not report.trace:
         steps.append(
-            "More time goes to copies and start-up than to kernels. `ncu` can't see those, so "
-            'trace the program, with goal="trace".'
+            "More time goes to copies and start-up than to kernels. A capture with "
+            'goal="trace" shows whether they bound the program.'
         )
     if report.launches[launch].is_graph:
         return ['Trace the program with goal="trace", which records the kernels inside graphs.']

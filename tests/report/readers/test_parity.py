@@ -104,6 +104,7 @@ def check_page(session, name, page, locale, locales):
         for j, page in enumerate(PAGES)
     ],
 )
+@pytest.mark.lengthy
 def test_each_page(session, locales, name, page, locale):
     check_page(session, name, page, locale, locales)
 

@@ -90,6 +90,7 @@ def strangers(got, truth):
         damage.add_output,
     ],
 )
+@pytest.mark.lengthy
 def test_every_value_is_that_launchs_own(name, harm):
     truth = launches_of(intact(name))
     for seed in range(SEEDS):
@@ -105,6 +106,7 @@ def test_every_value_is_that_launchs_own(name, harm):
 
 
 @pytest.mark.parametrize("name", PAGES)
+@pytest.mark.lengthy
 def test_a_cut_that_nothing_marks(name):
     """What is left can be a page that ncu could have printed, and then nothing shows the cut."""
     truth = launches_of(intact(name))
@@ -118,6 +120,7 @@ def test_a_cut_that_nothing_marks(name):
 
 
 @pytest.mark.parametrize("name", PAGES)
+@pytest.mark.lengthy
 def test_two_runs_that_print_at_once(name):
     runs = intact(name), another_run(name)
     for seed in range(SEEDS):
@@ -137,6 +140,7 @@ def test_ranks_that_tag_their_lines_are_read_whole(name):
 
 
 @pytest.mark.parametrize("name", PAGES)
+@pytest.mark.lengthy
 def test_a_prefix_and_a_cut_together(name):
     for seed, prefix in enumerate(damage.PREFIXES + damage.PLAIN_PREFIXES):
         text = damage.prefixed(intact(name), prefix)
