@@ -68,3 +68,15 @@ def test_a_secret_in_the_command_is_never_shown(collect, stand_in, call):
         shown = result.model_dump_json() + render_collect_profile(result)
     assert SECRET not in shown and ("--wandb-key" in shown or "your `command`" in shown)
     assert all(SECRET in argv for argv in stand_in.calls)
+
+
+def test_no_export_takes_the_name_of_another_report(collect, stand_in, session):
+    stand_in.play({"report": real.report("nvidia:sobelFloat.ncu-rep")})
+    first = Path(collect(name="run").report)
+    first.with_name("run-2.ncu-rep").touch()
+    assert Path(api.export_raw(session, str(first)).files["raw_csv"]).name == "run-3.raw.csv"
+    second = collect(name="run", rerun=True)
+    assert [Path(second.report).name, Path(second.files["raw_csv"]).name] == [
+        "run-4.ncu-rep",
+        "run-4.raw.csv",
+    ]

@@ -48,7 +48,8 @@ class Drafts:
             while True:
                 name = next(names)
                 paths = {kind: draft.with_name(name + suffix) for kind, suffix in suffixes.items()}
-                if _move_if_free(draft, paths):
+                is_another_report = name != stem and draft.with_name(f"{name}.ncu-rep").exists()
+                if not is_another_report and _move_if_free(draft, paths):
                     return paths
 
     def close(self) -> None:

@@ -114,7 +114,9 @@ def open_workspace(request: Request, installation: Installation) -> Workspace:
 
 def _is_used(stem: Path) -> bool:
     ends = ("", REPORT_SUFFIX, RECORD_SUFFIX, AIM_SUFFIX, TABLE_SUFFIX, NSYS_SUFFIX)
-    return any(os.path.lexists(f"{stem}{end}") for end in (*ends, f"-rank_0{NSYS_SUFFIX}"))
+    # Another report's export would pass for this one's.
+    more = (f"-rank_0{NSYS_SUFFIX}", ".raw.csv")
+    return any(os.path.lexists(f"{stem}{end}") for end in (*ends, *more))
 
 
 def _reservation(stem: Path) -> Path:

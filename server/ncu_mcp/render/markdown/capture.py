@@ -113,12 +113,15 @@ def _job(result: Capture) -> str | None:
 def _outcome(result: Capture) -> str | None:
     if not result.report_id:
         return None
-    ranks = f" on {_count(result.ranks, 'rank', 'ranks')}" if result.ranks else ""
-    passes = f", with {_count(result.passes, 'pass', 'passes')} per launch" if result.passes else ""
+    ranks = f" on {text.count(result.ranks, 'rank', 'ranks')}" if result.ranks else ""
+    passes = (
+        f", with {text.count(result.passes, 'pass', 'passes')} per launch" if result.passes else ""
+    )
+    launches = text.count(result.launch_count or 0, "launch", "launches")
     files = [f"{name}: {code(path, 300)}" for name, path in result.files.items()]
     return (
-        f"Report {code(result.report_id)} holds {_count(result.launch_count, 'launch', 'launches')}"
-        f"{ranks}. The capture took {result.seconds:.1f} s{passes}. It wrote these files:\n"
+        f"Report {code(result.report_id)} holds {launches}{ranks}. "
+        f"The capture took {result.seconds:.1f} s{passes}. It wrote these files:\n"
         + bullets([f"report: {code(result.report, 300)}", *files])
     )
 
@@ -178,7 +181,7 @@ def _plan(result: Capture) -> str:
     facts = [_surroundings(result.surroundings), *[_cost(result)] * (not result.report_id)]
     commands = [shlex.join(argv) for argv in (*result.client_argvs[:1], result.argv)]
     if result.client_argvs:
-        commands[0] += f" &  # started {_count(len(result.client_argvs), 'time', 'times')}"
+        commands[0] += f" &  # started {text.count(len(result.client_argvs), 'time', 'times')}"
     shown = [shorten(command, _LONGEST_COMMAND) for command in commands]
     return paragraphs(
         "## The command" if result.status != "planned" else None,
@@ -194,7 +197,7 @@ def _cost(result: Capture) -> str:
     runs = {1: "once", 2: "twice"}.get(result.program_runs, f"about {result.program_runs} times")
     if not result.launch_limit:
         return f"The program runs {'at most ' * (result.program_runs > 1)}{runs}."
-    launches = _count(result.launch_limit, "launch", "launches")
+    launches = text.count(result.launch_limit, "launch", "launches")
     replays = (
         f"A launch takes about {result.expected_passes} passes (replays), where "
         f"`--set full` would take about {result.full_passes}."
@@ -216,7 +219,3 @@ def _surroundings(where: Surroundings) -> str:
     return f"{program} " + (
         "Its GPUs can't be listed from here." if where.gpus is None else "No GPU is visible."
     )
-
-
-def _count(number: int | None, one: str, many: str) -> str:
-    return f"{number} {one if number == 1 else many}"
