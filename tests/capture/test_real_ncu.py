@@ -82,6 +82,12 @@ def test_ncu_accepts_the_plan_or_the_plan_is_refused_first(collect, stub, versio
         assert_accepted(message)
 
 
+def test_only_a_bare_survey_leaves_out_the_code(collect, real_ncu):
+    calls = ({"goal": "survey"}, {"goal": "survey", "import_source": True}, {"goal": "triage"})
+    plans = [collect(dry_run=True, **call) for call in calls]
+    assert ["--import-sass" in plan.argv for plan in plans] == [True, False, False]
+
+
 def test_mps_clients_run_beside_their_control(collect, stub, real_ncu):
     call = {"mps_clients": 2, "timeout_s": 6, "nvtx_scope": "process", **RANGE}
     plan = collect([stub], dry_run=True, **call)

@@ -60,6 +60,9 @@ def make_plan(asked: Request, setting: Setting, stem: Path) -> Plan:
     options = [*capture_options(request), *_coordination(request)]
     if _has(setting.ncu, "--rename-kernels"):  # else a file found by ncu can rename them
         options.append(("--rename-kernels", "off"))
+    has_only_durations = request.goal == "survey" and not (request.sections or request.metrics)
+    if has_only_durations and not request.imports_source and _has(setting.ncu, "--import-sass"):
+        options.append(("--import-sass", "no"))  # the code would be nearly all of the report
     options.append(("--export", export + REPORT_SUFFIX))
     argv, companions = _commands(request, setting.ncu, options)
     passes = request.expected_passes
