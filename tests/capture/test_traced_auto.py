@@ -82,6 +82,12 @@ def test_jax_falls_back_to_a_survey_and_takes_the_stencil(collect, stand_in, sta
     assert any("no kernel records" in text and "no idle time" in text for text in result.warnings)
 
 
+def test_the_fallback_names_the_trace_that_it_kept(collect, stand_in, stand_in_nsys):
+    stand_in_nsys.play(real.measured("jax_step.sqlite"))
+    stand_in.play({"program": program([HOT] * 3)})
+    assert "app-trace.nsys-rep" in str(collect(goal="auto", keep_trace=True).warnings)
+
+
 def test_the_fallback_keeps_within_max_runs(collect, stand_in, stand_in_nsys):
     stand_in_nsys.play(real.measured("jax_step.sqlite"))
     stand_in.play({"program": program([HOT] * 3)})

@@ -95,7 +95,7 @@ def collect_profile(
 
     watcher = watcher or Watcher()
     until = _deadline(watcher)
-    earlier = like_baseline(request, session.reports.open(baseline)) if baseline else None
+    earlier = like_baseline(request, session.reports, baseline) if baseline else None
     call = prepare(earlier.request if earlier else request, session.service(Installation))
     if dry_run:
         return Capture(**dict(call.planned), status="planned")

@@ -7,6 +7,7 @@ from ncu_mcp.api.diagnosis import diagnose
 from ncu_mcp.api.export import export_raw
 from ncu_mcp.capture.baseline import Baseline
 from ncu_mcp.capture.call import Call
+from ncu_mcp.capture.outcome import counterpart
 from ncu_mcp.capture.outcome.aim_check import find_aimed, mismatches
 from ncu_mcp.capture.taken import Choice, Outcome, Taken
 from ncu_mcp.errors import NcuMcpError
@@ -31,14 +32,15 @@ def present(session: Session, call: Call, outcome: Outcome, baseline: Baseline |
     is_auto, opened = call.asked.goal == "auto", last.opened
     files, failed_exports = _export(session, call, outcome)
     diagnoses, misses = _diagnose_aimed(session, choice, opened)
-    comparison = _compare(session, baseline, opened) if baseline and opened else None
+    comparison, doubts = _compare(session, baseline, opened)
     diagnosis = next(iter(diagnoses.values()), None)
-    if opened and not choice and (is_auto or baseline):
+    if opened and not choice and (is_auto or comparison):
         launch = comparison.after.launch if comparison else None
         diagnosis = diagnose(session, opened.id, launch=launch)
     program = summarise_program(choice.program, choice.ranked) if choice else None
     warnings = [
         *misses,
+        *doubts,
         *outcome.warnings,
         *(warning for taken in reversed(outcome.runs) for warning in taken.warnings),
         *failed_exports,
@@ -46,6 +48,7 @@ def present(session: Session, call: Call, outcome: Outcome, baseline: Baseline |
     report = opened.reader.report if opened else None
     kernels = _kernels(report) if report else []
     is_missed = bool(choice and choice.aimed and opened and choice.aimed[0] not in diagnoses)
+    is_missed |= bool(baseline and opened and not comparison)
     is_incomplete = (outcome.is_incomplete or is_missed) and last.status == "done"
     return Capture(
         **dict(last.planned),
@@ -110,11 +113,20 @@ def _diagnose_aimed(
     return diagnoses, list(mismatches(choice.program, choice.aimed, found, opened.reader.report))
 
 
-def _compare(session: Session, baseline: Baseline, opened: OpenReport) -> Comparison:
-    if not baseline.launch:
-        return compare_reports(session, baseline.opened.id, opened.id)
-    before, after = baseline.launch, baseline.counterpart(opened.reader.report)
-    return compare_reports(session, baseline.opened.id, opened.id, before.index, after.index)
+def _compare(
+    session: Session, baseline: Baseline | None, opened: OpenReport | None
+) -> tuple[Comparison | None, list[str]]:
+    if not (baseline and opened):
+        return None, []
+    ids, launch = (baseline.opened.id, opened.id), baseline.launch
+    if not launch:
+        return compare_reports(session, *ids), []
+    facts = launch, baseline.opened.reader.report, opened.reader.report, baseline.request
+    found = counterpart.find_counterpart(*facts)
+    if found:
+        session.reports.aim(opened, found)
+    comparison = compare_reports(session, *ids, launch.index, found.index) if found else None
+    return comparison, list(counterpart.doubts(*facts, found))
 
 
 def _report_path(taken: Taken) -> str | None:

@@ -56,7 +56,7 @@ def _after_trace(context: Context, request: Request) -> Outcome:
         if not context.workspace.setting.ncu or context.seconds_left <= 0:
             raise
         why = f"{failure.cause} `auto` therefore used a survey. {auto_steps.SURVEY_MISSES}"
-        return _after_survey(context, why, runs_made=1)
+        return _after_survey(context, " ".join((why, *failure.aftermath)), runs_made=1)
     if not traced.opened:
         return Outcome(runs=(traced,))
     choice = follow_up.choose(traced)
@@ -88,7 +88,8 @@ def _diagnose(context: Context, choice: Choice, first: Taken, runs_made: int) ->
     aim = follow_up.aim(choice, asked)
     request = auto_steps.step(aim.request, "diagnosis")
     assert first.opened
-    saved = SavedAim(aim.wanted, first.opened.path if choice.program.report.trace else None)
+    trace = first.opened.path if choice.program.report.trace else None
+    saved = SavedAim(aim.wanted, aim.skips, trace)
     try:
         second = _take(context, request, _SECOND_HALF, _patience(first, aim), saved)
     except NcuMcpError as error:

@@ -62,7 +62,7 @@ def take_trace(context: Context, request: Request, span: Span = (0, 1)) -> Taken
             run.stopped_trace or run.ending != "finished" or bool(plan.request.kill and is_at_limit)
         )
         with plan.report.open("xb") as file:
-            write_table(replace(trace, is_cut=is_cut), file)
+            write_table(replace(trace, is_cut=is_cut, is_windowed=request.profiler_api), file)
     absent = tuple(trace_failures.absent_ranks(request, len(reports)))
     return Taken(
         plan=plan,

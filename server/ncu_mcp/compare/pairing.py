@@ -68,8 +68,8 @@ def pair_runs(before: Launches, after: Launches) -> list[Pair]:
 
 def _renames(went: list[str], came: list[str]) -> dict[str, str]:
     some_went, some_came = went[:_MOST_RENAMES], came[:_MOST_RENAMES]
-    best = {name: _most_similar(name, some_came) for name in some_went}
-    found = {old: new for old, new in best.items() if new and _most_similar(new, some_went) == old}
+    best = {name: most_similar(name, some_came) for name in some_went}
+    found = {old: new for old, new in best.items() if new and most_similar(new, some_went) == old}
     if len(went) == len(came) == len(found) + 1:
         found[(set(went) - found.keys()).pop()] = (set(came) - set(found.values())).pop()
     return found
@@ -145,7 +145,7 @@ def _matching_kernel(launch: LaunchInfo, own: Report, other: Report) -> tuple[Ke
         return new[0], "as the only kernels whose names differ"
     # Instances of one template are told apart by their signatures.
     by_text = {g.signature: g for g in named} or {g.name: g for g in reversed(new)}
-    if similar := _most_similar(launch.signature if named else launch.kernel, by_text):
+    if similar := most_similar(launch.signature if named else launch.kernel, by_text):
         return by_text[similar], "by a similar name"
     if len(new) == 1:
         return new[0], "because only one kernel is new, so check that it is the right one"
@@ -158,7 +158,7 @@ def _matching_kernel(launch: LaunchInfo, own: Report, other: Report) -> tuple[Ke
     )
 
 
-def _most_similar(name: str, others: Iterable[str]) -> str | None:
+def most_similar(name: str, others: Iterable[str]) -> str | None:
     def likeness(other: str) -> float:
         return SequenceMatcher(None, name[:300], other[:300], autojunk=False).ratio()
 

@@ -19,6 +19,8 @@ _MOST_BYTES = 2**20
 @dataclass(frozen=True, slots=True)
 class SavedAim:
     launches: Sequence[LaunchInfo] = ()  # the most important first
+    # How many launches of its kernel came before each, if another run would have as many.
+    skips: Sequence[int | None] = ()
     trace: Path | None = None  # in which they were chosen; it lies beside the report
 
 
@@ -26,7 +28,8 @@ def write_aim(report: Path, aim: SavedAim) -> None:
     rows = [
         [i.kernel, i.signature, i.mangled, i.grid, i.block, i.duration_ns] for i in aim.launches
     ]
-    record = {"version": _VERSION, "launches": rows, "trace": aim.trace and aim.trace.name}
+    trace = aim.trace and aim.trace.name
+    record = {"version": _VERSION, "launches": rows, "skips": aim.skips, "trace": trace}
     with _path(report).open("x", encoding="ascii") as file:
         json.dump(record, file)
 
@@ -50,8 +53,8 @@ def read_aim(report: Path) -> SavedAim:
             for kernel, signature, mangled, grid, block, ns in record["launches"]
         ]
         if record["version"] == _VERSION:
-            trace = record["trace"]
-            return SavedAim(launches, report.with_name(trace) if trace else None)
+            trace, skips = record["trace"], [skip and abs(int(skip)) for skip in record["skips"]]
+            return SavedAim(launches, skips, report.with_name(trace) if trace else None)
     return SavedAim()
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.report import ids
-from ncu_mcp.report.aims import read_aim
+from ncu_mcp.report.aims import SavedAim, read_aim, write_aim
+from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.report.readers.base import Reader
 from ncu_mcp.report.readers.formats import open_file, open_text
 from ncu_mcp.report.readers.limits import check_launch_count
@@ -51,6 +52,12 @@ class ReportStore:
                 report_id, lambda: OpenReport(report_id, None, open_text(reference), len(reference))
             )
         return self._open_path(_locate(reference))
+
+    def aim(self, opened: OpenReport, launch: LaunchInfo) -> None:
+        """Make it the launch that tools take from this new capture, here and in later processes."""
+        assert opened.path and isinstance(opened.reader, NativeReader | RankReader)
+        write_aim(opened.path, SavedAim([launch]))
+        opened.reader.report = replace(opened.reader.report, aimed_at=(launch,))
 
     def close(self) -> None:
         self._library.close()

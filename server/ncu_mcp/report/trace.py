@@ -48,6 +48,7 @@ class Trace:
     duration_ns: int | None = None  # of the tracing
     is_in_children: bool = False  # of the process that was started
     is_cut: bool = False  # the program went on after the trace
+    is_windowed: bool = False  # only between cudaProfilerStart and cudaProfilerStop
     lost_records: bool = False  # nsys warned of that, or some have no times
 
 

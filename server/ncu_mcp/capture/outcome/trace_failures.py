@@ -16,9 +16,10 @@ from ncu_mcp.safe_text.quoting import code
 class TracingFailed(NcuMcpError):
     """The program was not at fault, so `ncu` may still see its kernels."""
 
-    def __init__(self, cause: str, remedy: str, id: str) -> None:
+    def __init__(self, cause: str, remedy: str, id: str, aftermath: Sequence[str]) -> None:
         super().__init__(f"The trace failed ({id}). {cause}", remedy)
         self.cause = cause
+        self.aftermath = aftermath  # what the user must still hear if `auto` goes on
 
 
 def failure(
@@ -27,9 +28,11 @@ def failure(
     """`unread` is why nsys's report is of no use, or None if there is none."""
     request, output = plan.request, program_output(run, workspace.secrets)
 
+    aftermath = [f"nsys's report is kept in {code(path, 300)}." for path in kept[:1]]
+    aftermath += left_running(run)
+
     def with_output(remedy: str) -> str:
-        saved = f"nsys's report is kept in {code(kept[0], 300)}." if kept else None
-        return "\n".join(filter(None, (remedy, saved, *left_running(run), output)))
+        return "\n".join(filter(None, (remedy, *aftermath, output)))
 
     if run.ending == "timeout":
         return NcuMcpError(
@@ -51,13 +54,15 @@ def failure(
         remedy = "`check_environment` tries an empty trace, and gives the remedy."
         if request.profiler_api:
             remedy = "Check that the program calls cudaProfilerStart. " + remedy
-        return TracingFailed("nsys wrote no report.", with_output(remedy), "nsys-error")
+        return TracingFailed("nsys wrote no report.", with_output(remedy), "nsys-error", aftermath)
     seconds = request.seconds_to_trace
     if run.stopped_trace or (request.kill and run.seconds > seconds):
         remedy = f"The trace ended after {seconds} s; if start-up takes longer, raise `trace_s`."
-    else:
-        remedy = 'Check that the program launches kernels. goal="survey" looks for them with ncu.'
-    return TracingFailed(unread.problem, with_output(remedy), "no-kernels")
+        return TracingFailed(
+            unread.problem, with_output(remedy), "no-kernels", [remedy, *aftermath]
+        )
+    remedy = 'Check that the program launches kernels. goal="survey" looks for them with ncu.'
+    return TracingFailed(unread.problem, with_output(remedy), "no-kernels", aftermath)
 
 
 def ending(plan: Plan, run: Run, is_cut: bool) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ncu_mcp.capture.plan.options import PER_SHAPE, kernel_filter
@@ -51,6 +52,33 @@ def aim_at(
         skip = 1 if launch_skip is None else launch_skip
         return blank | _instance(launch, launches) | {"launch_skip": skip or None}
     return blank | _by_count(launch, launches, options, only_by_count)
+
+
+def by_position(launch: LaunchInfo, report: Report) -> dict[str, Any]:
+    """The report's own filter, and a skip of all that came before `launch`."""
+    options = report.settings.options
+    launches = [info for info in report.launches if info.rank == launch.rank]
+    skip = count(options.get("launch-skip")) + len(list(_earlier(launch, launches)))
+    return _NO_FILTER | _same_filter(options) | {"launch_skip": skip or None}
+
+
+def with_name(request: Request, named: Request) -> Request:
+    """The same place among the launches, but of the kernel that `named` asks for."""
+    if not request.kernel_id:
+        names = named.kernel, named.kernel_regex, named.name_base
+        return replace(request, kernel=names[0], kernel_regex=names[1], name_base=names[2])
+    context, stream, *_, nth = request.kernel_id.split(":")
+    name, base = kernel_filter(named)
+    kernel_id = f"{context}:{stream}:{name}:{nth}"
+    return replace(request, kernel_id=kernel_id, name_base=None if base == "function" else base)
+
+
+def with_count(request: Request, skip: int) -> Request:
+    """The same kernel, after that many of its launches of any shape."""
+    if request.kernel_id:
+        name = ":".join(request.kernel_id.split(":")[2:-1])
+        request = replace(request, kernel_id=None, kernel=name)
+    return replace(request, launch_skip=skip or None)
 
 
 def differ(launches: Sequence[LaunchInfo]) -> bool:

@@ -15,7 +15,7 @@ from ncu_mcp.capture.plan.aim import nth_pattern
 from ncu_mcp.capture.plan.commands import one_report_per_rank
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.program.program import Program, Ranked
-from ncu_mcp.program.table import Ints, Mask, split_by
+from ncu_mcp.program.table import Ints, Mask, Table, split_by
 from ncu_mcp.report.model import LaunchInfo
 
 MOST_KERNELS = 5
@@ -30,6 +30,7 @@ class Aim:
     request: Request
     kernels: tuple[Ranked, ...]  # most important first
     seconds_to_reach: float  # the last of them, in the trace
+    skips: tuple[int | None, ...] = ()  # for each, as in `SavedAim`
 
     @property
     def wanted(self) -> tuple[LaunchInfo, ...]:
@@ -65,16 +66,20 @@ def _by_count(program: Program, kernel: Ranked, request: Request) -> Aim:
     candidates = _like_typical(program, kernel)
     target = candidates[min(1, len(candidates) - 1)]  # the first may be a warm-up
     matching = _namesakes(program, kernel, is_mangled) & program.within(None, request.nvtx_range)
-    if one_report_per_rank(request):
-        matching &= table.process == table.process[target]
     name = kernel.launch.mangled if is_mangled else kernel.launch.kernel
     aimed = replace(
         request,
         kernel=name,
         name_base="mangled" if is_mangled else None,
-        launch_skip=int(matching[:target].sum()) or None,
+        launch_skip=_earlier(table, matching, target, request) or None,
     )
     return Aim(aimed, (kernel,), table.end[target] / 1e9)
+
+
+def _earlier(table: Table, matching: Mask, target: int, request: Request) -> int:
+    if one_report_per_rank(request):
+        matching = matching & (table.process == table.process[target])
+    return int(matching[:target].sum())
 
 
 class _Ids:
@@ -107,7 +112,15 @@ class _Ids:
             name_base="mangled" if self._is_mangled else None,
             launch_count=self._cost(chosen),
         )
-        return Aim(request, tuple(chosen), self._program.table.end[max(chosen.values())] / 1e9)
+        seconds = self._program.table.end[max(chosen.values())] / 1e9
+        return Aim(request, tuple(chosen), seconds, tuple(map(self._skip, chosen, chosen.values())))
+
+    def _skip(self, kernel: Ranked, target: int) -> int | None:
+        """None where launches were or may have been tried out, as their number then varies."""
+        table = self._program.table
+        if kernel.is_tuned or table.is_library[kernel.number]:
+            return None
+        return _earlier(table, self._named[kernel.number], target, self._request)
 
     def _targets(self, kernel: Ranked) -> list[int]:
         """An early launch, which is the surest to come again; then one that no other shape has."""

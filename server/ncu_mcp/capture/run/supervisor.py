@@ -27,7 +27,7 @@ _NOTICE_S = 5.0  # for a profiler to see that its program has ended
 _PROFILER_GRACE_S = 10.0  # to restore the clocks and save the report
 _SAVE_TRACE_S = 300.0
 _KILL_ROUNDS = 20
-_SIGNALLED = 128  # a shell adds the signal's number to this
+_SIGNALLED = range(129, 193)  # a shell adds 128 to the signal's number
 _PROFILERS = ("ncu", "nsys", "nsys-launcher", "nsys-tee", "QdstrmImporter")
 
 Processes = set[psutil.Process]
@@ -66,7 +66,7 @@ def _supervise(order: dict[str, Any], stop: threading.Event) -> dict[str, Any]:
         stopped_trace = stopped_trace or _stop_traces()
     ending: dict[str, Any] = {"exit_code": code, "stopped_trace": stopped_trace}
     is_over = all(root.poll() is not None for root in roots)
-    if is_over and code is not None and 0 <= code < _SIGNALLED and not order["kill"]:
+    if is_over and code is not None and code >= 0 and code not in _SIGNALLED and not order["kill"]:
         return ending | {"left_running": _leave_helpers()}
     # Any launcher but srun ends its ranks on other nodes in its own way, which may be SIGKILL.
     is_launcher = PurePath(order["commands"][-1][0]).name not in _PROFILERS and code is None

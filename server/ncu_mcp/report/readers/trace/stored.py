@@ -27,6 +27,7 @@ class _Header(BaseModel):
     duration_ns: int | None
     is_in_children: bool
     is_cut: bool
+    is_windowed: bool
     lost_records: bool
 
 
