@@ -14,7 +14,7 @@ from pathlib import Path
 from ncu_mcp import api
 from ncu_mcp.diagnose.advice.ncu_estimates import estimate_for
 from ncu_mcp.session import Session
-from tests.benchmarks import fixes, tensor_cases
+from tests.benchmarks import fixes, series, tensor_cases
 from tests.benchmarks.fixes import error
 from tests.support import real
 
@@ -107,6 +107,7 @@ def main():
 
 if __name__ == "__main__":
     main()
+    series.main()
     for originals in sys.argv[1:]:
         tensor_cases.main(Path(originals))
         asyncio.run(fixes.main(Path(originals)))

@@ -3,13 +3,14 @@
 import json
 import statistics
 import tempfile
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support import real, thin
 from tests.support.client import call_json, connect
 
-WINNER, DUD = 1.15, 1.05
+WINNER, DUD, NEAR = 1.15, 1.05, 0.35
 CUTS = {"whole": None, "triage": thin.is_triage, "shape": thin.is_shape}
 
 
@@ -77,6 +78,18 @@ def summary(scores, pairs):
     }
 
 
+def print_times(found):
+    by_gpu = defaultdict(list)
+    for one in found:
+        if one["modelled_ns"]:
+            for gpu in (one["gpu"], "all"):
+                by_gpu[gpu].append(error(one["modelled_ns"], one["duration_ns"]))
+    print("\n| GPU | Launches | Median error of `modelled_ns` | Within 35% |\n|---|---|---|---|")
+    for gpu, errors in sorted(by_gpu.items()):
+        near = sum(one <= NEAR for one in errors)
+        print(f"| {gpu} | {len(errors)} | {statistics.median(errors):.0%} | {near} |")
+
+
 async def diagnoses(originals, pairs, keeps):
     found = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -101,6 +114,8 @@ async def main(originals):
     rows = []
     for cut, keeps in CUTS.items():
         found = await diagnoses(originals, scored, keeps)
+        if not keeps:
+            print_times(found.values())
         scores = [Score(pair, found[launch_of(pair)]) for pair in scored]
         held = [score for score in scores if repository[score.pair["before"]] in held_out]
         rest = [score for score in scores if score not in held]

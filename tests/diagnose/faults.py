@@ -124,6 +124,14 @@ FAULTS = {
         "small-grid", "hash_rounds", "600 blocks or more",
         {"grid": (240, 1, 1), "issue": 30}, {"trips": 20},
     ),
+    "blocks that end at once": Fault(
+        "tiny-blocks", "scale_vectors", "fewer blocks",
+        {"grid": (830_000, 1, 1), "block": (32, 1, 1), "dram": 15, "issue": 2},
+    ),
+    "the same series in each row of blocks": Fault(
+        "repeated-work", "sine_series", "into a table", SERIES | {"grid": (125, 128, 1)},
+        {"trips": 20},
+    ),
     "a wave and a tenth": Fault(
         "tail-wave", "hash_rounds", "600 or 1,200 blocks",
         {"grid": (660, 1, 1), "issue": 50, "values": UNEVEN | {m.WAVES: 1.1}}, {"trips": 20},

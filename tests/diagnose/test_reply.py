@@ -70,7 +70,7 @@ def test_without_the_units_loads_a_counted_defect_comes_first(session):
 
 
 def test_a_kernel_that_is_mostly_launch_cost_is_told_to_do_more(session, save):
-    path = save(launch({"gpu__time_duration.sum": 5500}, dram=42))
+    path = save(launch({"gpu__time_duration.sum": 5500}, dram=52))
     diagnosis = api.diagnose(session, path)
     assert (diagnosis.limiter, diagnosis.findings) == ("latency", [])
     assert any("more work" in step for step in diagnosis.next_steps)

@@ -47,8 +47,9 @@ def test_the_fault_comes_first_with_its_own_fix(name, architecture):
     assert (subject.account.grade, finding.id) == ("counted", fault.rule)
     assert fault.words in finding.fix
     assert all(subject.launch.metrics[e.metric].value == e.value for e in finding.evidence)
-    if fault.rule != "tensor-cores-unused":
-        assert 1.05 <= finding.speedup.expected <= finding.speedup.ceiling
+    gain = finding.speedup
+    assert gain.expected >= 1.05
+    assert 1 <= gain.low <= gain.expected <= gain.high <= gain.ceiling
 
 
 @each_architecture
@@ -128,7 +129,7 @@ def test_is_named_in_its_own_file_only(rule):
     assert naming == [rule.id.replace("-", "_")]
 
 
-@pytest.mark.parametrize("id", ["low-occupancy", "load-latency", "instruction-cache"])
+@pytest.mark.parametrize("id", ["low-occupancy", "load-latency"])
 def test_busy_schedulers_silence_a_symptom_without_ruling_it_out(id):
     fault = next(fault for fault in FAULTS.values() if fault.rule == id)
     assessment = assess(replace(fault, launch=fault.launch | {"issue": 70}).counted())
@@ -199,9 +200,19 @@ def test_a_division_of_doubles_is_cured_before_the_precision_is_lowered():
     assert findings.index("slow-math") < findings.index("fp64-arithmetic")
 
 
-def test_tensor_cores_get_no_figure():
-    speedup = first(FAULTS["multiply-adds"].counted()).speedup
-    assert (speedup.expected, speedup.ceiling) == (None, None)
+def test_fetches_that_take_most_of_the_time_are_a_finding_at_any_issue_rate():
+    def findings(samples):
+        counts = {"trips": 20, "stalls": {"": {"no_instructions": samples}}}
+        return ids(assess(textbook.counted("hash_rounds", issue=66, **counts)).findings)
+
+    assert "instruction-cache" in findings(25)
+    assert "instruction-cache" not in findings(5)
+
+
+def test_a_change_that_rounds_the_inputs_comes_after_a_clear_one_that_does_not():
+    reuse, tensor, *_ = assess(FAULTS["one output for each thread"].counted()).findings
+    assert (reuse.id, tensor.id) == ("low-reuse", "tensor-cores-unused")
+    assert "4 x 4 outputs" in reuse.fix and "changes the results" in tensor.fix
 
 
 @pytest.mark.parametrize("name", ["a tree", "one lane of each warp", "a shared sum"])

@@ -1,4 +1,4 @@
-"""The model, against times worked out by hand. The launch takes 1 ms, of which 3 us are fixed."""
+"""What changes gain on a launch of 1 ms."""
 
 from itertools import pairwise
 
@@ -8,13 +8,12 @@ from ncu_mcp.diagnose.advice import narrative
 from ncu_mcp.diagnose.assessment import assess
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.perf.change import Change
+from ncu_mcp.perf.parameters import PARAMETERS
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
-from tests.diagnose.faults import FAULTS, FOR_LOADS, TILES, waits
+from tests.diagnose.faults import FAULTS, TILES, waits
 from tests.support import textbook
-from tests.support.launches import profile, without
-
-BODY = 0.997
+from tests.support.launches import without
 
 
 def gain(subject, **change):
@@ -27,29 +26,22 @@ def test_no_change_gains_nothing(name):
     assert gain(FAULTS[name].triaged()) == pytest.approx(1)
 
 
-def test_halving_the_work_of_a_saturated_unit_halves_the_time():
-    subject = textbook.counted("scale_vectors", dram=95, l2=1, l1=1, lsu=1, fma=1, issue=1)
-    assert gain(subject, paths={Path.DRAM: 0.5}) == pytest.approx(1 / (0.003 + BODY / 2), rel=0.01)
+def test_halving_the_work_of_a_saturated_unit_nearly_halves_the_time():
+    subject = textbook.counted("scale_vectors", dram=92, l2=1, l1=1, lsu=1, fma=1, issue=1)
+    assert 1.9 < gain(subject, paths={Path.DRAM: 0.5}) < 2
 
 
-def test_the_next_unit_takes_over_and_reaches_92_percent():
-    subject = textbook.counted("scale_vectors", l2=91.8, dram=46, issue=1)
+def test_the_next_unit_takes_over():
+    subject = textbook.counted("scale_vectors", l2=97, dram=46, l1=1, lsu=1, fma=1, issue=1)
     prediction = subject.what_if.predict(Change(paths={Path.L2: 0.1}))
-    assert (prediction.gain, prediction.busiest) == (pytest.approx(2, rel=0.01), Path.DRAM)
+    assert (prediction.gain, prediction.busiest) == (pytest.approx(1.9, rel=0.05), Path.DRAM)
 
 
-def test_waits_and_the_busiest_unit_add_as_cubes():
-    subject = textbook.counted("scale_vectors", dram=46 * BODY, issue=1, **FOR_LOADS)
-    waiting = (1 - 0.5**3) ** (1 / 3)
-    body = (0.5**3 + (waiting / 2) ** 3) ** (1 / 3)
-    assert gain(subject, warps=2) == pytest.approx(1 / (0.003 + BODY * body))
-
-
-def test_a_launchs_fixed_cost_stays():
-    quiet = dict.fromkeys(("dram", "l2", "l1", "lsu", "fma", "issue"), 0.01)
-    subject = profile({m.DURATION: 12_000}, **quiet)
-    assert gain(subject, warps=1000) == pytest.approx(12 / 3, rel=0.01)
-    assert subject.what_if.predict(Change(warps=1000)).is_mostly_fixed
+def test_more_warps_gain_only_until_a_unit_is_full():
+    subject = textbook.counted("scale_vectors", dram=30, l2=1, l1=1, lsu=1, fma=1, issue=1)
+    gains = [gain(subject, warps=warps) for warps in (0.5, 1, 2, 4, 1000)]
+    assert gains == sorted(gains) and gains[0] < 1
+    assert gains[-1] == pytest.approx(PARAMETERS.dram_roof / 0.3, rel=0.02)
 
 
 def test_two_changes_to_one_instruction_multiply():
@@ -59,12 +51,12 @@ def test_two_changes_to_one_instruction_multiply():
     assert both.warps == 2
 
 
-@pytest.mark.parametrize(("kernel", "unit"), [("scale_words", "dram"), ("product_in_tiles", "fma")])
+@pytest.mark.parametrize(("kernel", "unit"), [("scale_words", "dram"), ("hash_rounds", "issue")])
 @pytest.mark.parametrize("percent", [25, 50, 80])
 def test_no_ceiling_implies_more_than_the_chips_peak(kernel, unit, percent):
     values = {m.DRAM_READ_BYTES: 16e6, m.DRAM_WRITE_BYTES: 16e6}
     subject = textbook.counted(kernel, trips=8, values=values, **{"dram": 1, unit: percent})
-    needed = percent / 100 * (0.85 if unit == "fma" else 1)  # addressing has a part of that pipe
+    needed = percent / 100 * (0.6 if unit == "issue" else 1)  # the loop's control has a part of it
     for change in (Change(warps=64), Change(spread=64, per_unit_of_work=True)):
         assert subject.what_if.ceiling(change) <= 1 / needed
 
@@ -98,13 +90,14 @@ def test_where_two_units_limit_the_plan_gains_what_neither_step_does_alone():
 
 def test_a_full_unit_with_no_finding_is_a_roof_only_if_its_work_is_necessary():
     def hypothesis(kernel, **loads):
-        subject = textbook.counted(kernel, **loads)
+        values = {m.DRAM_READ_BYTES: 65e6, m.DRAM_WRITE_BYTES: 65e6}  # what its threads ask for
+        subject = textbook.counted(kernel, values=values, **loads)
         return narrative.hypothesis(subject, assess(subject))
 
     assert "at this roof" in hypothesis("scale_vectors", dram=92, issue=1)
     assert "at this roof" in hypothesis("hash_rounds", issue=95, trips=100)
     filled = hypothesis("scale_vectors", l2=95, issue=1)
-    assert "although there may be one" in filled
+    assert "restructure it" in filled
     assert "at this roof" not in filled
 
 

@@ -13,9 +13,13 @@ from ncu_mcp.account.evidence.listing import counted_entry, read_listing
 from ncu_mcp.account.evidence.totals import total_entries
 from ncu_mcp.account.extent import read_extent
 from ncu_mcp.account.ledger import Ledger
+from ncu_mcp.account.structure.arrays import Array, find_arrays, find_later_passes
+from ncu_mcp.account.structure.products import Product, find_product
 from ncu_mcp.account.structure.regions import Layout, find_layout
+from ncu_mcp.account.structure.repeats import Repeat, find_repeats
 from ncu_mcp.account.structure.reuse import Reuse, find_reuse
 from ncu_mcp.account.structure.trees import Tree, find_trees
+from ncu_mcp.account.traffic import Traffic, distinct_bytes, read_traffic
 from ncu_mcp.account.utilisation import Loads, read_loads
 from ncu_mcp.account.waits import phases, stalls
 from ncu_mcp.account.waits.blame import Transfer, blame
@@ -26,6 +30,7 @@ from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
 from ncu_mcp.report.model import Concept, KernelCode, Launch
 from ncu_mcp.sass.flow import Flow
+from ncu_mcp.sass.operation import MEMORY
 
 Grade = Literal[
     "counted",  # the code, with a count for each instruction
@@ -36,6 +41,7 @@ Grade = Literal[
 
 # With fewer samples, the kernel-wide stall counters place the waits better.
 _LEAST_SAMPLES = 100
+_WIDER_THAN_FLOAT = 6  # bytes; without the code a width is only an average
 
 
 class Account(Ledger):
@@ -99,6 +105,58 @@ class Account(Ledger):
     def reuse(self) -> Reuse:
         moved = self.dram_bytes or self.launch.value(m.ACCESSIBLE_BYTES)
         return find_reuse(self, self.trees, moved or 0)
+
+    @cached_property
+    def arrays(self) -> Mapping[Entry, Array]:
+        return find_arrays(self)
+
+    @cached_property
+    def later_passes(self) -> list[Entry]:
+        return find_later_passes(self, self.arrays)
+
+    @cached_property
+    def repeats(self) -> Mapping[Entry, Repeat]:
+        if self._data is None:
+            return {}
+        return find_repeats(self.flow, self._data, self.entries, self.arrays, self.launch.info)
+
+    @cached_property
+    def product(self) -> Product | None:
+        """One that the tensor cores don't do yet."""
+        is_open = self.extent.instructions and not self.of_kind("tensor instruction")
+        return find_product(self, self.needed_bytes or 0) if is_open else None
+
+    @property
+    def multiplies_matrices(self) -> bool:
+        """Whether both factors of its product are matrices. A filter is the same for all."""
+        if not (self.has_code and self.product and self.product.has_two_factors):
+            return False
+        operands = self.product.operands
+        alike = (e for e in operands if e in self.repeats and self.repeats[e].in_every_block)
+        filters = (entry for entry in alike if round(entry.sectors / entry.runs) == 1)
+        has_one_output = total_runs(self.of_kind("store")) <= self.entries[0].runs
+        return not has_one_output or total_runs(filters) < total_runs(operands) / 4
+
+    @cached_property
+    def needed_bytes(self) -> float | None:
+        """Each distinct byte once: the least of the bounds that the counts and the code give."""
+        in_code = distinct_bytes(self, self.repeats, self.later_passes)
+        allocated = self.launch.value(m.ACCESSIBLE_BYTES)
+        bounds = (self.extent.dram_bytes, allocated or None, in_code or None)
+        return min((bound for bound in bounds if bound is not None), default=None)
+
+    @property
+    def stores_doubles(self) -> bool:
+        """Whether the data is in double precision, and not only some arithmetic on it."""
+        wide = [e for e in self.of_kind("load", "store", "atomic") if e.width > _WIDER_THAN_FLOAT]
+        if not self.has_code:
+            return bool(wide)
+        doubles = self.where(lambda e: e.kind == "FP64 instruction")
+        reading = (e for e in doubles if not e.operation.is_conversion)
+        near = {
+            x for e in reading for x in (*self.direct_users(e), *self.setting(e, e.operation.reads))
+        }
+        return any(entry.kind in MEMORY and entry.width > _WIDER_THAN_FLOAT for entry in near)
 
     @cached_property
     def layout(self) -> Layout:
@@ -182,6 +240,10 @@ class Account(Ledger):
         return (
             (wavefronts or 0) / accesses * self.chip.lsu_cycles if is_known and accesses else None
         )
+
+    @cached_property
+    def traffic(self) -> Traffic:
+        return read_traffic(self, self.launch, self.dram_bytes, self.extent.sm_cycles or 0)
 
     @cached_property
     def miss_rate(self) -> float:

@@ -13,6 +13,7 @@ _MIO_SHARE = 1 / 3
 # A 16x8x16 product is 2,048 multiply-adds, and an SM does 512 to 2,048 of them in a cycle.
 _MMA_CYCLES = 2
 _WARPGROUP_MMA_CYCLES = 16  # a warp's quarter of a 64x128x16 product
+_ON_THE_FP64_PIPE = ("DADD", "DMUL", "DFMA", "DSETP", "DMNMX")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,8 @@ def demands_of(chip: Chip, entry: Entry) -> dict[Path, Demand]:
             paths |= queued | {Path.L1_REQUESTS: Demand(lsu / 2), Path.L1_DATA: Demand(runs)}
         case "special function":
             paths[Path.XU] = Demand(runs * m.WARP_SIZE / XU_LANES)
+        case "FP64 instruction" if chip.has_fast_fp64 and opcode not in _ON_THE_FP64_PIPE:
+            paths[Path.XU] = Demand(runs * m.WARP_SIZE / XU_LANES)  # conversions and reciprocals
         case "FP64 instruction":
             paths[Path.FP64] = Demand(runs * m.WARP_SIZE / chip.fp32_lanes * chip.fp64_slowdown)
             paths |= {} if chip.has_fast_fp64 else queued | {Path.TEXTURE: Demand(lsu)}

@@ -17,7 +17,7 @@ SATURATED = 85.0
 # One saturated L2 slice among dozens averages out to less than this.
 _NEARLY_IDLE = 10.0
 # Healthy A100 and H100 runs load their busiest L2 slice up to 1.8 times the mean.
-_HOT_SLICE_RATIO = 3.0
+HOT_SLICE_RATIO = 3.0
 # Exports round to two decimals, and passes differ a little.
 _SAME_PERCENT = 1.5
 # An update must finish before the next one to its address starts, which takes three L2 cycles.
@@ -218,7 +218,7 @@ def _hot_slices(launch: Launch) -> Iterator[Load]:
             continue
         busiest = launch.read(counter.stem + m.BUSIEST)
         mean = launch.value(counter.stem + m.ELAPSED)
-        if busiest and mean is not None and busiest.value >= max(LIMITING, _HOT_SLICE_RATIO * mean):
+        if busiest and mean is not None and busiest.value >= max(LIMITING, HOT_SLICE_RATIO * mean):
             yield Load("l2", Path.HOT_SLICE, "one hot L2 slice", busiest.value, busiest)
 
 
@@ -228,7 +228,7 @@ def _hot_slice_by_cycles(launch: Launch) -> Iterator[Load]:
     elapsed = launch.value(m.ELAPSED_CYCLES)
     if busiest and mean and elapsed and not launch.read(m.BUSIEST_SLICE):
         percent = min(100.0, 100 * busiest.value / elapsed)
-        if percent >= LIMITING and busiest.value >= _HOT_SLICE_RATIO * mean:
+        if percent >= LIMITING and busiest.value >= HOT_SLICE_RATIO * mean:
             yield Load("l2", Path.HOT_SLICE, "one hot L2 slice", percent, busiest)
 
 
@@ -248,7 +248,7 @@ def may_hide_dram(launch: Launch, loads: Loads) -> bool:
 
 def _contended_slice(launch: Launch, one_address: bool) -> Iterator[Load]:
     busiest, mean = launch.read(m.BUSIEST_ATOMIC_LOAD), launch.value(m.ATOMIC_LOAD)
-    if busiest and mean and busiest.value >= max(LIMITING / ATOMIC_CYCLES, _HOT_SLICE_RATIO * mean):
+    if busiest and mean and busiest.value >= max(LIMITING / ATOMIC_CYCLES, HOT_SLICE_RATIO * mean):
         yield Load("l2", Path.HOT_SLICE, _ONE_ATOMIC_UNIT, busiest.value, busiest, ATOMIC_CYCLES)
     elif one_address and not busiest and (load := atomics_on_one_slice(launch)):
         yield load

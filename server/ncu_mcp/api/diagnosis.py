@@ -14,10 +14,13 @@ from ncu_mcp.diagnose.advice.ncu_estimates import reject_estimates
 from ncu_mcp.diagnose.advice.next_steps import next_steps
 from ncu_mcp.diagnose.assessment import Assessment
 from ncu_mcp.diagnose.caveats import find_caveats, has_failed
+from ncu_mcp.diagnose.figures.distance import describe_bytes, list_floors
 from ncu_mcp.diagnose.figures.occupancy import describe_occupancy
 from ncu_mcp.diagnose.figures.rates import describe_rates, describe_roofline
 from ncu_mcp.diagnose.figures.time_shares import idle_shares, region_shares
+from ncu_mcp.diagnose.gains import modelled_ns
 from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.diagnose.rules.low_reuse import low_reuse
 from ncu_mcp.diagnose.sampling.pm_sampling import activity_metric, sampling_caveats, was_asked_for
 from ncu_mcp.diagnose.sampling.timeline import KernelTimeline, build_timeline, timeline_metrics
 from ncu_mcp.program.selection import Selection, select_launch
@@ -59,12 +62,13 @@ def diagnose(
     info = selection.launch
     profile = load_profile(session, opened, info.index)
     assessment = session.service(Profiles).assess(profile)
-    lines = finding_lines(session, profile, list(assessment.detected), source_root)
+    lines = finding_lines(session, profile, [*{*assessment.detected, low_reuse.id}], source_root)
     findings, rates = _with_lines(assessment.findings, lines), describe_rates(profile)
     wants_timeline = chart == "timeline" or was_asked_for(whole.settings)
     sampled = activity_metric(profile.launch) if wants_timeline else []
     timelines = opened.reader.timelines(info.index, sampled) if sampled else ()
     gap = explain_gap(profile, whole.settings, measured_ns) if measured_ns else None
+    modelled = modelled_ns(profile)
     result = Diagnosis(
         report_id=opened.id,
         gpu=info.gpu,
@@ -76,6 +80,9 @@ def diagnose(
         toolchain=profile.toolchain.name,
         selection=selection.why,
         duration_ns=info.duration_ns,
+        modelled_ns=modelled and round(modelled),
+        floors=list_floors(profile),
+        bytes_moved=describe_bytes(profile, next(iter(lines.get(low_reuse.id, ())), None)),
         limiter=profile.limit.limiter,
         hypothesis=narrative.hypothesis(profile, assessment, findings[0].lines if findings else ()),
         evidence=[Evidence.of(reading) for reading in narrative.limiter_evidence(profile)],

@@ -106,7 +106,7 @@ def _change(finding: Finding, before: Side, after: Side, gain: float | None) -> 
         now / severity.value if now is not None and severity.value else 1,
         amount.after / amount.before if amount else 1,
     )
-    if left < 1 and again and not tallies:
+    if left < 1 and again and not any(isinstance(one, Counted) for one in tallies):
         left = min(left, _gain_left(finding, again))
     status = _status(finding.id, after, left, fires=fires, is_counted=amount is not None)
     removed = {"fixed": 1, "no_longer_applies": 1, "reduced": 1 - left}.get(status, 0)

@@ -4,9 +4,18 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ncu_mcp.account.utilisation import may_hide_dram
-from ncu_mcp.diagnose.caveats import has_failed
+from ncu_mcp.diagnose.caveats import has_failed, is_debug_build
 from ncu_mcp.diagnose.confidence import lower_of, rate_confidence
-from ncu_mcp.diagnose.gains import WORTHWHILE, has_figures, is_bounded, relieves_limiter, state_gain
+from ncu_mcp.diagnose.figures.distance import DONE, find_distance
+from ncu_mcp.diagnose.gains import (
+    POOR_FIT,
+    WORTHWHILE,
+    has_figures,
+    is_bounded,
+    misfit,
+    relieves_limiter,
+    state_gain,
+)
 from ncu_mcp.diagnose.limiter import is_whole_graph
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.diagnose.ranking import Candidate, first_of_a_pair, in_order, plan_steps
@@ -17,6 +26,8 @@ from ncu_mcp.results.base import Confidence, Derived, Evidence
 from ncu_mcp.results.diagnosis import Finding, PlanStep, RuledOut
 
 _MOST_FINDINGS = 5
+# Tuned kernels come within this factor of their floors.
+_FAR = 2
 
 
 @dataclass(slots=True)
@@ -94,6 +105,11 @@ def assess(profile: Profile) -> Assessment:
     for id in (*(finding.id for finding in result.findings), *result.not_measured):
         sections += missing[id]
     result.missing_sections = list(dict.fromkeys(sections))
+    distance = find_distance(profile)
+    has_gain = result.plan[1:] or not all(map(gains_little, result.findings))
+    if distance and distance.factor >= _FAR and not has_gain and result.confidence == "high":
+        result.confidence = "medium"
+        result.uncertainty.append("It is far from its floor, for a cause that no rule found.")
     result.ruled_out.sort(key=lambda entry: not is_suspected[entry.id])
     return result
 
@@ -105,9 +121,11 @@ def _destination(
     change, finding = candidate.found.change, candidate.finding
     # `ncu` flags these defects too, so a reply that left them out would look blind.
     is_flagged = candidate.found.is_always_shown or (
-        finding.kind == "defect" and rule.blames and rule.answers
+        finding.kind == "defect" and _is_in_the_code(rule, candidate.found) and rule.answers
     )
-    if change is None or candidate.gain >= WORTHWHILE or (is_flagged and _has_no_model(profile)):
+    if not is_flagged and candidate.gain < DONE and is_bounded(profile, change):
+        return None
+    if candidate.gain >= WORTHWHILE or (is_flagged and _has_no_model(profile)):
         return "listed"
     if is_bounded(profile, change):
         return "wont_pay" if is_flagged else None
@@ -120,6 +138,10 @@ def _destination(
     return "listed" if is_sure else "later"
 
 
+def _is_in_the_code(rule: Rule, found: Found) -> bool:
+    return bool(rule.blames) and not found.is_of_the_launch
+
+
 def _has_no_model(profile: Profile) -> bool:
     return not (profile.account.pressures or profile.account.has_code)
 
@@ -129,7 +151,9 @@ def _candidate(
 ) -> Candidate:
     if missing:
         at_most = lower_of(at_most, "medium" if has_figures(profile) else "low")
-    is_estimate = rule.blames and profile.account.grade == "estimated"
+    if misfit(profile) > POOR_FIT:
+        at_most = lower_of(at_most, "medium")
+    is_estimate = _is_in_the_code(rule, found) and profile.account.grade == "estimated"
     edit = found.edit or rule.edit
     finding = Finding(
         id=rule.id,
@@ -144,7 +168,7 @@ def _candidate(
     )
     gain = finding.speedup.expected
     if gain is None:
-        gain = profile.what_if.predict(found.change).gain if found.change else 1.0
+        gain = profile.what_if.predict(found.change).gain
     return Candidate(finding, found, gain)
 
 
@@ -154,3 +178,13 @@ def _marked(severity: Derived) -> Derived:
 
 def gains_little(finding: Finding) -> bool:
     return (finding.speedup.expected or WORTHWHILE) < WORTHWHILE
+
+
+def needs_restructuring(profile: Profile, assessment: Assessment) -> bool:
+    """Whether the whole plan leaves it far from its floor, and no capture would add to it."""
+    distance, plan = find_distance(profile), assessment.plan
+    if not distance or not profile.toolchain.is_editable or is_debug_build(profile):
+        return False
+    if assessment.missing_sections or profile.is_short or not profile.account.has_code:
+        return False
+    return distance.factor / ((plan[-1].expected if plan else None) or 1) >= _FAR

@@ -3,13 +3,18 @@
 from ncu_mcp.account.utilisation import SATURATED
 from ncu_mcp.account.waits.stalls import REASONS
 from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.gpu.residency import resident_blocks
 from ncu_mcp.perf.change import Change
+from ncu_mcp.perf.parameters import PARAMETERS, Parameters
 from ncu_mcp.perf.what_if import Prediction
 from ncu_mcp.report.metrics import Path
 from ncu_mcp.results.diagnosis import Speedup
 
 # A smaller gain is within the noise of a measurement, and of the model.
 WORTHWHILE = 1.05
+# The model is closer than this to 19 in 20 of the measured launches.
+POOR_FIT = 1.35
+_WIDEST = 3  # the factor by which a range can reach beyond its figure
 # The work that fills these paths survives any rewrite that keeps the data and the precision.
 _ROOFS = (Path.DRAM, Path.TENSOR, Path.FP64)
 _NOT_WAITS = {
@@ -25,18 +30,44 @@ def has_figures(profile: Profile) -> bool:
     return loads.complete and bool(loads.counters) and not is_hidden
 
 
-def state_gain(profile: Profile, change: Change | None) -> Speedup:
-    if change is None:
-        return Speedup(expected=None, ceiling=None, capped_by="it would be another kernel")
+def modelled_ns(profile: Profile) -> float | None:
+    """None unless the report has the counts, the launch's shape and the chip."""
+    extent = profile.account.extent
+    is_known = extent.sms and extent.clock_hz and profile.duration_ns and profile.loads.complete
+    if not (is_known and profile.loads.counters and resident_blocks(profile.launch)):
+        return None
+    return profile.what_if.modelled.total
+
+
+def misfit(profile: Profile) -> float:
+    """The factor between the modelled and the measured time."""
+    modelled, measured = modelled_ns(profile), profile.duration_ns
+    return max(modelled / measured, measured / modelled) if modelled and measured else POOR_FIT
+
+
+def state_gain(profile: Profile, change: Change) -> Speedup:
     if not has_figures(profile):
         return Speedup(expected=None, ceiling=None, capped_by="the limiting unit was not measured")
     prediction, ceiling = profile.what_if.predict(change), profile.what_if.ceiling(change)
+    expected = min(max(prediction.gain, 1.0), ceiling)
+    low, high = gain_range(expected, ceiling, misfit(profile))
     return Speedup(
-        expected=round(min(max(prediction.gain, 1.0), ceiling), 3),
+        expected=round(expected, 3),
+        low=round(low, 3),
+        high=round(high, 3),
         ceiling=round(ceiling, 3),
         capped_by=_cap(profile, prediction),
         per_unit_of_work=change.per_unit_of_work,
     )
+
+
+def gain_range(
+    expected: float, ceiling: float, misfit: float, parameters: Parameters = PARAMETERS
+) -> tuple[float, float]:
+    """An edit's size is uncertain by a part of its gain, and more where the model fits poorly."""
+    slack = parameters.slack * min(misfit, 2) ** (1 / 4)
+    low, high = expected**parameters.low_power / slack, expected**parameters.high_power * slack
+    return max(low, expected / _WIDEST, 1.0), min(high, expected * _WIDEST, ceiling)
 
 
 def is_bounded(profile: Profile, change: Change) -> bool:
@@ -50,9 +81,9 @@ def is_bounded(profile: Profile, change: Change) -> bool:
     return account.has_measured_stalls and what_if.share_at_stake(change) < 1 - 1 / WORTHWHILE
 
 
-def relieves_limiter(profile: Profile, change: Change | None) -> bool:
+def relieves_limiter(profile: Profile, change: Change) -> bool:
     load = profile.limit.load
-    if not (load and change):
+    if not load:
         return True
     return profile.what_if.path_left(load.path, change) < 1 / WORTHWHILE
 
@@ -60,6 +91,8 @@ def relieves_limiter(profile: Profile, change: Change | None) -> bool:
 def _cap(profile: Profile, prediction: Prediction) -> str:
     if prediction.is_mostly_fixed:
         return "the fixed cost of a launch"
+    if prediction.is_mostly_starting:
+        return "the rate at which blocks start"
     if reason := prediction.longest_wait:
         waits = f"the time spent waiting for {REASONS.get(reason, 'other things')}"
         return _NOT_WAITS.get(reason, waits) + ", probably" * (

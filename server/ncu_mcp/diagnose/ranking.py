@@ -14,7 +14,9 @@ from ncu_mcp.results.diagnosis import Finding, PlanStep
 _WEIGHTS = {"high": 1.0, "medium": 0.7, "low": 0.4}
 # A symptom names a wait; a change that removes the same wait is the better answer.
 _SYMPTOM_WEIGHT = 0.7
-# A change that keeps the results and gains this much goes before any that alters them.
+# A change that loses the last bits of the results comes after an equal one that doesn't.
+_APPROXIMATE_WEIGHT = 0.85
+# A change that keeps the results and gains this much goes before any that narrows their type.
 _CLEAR_GAIN = 1.15
 _LONGEST_PLAN = 3
 
@@ -28,6 +30,7 @@ class Candidate:
     @property
     def merit(self) -> float:
         weight = _WEIGHTS[self.found.confidence]
+        weight *= _APPROXIMATE_WEIGHT if self.found.accuracy == "approximate" else 1
         return (
             math.log(max(self.gain, 1))
             * weight
@@ -37,8 +40,8 @@ class Candidate:
 
 def in_order(candidates: Sequence[Candidate]) -> list[Candidate]:
     def place(candidate: Candidate) -> tuple[int, float]:
-        if candidate.found.changes_results:
-            is_clear = candidate.gain >= _CLEAR_GAIN or candidate.found.change is None
+        if candidate.found.accuracy == "narrower":
+            is_clear = candidate.gain >= _CLEAR_GAIN
             return (1 if is_clear else 2), -candidate.merit
         return (0 if candidate.merit >= math.log(_CLEAR_GAIN) else 2), -candidate.merit
 
@@ -49,12 +52,12 @@ def plan_steps(profile: Profile, first: Candidate, others: Sequence[Candidate]) 
     """Each further step is the one that gains most on what the steps before it leave."""
     steps = [PlanStep(id=first.finding.id, expected=first.finding.speedup.expected)]
     done, left = first.found.change, list(others)
-    while done and not done.per_unit_of_work and len(steps) < _LONGEST_PLAN:
+    while not done.per_unit_of_work and len(steps) < _LONGEST_PLAN:
         following = _following(profile, done, left)
         if not following:
             break
         best = in_order(following)[0]
-        done = done.then(best.found.change or Change())
+        done = done.then(best.found.change)
         left = [other for other in left if other.finding is not best.finding]
         steps.append(PlanStep(id=best.finding.id, expected=state_gain(profile, done).expected))
     return steps
@@ -64,7 +67,7 @@ def first_of_a_pair(profile: Profile, candidates: Sequence[Candidate]) -> list[C
     """Where two units limit at once, two changes can pay together although neither does alone."""
     for first in in_order(candidates):
         others = [other for other in candidates if other is not first]
-        following = _following(profile, first.found.change or Change(), others)
+        following = _following(profile, first.found.change, others)
         if any(one.gain >= _CLEAR_GAIN for one in following):
             return [first]
     return []
@@ -78,8 +81,8 @@ def _following(profile: Profile, done: Change, candidates: Sequence[Candidate]) 
 
     so_far = gain(done)
     again = (
-        Candidate(one.finding, one.found, gain(done.then(change)) / so_far)
+        Candidate(one.finding, one.found, gain(done.then(one.found.change)) / so_far)
         for one in candidates
-        if (change := one.found.change) and not change.per_unit_of_work
+        if not one.found.change.per_unit_of_work
     )
     return [one for one in again if one.gain >= WORTHWHILE]

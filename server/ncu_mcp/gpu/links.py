@@ -36,7 +36,16 @@ def used_links(launch: Launch) -> Iterator[Link]:
         ),
     }
     for owner, (meaning, peak) in links.items():
-        if sectors := launch.read(m.REMOTE_SECTORS[owner]):
-            percent = 100 * sectors.value * m.SECTOR_BYTES / duration * 1e9 / peak
+        if counted := remote_sectors(launch, owner):
+            sectors, reading = counted
+            percent = 100 * sectors * m.SECTOR_BYTES / duration * 1e9 / peak
             if percent >= _LEAST_PERCENT:
-                yield Link(meaning, min(percent, 100.0), sectors)
+                yield Link(meaning, min(percent, 100.0), reading)
+
+
+def remote_sectors(launch: Launch, owner: str) -> tuple[float, Reading] | None:
+    """As counted, or else those that L2 fetched from the host: a slice takes one in a cycle."""
+    if sectors := launch.read(m.REMOTE_SECTORS[owner]):
+        return sectors.value, sectors
+    fills, cycles = launch.read(m.HOST_FILL_LOAD), launch.value(m.L2_CYCLES)
+    return (fills.value / 100 * cycles, fills) if fills and cycles and owner == "host" else None

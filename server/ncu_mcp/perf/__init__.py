@@ -1,1 +1,1 @@
-"""The time that a launch would take after a change. No I/O."""
+"""A launch's time from its work, its floors, and the gain of a change. No I/O."""

@@ -1,7 +1,8 @@
 """What an edit does to the account of a launch's work."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TypeVar
 
 from ncu_mcp.account.entry import Entry
@@ -10,7 +11,7 @@ from ncu_mcp.report.metrics import Path
 K = TypeVar("K", bound=Hashable)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Change:
     """The mappings give the fraction that is left. What they don't name stays as it is."""
 
@@ -20,9 +21,16 @@ class Change:
     waits: Mapping[Entry, float] = field(default_factory=dict)  # for its results
     paths: Mapping[Path, float] = field(default_factory=dict)  # for loads that no entry carries
     stalls: Mapping[str, float] = field(default_factory=dict)  # by reason, wherever they are
+    alone: float = 1.0  # of the time for which a few warps work and the block's others wait
     epilogue: float = 1.0  # of the time for which it keeps the tensor cores idle
     warps: float = 1.0  # on each SM, as a multiple
     spread: float = 1.0  # SMs at work, as a multiple
+    blocks: float = 1.0  # that share the same work
+    added_ns: Mapping[Path, float] = field(default_factory=dict)  # new work, at the path's peak
+    # For the ceiling of a change that alters the maths: arithmetic that need not be done at all,
+    # and whether doubles in memory become floats.
+    spares: frozenset[Entry] = frozenset()
+    narrows: bool = False
     per_unit_of_work: bool = False  # the launch's fixed cost is spread over more work
 
     def traffic_left(self, entry: Entry) -> float:
@@ -31,9 +39,23 @@ class Change:
     def waits_left(self, entry: Entry) -> float:
         return self.waits.get(entry, self.runs.get(entry, 1.0))
 
-    @property
+    @cached_property
     def entries(self) -> list[Entry]:
         return list({**self.runs, **self.traffic, **self.waits})
+
+    def partly(self, part: float) -> "Change":
+        """With this part of the work that it would remove."""
+
+        def less(lefts: Mapping[K, float]) -> dict[K, float]:
+            return {key: 1 - (1 - left) * part for key, left in lefts.items()}
+
+        return replace(
+            self,
+            runs=less(self.runs),
+            traffic=less(self.traffic),
+            waits=less(self.waits),
+            paths=less(self.paths),
+        )
 
     def then(self, later: "Change") -> "Change":
         touched = dict.fromkeys((*self.entries, *later.entries))
@@ -43,10 +65,15 @@ class Change:
             waits={e: self.waits_left(e) * later.waits_left(e) for e in touched},
             paths=_product(self.paths, later.paths),
             stalls=_product(self.stalls, later.stalls),
+            alone=self.alone * later.alone,
             epilogue=self.epilogue * later.epilogue,
             # Two ways to fill the same empty slots don't add up, but a loss stays.
             warps=max(self.warps, later.warps, 1) * min(self.warps, later.warps, 1),
             spread=max(self.spread, later.spread),
+            blocks=min(self.blocks, later.blocks),
+            added_ns={**self.added_ns, **later.added_ns},
+            spares=self.spares | later.spares,
+            narrows=self.narrows or later.narrows,
             per_unit_of_work=self.per_unit_of_work or later.per_unit_of_work,
         )
 

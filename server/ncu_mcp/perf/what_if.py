@@ -1,28 +1,28 @@
-"""The time that a launch would take after a change: its waits, its busiest unit, its fixed cost.
+"""What a change gains: the time of the launch's work, over that of the work which it leaves.
 
-An epilogue that nothing overlaps adds its time to that of the rest.
-
-Times are fractions of the measured duration, so the unchanged launch takes exactly 1.
+The work is first made to agree with the measured duration. Waits that the model doesn't explain
+are added to it, and a change removes those only as far as the samples blame what it touches.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
-from ncu_mcp.account.extent import LAUNCH_NS, LEAST_LAUNCH_NS
-from ncu_mcp.account.utilisation import LIMITING, atomics_on_one_slice, may_hide_hot_slice
-from ncu_mcp.account.waits.latency import HIT_SHARE, overlap, waiting_beside
+from ncu_mcp.account.traffic import is_load
+from ncu_mcp.perf.chain import Chain, find_links, joined
 from ncu_mcp.perf.change import Change
+from ncu_mcp.perf.floors import Floors, find_floors
+from ncu_mcp.perf.time import Timing, chain_ns, time, waiting_within
+from ncu_mcp.perf.work import NOMINAL_NS, Work, read_work, scatter
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
 
-# Refresh, bank conflicts and turning the bus round cost DRAM about 8%; no unit does much better.
-PRACTICAL_ROOF = 0.92
-# Even the shortest kernel spends some of its time running.
-_MOST_FIXED = 0.9
-_LEAST_TIME = 1e-4
+_MOST_EXPOSED = 0.9
+_UNNOTICED, _NEAR = 1.03, 1.1
+_TINY = 1e-4
 _ARITHMETIC_PATHS = (Path.ISSUE, Path.FMA, Path.ALU, Path.XU, Path.FP64, Path.TENSOR)
 _FOR_RESULTS = ("long_scoreboard", "short_scoreboard", "drain", "gmma")
 _FOR_ROOM = ("lg_throttle", "mio_throttle", "tex_throttle", "math_pipe_throttle")
@@ -34,24 +34,21 @@ _FOR_OTHERS = ("barrier", "not_selected")
 class Prediction:
     gain: float
     busiest: Path | None  # None for a unit that the file doesn't name
-    longest_wait: str | None  # the stall reason, if the waits take longer than that unit
+    longest_wait: str | None  # the stall reason, if the waits take longer than the units
     is_mostly_fixed: bool
+    is_mostly_starting: bool  # blocks
 
 
 class WhatIf:
     def __init__(self, account: Account, exposed: Mapping[Entry, float]) -> None:
         self._account = account
-        self._duration = account.launch.value(m.DURATION)
-        self._fixed = min(LAUNCH_NS / self._duration, _MOST_FIXED) if self._duration else 0.0
-        self._pressures: dict[Path | None, float] = dict(account.pressures.items())
-        loads = account.loads
-        unnamed = max((t.value for t in (loads.untraced, loads.unnamed_compute) if t), default=0)
-        # Even a full breakdown leaves a few percent to counters that `ncu` calls internal.
-        if unnamed >= (LIMITING if loads.of_path(Path.MIO) else 1):
-            self._pressures[None] = unnamed / 100
-        hidden = may_hide_hot_slice(account.launch, loads) and atomics_on_one_slice(account.launch)
-        if hidden:
-            self._pressures.setdefault(Path.HOT_SLICE, hidden.pressure / 100)
+        self._cycles = {
+            p: sum(d.cycles for d in its.values()) for p, its in account.demands.items()
+        }
+        self._predictions: dict[Change, Prediction] = {}
+        self._links = find_links(account)
+        self.work = read_work(account, self._chain(Change(), self._links))
+        self._duration = account.launch.value(m.DURATION) or NOMINAL_NS
         self._stalls = {
             entry: _scaled(stalls, account.times.get(entry))
             for entry, stalls in account.stalls.items()
@@ -59,41 +56,57 @@ class WhatIf:
         }
         self._epilogue = list(exposed)
         self._rest = [entry for entry in self._stalls if entry not in exposed]
-        self._exposed = (
-            min(sum(exposed.values()) / account.extent.busy, _MOST_FIXED) if exposed else 0
-        )
-        self._unit_times = {
-            path: self._while_at_work(path, p) for path, p in self._pressures.items()
-        }
-        self._roof = max(PRACTICAL_ROOF, *self._unit_times.values(), 0)
-        busy = self._busy_beside_epilogue(self._unit_times)
-        self._waiting = waiting_beside(busy)
-        self._unqueued = {entry: self._least_waits(entry) for entry in self._rest}
+        self._exposed = min(sum(exposed.values()) / account.extent.busy, _MOST_EXPOSED)
         self._all_waits = sum(self._waits(Change(), self._rest).values())
         self._epilogue_waits = sum(self._waits(Change(), self._epilogue).values())
-        self._body = overlap(self._waiting_time(Change(), self._all_waits), busy) or 1.0
+        self._links = {entry: link for entry, link in self._links.items() if entry not in exposed}
+        self._present = self._as_measured()
+        self._present_ns = time(self._present).total
+
+    @cached_property
+    def modelled(self) -> Timing:
+        return time(self.work)
+
+    @cached_property
+    def floors(self) -> Floors:
+        return find_floors(self._account, self.work)
+
+    @cached_property
+    def share_alone(self) -> float:
+        """Of a block's chain of waits, the part in which most of its warps have nothing to do."""
+        times = [
+            (link.alone, link.issue / self.work.ghz + chain_ns(link.result, self.work.ghz))
+            for link in self._links.values()
+        ]
+        return sum(alone * ns for alone, ns in times) / (sum(ns for _, ns in times) or 1)
 
     def predict(self, change: Change) -> Prediction:
-        left = {path: self.path_left(path, change) for path in self._pressures}
-        times = {
-            path: time * left[path] / (1 if path in m.SHARED_BY_SMS else change.spread)
-            for path, time in self._unit_times.items()
-        }
-        busiest = max(times, key=times.__getitem__, default=None)
-        by_reason = self._waits(change, self._rest)
-        busy = self._busy_beside_epilogue(times)
-        waiting = self._waiting_time(change, sum(by_reason.values()))
-        rest = (1 - self._exposed) * overlap(waiting, busy) / self._body
-        least = times.get(busiest, 0) / self._roof
-        body = (1 - self._fixed) * max(rest + self._epilogue_time(change), least)
-        fixed = self._fixed / (change.warps * change.spread if change.per_unit_of_work else 1)
-        waits = {r: share for r, share in by_reason.items() if r not in _FOR_OTHERS}
+        if change not in self._predictions:
+            self._predictions[change] = self._predict(change)
+        return self._predictions[change]
+
+    def _predict(self, change: Change) -> Prediction:
+        waits = self._waits(change, self._rest)
+        after = time(self._apply(change, sum(waits.values())))
+        waits = {reason: share for reason, share in waits.items() if reason not in _FOR_OTHERS}
+        is_waiting = waits and after.waiting > after.busy
         return Prediction(
-            gain=1 / max(fixed + body, _LEAST_TIME),
-            busiest=busiest,
-            longest_wait=max(waits, key=waits.__getitem__) if waits and waiting > busy else None,
-            is_mostly_fixed=fixed > body,
+            gain=self._present_ns / after.total,
+            busiest=max(after.units, key=after.units.__getitem__, default=None),
+            longest_wait=max(waits, key=waits.__getitem__) if is_waiting else None,
+            is_mostly_fixed=after.fixed > after.total / 2,
+            is_mostly_starting=after.fixed + after.starting >= after.total,
         )
+
+    def ceiling(self, change: Change) -> float:
+        """The gain down to the lowest floor, once the change has been made."""
+        floors = self.floors
+        if change.spares or change.narrows:
+            floors = find_floors(self._account, self.work, change.spares, as_floats=change.narrows)
+        if change.per_unit_of_work:
+            most = self._duration / max(floors.running_ns, _TINY)
+            return max(min(change.warps * change.spread, most), 1)
+        return max(self._duration / floors.lowest, 1)
 
     def path_left(self, path: Path | None, change: Change) -> float:
         """The fraction of a path's work that a change leaves."""
@@ -108,80 +121,110 @@ class WhatIf:
             for entry in change.entries
             if entry in demands
         )
-        total = sum(demand.cycles for demand in demands.values()) if saved else 0
+        total = self._cycles[path] if saved else 0
         return max(1 - saved / total if total else 1, 0) * change.paths.get(path, 1.0)
-
-    def ceiling(self, change: Change) -> float:
-        """The gain if only the necessary work were left, with its unit at the chip's peak."""
-        if change.per_unit_of_work:
-            return min(change.warps * change.spread, 1 / max(self._necessary(change), _LEAST_TIME))
-        fixed = min(LEAST_LAUNCH_NS / self._duration, 1) if self._duration else 0.0
-        return 1 / max(min(fixed + self._necessary(change), 1), _LEAST_TIME)
 
     def share_at_stake(self, change: Change) -> float:
         """The most of the time that a change could save: that of all the work that it touches."""
-        touched = change.entries
+        touched, units = change.entries, self.work.unit_ns
         reasons = sum(self._account.share_of_time(self._stalls, r) for r in change.stalls)
         waited = self._account.share_of_time(touched) + reasons
         following = self._account.share_of_time(self._stalls, *_FOR_OTHERS)
-        top = max(self._pressures.values(), default=0) or 1
-        loads = (
-            p / top * (1 - self.path_left(path, change)) for path, p in self._pressures.items()
-        )
+        top = max(units.values(), default=0) or 1
+        loads = (ns / top * (1 - self.path_left(path, change)) for path, ns in units.items())
         filled = 1 - 1 / (change.warps * change.spread)
         sectors = sum(entry.traffic for entry in self._account.entries)
         removed = sum(entry.traffic * max(1 - left, 0) for entry, left in change.runs.items())
         return max(
-            waited / max(1 - following, _LEAST_TIME),
+            waited / max(1 - following, _TINY),
             self._exposed * (1 - change.epilogue),
             filled,
+            1 - change.blocks,
+            (1 - change.alone) * self.share_alone,
             removed / (sectors or 1),
             *loads,
         )
 
-    def _necessary(self, change: Change) -> float:
-        account, launch = self._account, self._account.launch
-        # An integrated GPU has no DRAM counters, but its L2 carries all of that traffic.
-        memory = Path.DRAM if Path.DRAM in self._pressures else Path.L2
-        is_measured = memory is Path.DRAM or launch.value(m.device("integrated"))
-        touched = sum(entry.traffic for entry in account.entries) * m.SECTOR_BYTES
-        moved = account.dram_bytes if memory is Path.DRAM else touched
-        bounds = (
-            launch.value(m.ACCESSIBLE_BYTES),
-            sum(e.bytes for e in account.entries if e.traffic),
+    def _as_measured(self) -> Work:
+        pressures = self._account.pressures
+        work = replace(self.work, chain=self._chain(Change(), self._links))
+        timing = time(work)
+        running = max(self._duration - timing.fixed, _TINY * self._duration)
+        exposed = self._exposed * running
+        # No count says how many atomics had to wait for the one before, so the duration does.
+        room = waiting_within(running, timing.waiting)
+        held: dict[Path | None, float] = {
+            path: max(ns, min(pressures[path] * self._duration, room * ns / timing.units[path]))
+            for path, ns in work.unit_ns.items()
+            if path in (Path.HOT_SLICE, Path.L2_ATOMIC) and ns and path in pressures
+        }
+        work = replace(work, unit_ns={**work.unit_ns, **held})
+        timing = time(work)
+        if timing.starting > _NEAR * self._duration:  # this chip starts blocks faster
+            work = replace(work, blocks=0)
+        elif timing.starting >= running / _NEAR:  # that hides the waits
+            return replace(work, blocks=work.blocks * min(running / timing.starting, 1))
+        wanted = waiting_within(running - exposed, timing.busy)
+        # Beside a full unit, short waits hardly show in the duration, so the code's are kept.
+        hidden = waiting_within(_UNNOTICED * timing.busy, timing.busy) * self._account.has_code
+        wanted = max(wanted, min(timing.waiting, hidden), _TINY * timing.waiting)
+        return replace(
+            work,
+            rounds=work.rounds * min(wanted / timing.waiting, 1),
+            unexplained_ns=max(wanted - timing.waiting, 0),
+            exposed_ns=exposed,
         )
-        once = min((bound / moved for bound in bounds if bound and moved), default=1.0)
-        least = [
-            self._pressures.get(memory, 0) * min(self.path_left(memory, change), once)
-            if is_measured
-            else 0
-        ]
-        for path in _ARITHMETIC_PATHS:
-            demands = account.demands.get(path, {})
-            needed = sum(
-                demand.cycles * min(_lanes_used(entry), change.runs.get(entry, 1.0))
-                for entry, demand in demands.items()
-                if entry.role == "arithmetic"
-            )
-            share = needed / sum(demand.cycles for demand in demands.values()) if needed else 0
-            least.append(self._pressures.get(path, 0) * share * change.paths.get(path, 1.0))
-        return min(max(least), 1.0)
 
-    def _while_at_work(self, path: Path | None, pressure: float) -> float:
-        """Loads are averaged over the launch and over idle SMs too."""
-        at_work = 1 - self._fixed if path in m.SHARED_BY_SMS else self._account.extent.busy
-        return min(pressure / max(at_work, _LEAST_TIME), 1.0)
+    def _apply(self, change: Change, waits_left: float) -> Work:
+        work, account = self._present, self._account
+        sampled = waits_left / self._all_waits if self._all_waits else 1.0
+        more = change.warps * change.spread
+        units = {path: ns * self.path_left(path, change) for path, ns in work.unit_ns.items()}
+        for path, ns in change.added_ns.items():
+            units[path] = units.get(path, 0) + ns
+        is_traced = not (change.stalls or any(entry.role == "waiting" for entry in change.waits))
+        if account.has_code and is_traced:
+            chain = self._with_misses_left(self._chain(change, self._links), change)
+        else:  # only the stall counters place a kind of stall, or a wait for TMA
+            chain = work.chain.times(sampled)
+        return replace(
+            work,
+            unit_ns=units,
+            chain=chain.times(1 / change.blocks),
+            rounds=work.rounds * change.blocks / more,
+            imbalance=max(work.imbalance / change.spread, 1),
+            blocks=work.blocks * change.blocks,
+            own_l1_share=work.own_l1_share / change.blocks,
+            scatter=scatter(account, lambda entry: change.traffic_left(entry) >= 1),
+            launches=1 / more if change.per_unit_of_work else 1,
+            unexplained_ns=work.unexplained_ns * sampled / more,
+            exposed_ns=work.exposed_ns * self._epilogue_left(change) / more,
+        )
 
-    def _busy_beside_epilogue(self, times: Mapping[Path | None, float]) -> float:
-        """The tensor cores do all their work outside it. SMs are out of step, so DRAM doesn't."""
-        tensor = min(times.get(Path.TENSOR, 0) / (1 - self._exposed), self._roof)
-        return max(tensor, *times.values(), 0) / self._roof
+    def _chain(self, change: Change, entries: Iterable[Entry]) -> Chain:
+        issue, results = 0.0, []
+        for entry in entries:
+            link = self._links[entry]
+            kept = 1 - link.alone * (1 - change.alone)
+            issue += link.issue * kept * change.runs.get(entry, 1.0)
+            if any(link.result):
+                results.append(link.result.times(kept * change.waits_left(entry)))
+        return joined((Chain(cycles=issue), *results))
 
-    def _epilogue_time(self, change: Change) -> float:
-        if not self._epilogue_waits:
-            return self._exposed
-        left = sum(self._waits(change, self._epilogue).values()) / self._epilogue_waits
-        return self._exposed * left * change.epilogue / (change.warps * change.spread)
+    def _with_misses_left(self, chain: Chain, change: Change) -> Chain:
+        """Where loads go away, the others miss as often as the traffic that is left says."""
+        gone = sum(e.traffic for e, left in change.runs.items() if not left and is_load(e))
+        if not gone:
+            return chain
+        loads = max(1 - gone / self._account.traffic.loaded_sectors, _TINY)
+        trips = chain.to_l1 + chain.to_l2
+        l2 = min(chain.to_l2 * change.paths.get(Path.L2, 1.0) / loads, trips)
+        dram = min(chain.to_dram * change.paths.get(Path.DRAM, 1.0) / loads, l2)
+        return chain._replace(to_l1=trips - l2, to_l2=l2, to_dram=dram)
+
+    def _epilogue_left(self, change: Change) -> float:
+        waits = sum(self._waits(change, self._epilogue).values())
+        return change.epilogue * (waits / self._epilogue_waits if self._epilogue_waits else 1)
 
     def _waits(self, change: Change, entries: Iterable[Entry]) -> dict[str, float]:
         """The warps' time that is left, by stall reason."""
@@ -190,7 +233,7 @@ class WhatIf:
         for entry in entries:
             runs = change.runs.get(entry, 1.0)
             for reason, share in self._stalls[entry].items():
-                kept = change.stalls.get(reason, 1.0)
+                kept = change.stalls.get(reason, 1.0) * (change.alone if reason == "barrier" else 1)
                 if reason == "barrier":
                     barriers += share * kept * change.waits_left(entry)
                 elif reason != "not_selected":
@@ -205,44 +248,8 @@ class WhatIf:
         left["barrier"] = barriers * sum(left.values()) / present if present else barriers
         return left
 
-    def _waiting_time(self, change: Change, waits_left: float) -> float:
-        """The time that the warps would take if no unit were ever full."""
-        left = waits_left / self._all_waits if self._all_waits else 1.0
-        # Behind a saturated unit nearly every wait is queueing, but latency itself remains.
-        unqueued = sum(
-            own * change.runs.get(entry, 1.0) + caused * change.waits_left(entry)
-            for entry, (own, caused) in self._unqueued.items()
-        )
-        return max(self._waiting * left, unqueued) / (change.warps * change.spread)
-
-    def _least_waits(self, entry: Entry) -> tuple[float, float]:
-        """The shares of the warps' time that its own issue and its result take with no queue."""
-        account = self._account
-        cycles, delay, stalls = (
-            account.extent.warp_cycles,
-            account.delays[entry],
-            self._stalls[entry],
-        )
-        if not cycles:
-            return 0.0, 0.0
-        caused = sum(stalls.get(reason, 0) for reason in _FOR_RESULTS)
-        own = (
-            sum(stalls.values())
-            - caused
-            - sum(stalls.get(r, 0) for r in (*_FOR_ROOM, *_FOR_OTHERS))
-        )
-        latency = max(account.miss_rate, HIT_SHARE) if entry.kind == "load" else 1.0
-        return (
-            min(own, entry.runs * delay.own / cycles),
-            min(caused, entry.runs * delay.caused * latency / cycles),
-        )
-
 
 def _scaled(stalls: dict[str, float], time: float | None) -> dict[str, float]:
     """Warps with other jobs have no time of their own, so their shares stay as sampled."""
     total = sum(stalls.values())
     return {r: share * time / total for r, share in stalls.items()} if time and total else stalls
-
-
-def _lanes_used(entry: Entry) -> float:
-    return 1.0 if entry.kind == "tensor instruction" else entry.lanes / m.WARP_SIZE

@@ -64,6 +64,13 @@ BARRIER_LOAD = _concept(
     SPEED_OF_LIGHT, "barrier and constant load", "sm__inst_executed_pipe_adu" + ELAPSED
 )
 BUSIEST_SLICE = _concept(SPEED_OF_LIGHT, "busiest L2 slice", "lts__throughput" + BUSIEST)
+HOST_FILL_LOAD = _concept(
+    SPEED_OF_LIGHT, "L2's load of fills from the host", "lts__d_sectors_fill_sysmem" + ELAPSED
+)
+L2_CYCLES = _concept(SPEED_OF_LIGHT, "cycles of all L2 slices", "lts__cycles_elapsed.sum")
+L1_FILL_LOAD = _concept(
+    SPEED_OF_LIGHT, "L1's load of fills from L2", "l1tex__m_xbar2l1tex_read_sectors" + ELAPSED
+)
 DRAM_CLOCK = _concept(SPEED_OF_LIGHT, "DRAM clock", "dram__cycles_elapsed.avg.per_second")
 
 GRID_SIZE = _concept(LAUNCH_STATS, "blocks", "launch__grid_size")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ncu_mcp.account.idle import Cause
+from ncu_mcp.gpu.peaks import FloorKind
 from ncu_mcp.report.metrics import Unit
 from ncu_mcp.results.base import Caveat, Confidence, Derived, Evidence, LineRef, NextCapture, Result
 
@@ -13,12 +14,31 @@ Kind = Literal["defect", "rewrite", "symptom"]
 
 
 class Speedup(Result):
-    """Factors. Both are null where the units' loads are missing, or no gain can be predicted."""
+    """Factors. All are null where the units' loads are missing."""
 
     expected: float | None
+    low: float | None = None  # about three edits in four gain from `low` to `high`
+    high: float | None = None
     ceiling: float | None
     capped_by: str  # what would limit the kernel after the fix, or why there is no figure
     per_unit_of_work: bool = False
+
+
+class Floor(Result):
+    """A time that no rewrite can beat, with its bytes, its present pipes, or the tensor cores."""
+
+    kind: FloorKind
+    ns: float
+
+
+class Bytes(Result):
+    """Null means not measured."""
+
+    needed: float  # each distinct byte once, at most
+    dram: float | None
+    l2: float | None  # between L2 and the SMs
+    requested: float | None  # by the threads' global accesses and by TMA
+    reread_at: LineRef | None = None
 
 
 class Finding(Result):
@@ -125,6 +145,9 @@ class Diagnosis(Result):
     toolchain: str
     selection: str | None
     duration_ns: float | None
+    modelled_ns: float | None  # from its work alone
+    floors: list[Floor]
+    bytes_moved: Bytes | None
     limiter: Limiter
     hypothesis: str
     evidence: list[Evidence]

@@ -49,3 +49,11 @@ def factor(value: float) -> str:
 
 def capitalised(words: str) -> str:
     return words[:1].upper() + words[1:]
+
+
+def duration(nanoseconds: float) -> str:
+    """To three digits."""
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if nanoseconds >= size:
+            return f"{float(f'{nanoseconds / size:.3g}'):g} {unit}"
+    return f"{nanoseconds:.0f} ns"

@@ -23,6 +23,7 @@ _MOST_TRIPS = 2.0**24
 _BISECTIONS = 30
 # One wavefront can serve two lines whose words lie in different banks.
 _LINES_PER_WAVEFRONT = 2
+_FEW_MISSES = 0.01
 _FITTED_LOAD = 0.7
 _FEWEST_SLICES = 8
 
@@ -143,9 +144,24 @@ def temper_assumed_patterns(
         return list(entries)
     demands = (demands_of(chip, entry).get(Path.L1_DATA) for entry in entries)
     sure = sum(demand.cycles for demand in demands if demand) - assumed
+    shared = [entry for entry in entries if entry.is_assumed and entry.wavefronts]
+    if shared and _stay_in_l1(entries, launch, extent):
+        ways = (percent / 100 * extent.sm_cycles - sure) / total_runs(shared)
+        conflicting = {
+            e: replace(e, wavefronts=min(e.ideal_wavefronts + max(ways, 0) * e.runs, e.threads))
+            for e in shared
+        }
+        return [conflicting.get(e) or (_tempered(e, 0) if e.is_assumed else e) for e in entries]
     room = (percent / 100 * extent.sm_cycles - sure) * _LINES_PER_WAVEFRONT
     kept = min(max(room / assumed, 0), 1)
     return [_tempered(entry, kept) if entry.is_assumed else entry for entry in entries]
+
+
+def _stay_in_l1(entries: Sequence[Entry], launch: Launch, extent: Extent) -> bool:
+    """Loads that were really scattered would miss now and then, so shared memory has the turns."""
+    fills = launch.value(m.L1_FILL_LOAD)
+    scattered = sum(e.excess_sectors for e in entries if e.is_assumed and e.kind == "load")
+    return fills is not None and fills / 100 * (extent.sm_cycles or 0) < _FEW_MISSES * scattered
 
 
 def _scatter(entry: Entry) -> float:

@@ -64,16 +64,17 @@ def _is_operand(ledger: Ledger, load: Entry) -> bool:
     if load in ledger.gathers:
         return False
     users = ledger.direct_users(load)
-    users += [later for user in users if _repacks(user) for later in ledger.direct_users(user)]
-    return any(user.role == "arithmetic" and not _repacks(user) for user in users)
+    users += [later for user in users if repacks(user) for later in ledger.direct_users(user)]
+    return any(user.role == "arithmetic" and not repacks(user) for user in users)
 
 
-def _repacks(entry: Entry) -> bool:
+def repacks(entry: Entry) -> bool:
     operation = entry.operation
     return (
         operation.is_move
         or operation.is_conversion
         or operation.opcode in ("PRMT", "LOP3", "SHF", "MOVM")
+        or (operation.opcode, *operation.modifiers[:1]) in (("HADD2", "F32"), ("IMAD", "U32"))
     )
 
 

@@ -1,30 +1,32 @@
 """How long one warp would wait at each instruction if it had the SM to itself."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby, takewhile
 
-from ncu_mcp.account.entry import Entry
+from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.gpu.chip import Chip
 from ncu_mcp.sass.dataflow import Dataflow
 from ncu_mcp.sass.operation import Kind
 
 # Cycles until a result can be used. They differ little from Volta to Blackwell.
-_DRAM_CYCLES = 500
+LOAD_CYCLES = 500
 _L1_CYCLES = 30
-HIT_SHARE = _L1_CYCLES / _DRAM_CYCLES
+HIT_SHARE = _L1_CYCLES / LOAD_CYCLES
 _ARITHMETIC_CYCLES = 4
 _BRANCH_CYCLES = 12
 _BARRIER_CYCLES = 20
 _SLOW_FP64_CYCLES, _FAST_FP64_CYCLES = 45, 8
 _CYCLES: Mapping[Kind, float] = {
-    **dict.fromkeys(("load", "atomic"), _DRAM_CYCLES),
+    **dict.fromkeys(("load", "atomic"), LOAD_CYCLES),
     **dict.fromkeys(("local access", "shared load", "shared atomic", "constant load"), _L1_CYCLES),
     **dict.fromkeys(("warp exchange", "special-register read", "tensor instruction"), 25),
     "special function": 18,
 }
 # Without the code, take it that two independent instructions share each wait.
 _OVERLAPPING = 2
+_COPIES_IN_FLIGHT = 32  # a pipeline has a few tiles, of about eight copies each
 # The warps of an SM queue for a unit like customers for a server. Sixteen of them hold it 80% busy
 # where their waits and its work take equal time, and so does a sum of cubes: 2 ** (-1 / 3) = 0.79.
 _KNEE = 3
@@ -36,6 +38,7 @@ class Delay:
 
     own: float  # to issue it and to get its operands from fixed-latency instructions
     caused: float  # that later instructions wait for its result
+    together: float = 1  # the cache lines that are awaited along with a load's own
 
 
 def overlap(waiting: float, busy: float) -> float:
@@ -50,29 +53,85 @@ def waiting_beside(busy: float) -> float:
 
 def trace_delays(entries: Sequence[Entry], data: Dataflow, chip: Chip) -> list[Delay]:
     """Issue the instructions in address order. Loads that are in flight together share a wait."""
-    by_position = {entry.position: entry for entry in entries}
-    ready: dict[Entry, float] = {}
-    in_flight: dict[Kind, list[Entry]] = defaultdict(list)
-    own: dict[Entry, float] = {}
-    caused: dict[Entry, float] = defaultdict(float)
-    clock = 0.0
-    for entry in entries:
-        assert entry.position is not None
-        sources = (by_position[i] for i in data.sources[entry.position])
-        last = max((s for s in sources if s in ready), key=ready.__getitem__, default=None)
-        wait = max(ready[last] - clock, 0) if last else 0
-        own[entry] = _issue_cycles(entry)
-        if last and wait and last.kind == "instruction":
-            own[entry] += wait
-        elif last and wait:
-            batch = [other for other in in_flight.pop(last.kind, ()) if ready[other] > clock]
-            for other in batch or [last]:
-                caused[other] += wait / max(len(batch), 1) * min(entry.runs / other.runs, 1)
-        clock += wait + _issue_cycles(entry)
-        if entry.threads and entry.operation.writes:
-            ready[entry] = clock + _result_cycles(entry, chip) - 1
-            in_flight[entry.kind] += [entry] * (entry.kind != "instruction")
-    return [Delay(own[entry], caused[entry]) for entry in entries]
+    warp = _Warp(entries, data, chip)
+    outer = {loop for entry in entries if entry.loop for loop in entry.loop.nest[1:]}
+    for loop, its in groupby(entries, key=lambda entry: entry.loop):
+        body = list(its)
+        if loop and loop not in outer:  # only a second round waits for the one before
+            warp.issue(body)
+            warp.forget(body)
+        warp.issue(body)
+    copies = _copy_waits(entries, warp)
+    return [
+        Delay(warp.own[entry], warp.caused[entry] + copies.get(entry, 0), warp.together[entry])
+        for entry in entries
+    ]
+
+
+class _Warp:
+    def __init__(self, entries: Sequence[Entry], data: Dataflow, chip: Chip) -> None:
+        self._at, self._data, self._chip = {e.position: e for e in entries}, data, chip
+        self._ready: dict[Entry, float] = {}
+        self._in_flight: dict[Kind, list[Entry]] = defaultdict(list)
+        self._clock = 0.0
+        self.own: dict[Entry, float] = {}
+        self.caused: dict[Entry, float] = defaultdict(float)
+        self.together: dict[Entry, float] = defaultdict(float)
+
+    def forget(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.caused.pop(entry, None)
+
+    def issue(self, entries: Iterable[Entry]) -> None:
+        ready = self._ready
+        for entry in entries:
+            assert entry.position is not None
+            sources = (self._at[i] for i in self._data.sources[entry.position])
+            last = max((s for s in sources if s in ready), key=ready.__getitem__, default=None)
+            self.own[entry] = _issue_cycles(entry)
+            if last and (wait := ready[last] - self._clock) > 0:
+                self._wait(entry, last, wait)
+            self._clock += _issue_cycles(entry)
+            if entry.threads and entry.operation.writes:
+                ready[entry] = self._clock + _result_cycles(entry, self._chip) - 1
+                self._in_flight[entry.kind] += [entry] * (entry.kind != "instruction")
+
+    def _wait(self, entry: Entry, last: Entry, wait: float) -> None:
+        if last.kind == "instruction":
+            self.own[entry] += wait
+        else:
+            flying = dict.fromkeys(self._in_flight.pop(last.kind, ()))
+            batch = [other for other in flying if self._ready[other] > self._clock] or [last]
+            lines = sum(other.lines / other.runs for other in batch)
+            for other in batch:
+                self.caused[other] += wait / len(batch) * min(entry.runs / other.runs, 1)
+                self.together[other] = max(lines, self.together[other])
+        # A user on a rare path leaves most of the wait to the next one.
+        self._clock += wait * min(entry.runs / last.runs, 1)
+
+
+def _copy_waits(entries: Sequence[Entry], warp: _Warp) -> dict[Entry, float]:
+    """`cp.async` has no result. `DEPBAR` waits until only so many of its groups are in flight."""
+    waits: dict[Entry, float] = {}
+    for loop in {entry.loop for entry in entries if entry.operation.opcode == "LDGSTS"}:
+        body = [entry for entry in entries if entry.loop == loop]
+        copies = [entry for entry in body if entry.operation.opcode == "LDGSTS"]
+        groups = total_runs(entry for entry in body if entry.operation.opcode == "LDGDEPBAR")
+        ends = [entry for entry in body if entry.operation.opcode == "DEPBAR"]
+        if not (groups and ends):
+            continue
+        end = max(ends, key=lambda entry: entry.runs)
+        left = next((int(o, 16) for o in end.operation.operands if o.startswith("0x")), 0)
+        rounds = 1 + left * total_runs(ends) // groups if loop else 1
+        since = takewhile(
+            lambda e: e.operation.opcode != "LDGSTS", reversed(body[: body.index(end)])
+        )
+        cycles = {e: (warp.own[e] + warp.caused[e]) * e.runs / total_runs(ends) for e in body}
+        hidden = sum(cycles[e] for e in since) + (rounds - 1) * sum(cycles.values())
+        wait = max(LOAD_CYCLES - hidden, 0) / rounds * total_runs(ends) / total_runs(copies)
+        waits |= dict.fromkeys(copies, wait)
+        warp.together |= dict.fromkeys(copies, sum(e.lines / e.runs for e in copies))
+    return waits
 
 
 def typical_delays(entries: Sequence[Entry], chip: Chip) -> list[Delay]:
@@ -80,10 +139,14 @@ def typical_delays(entries: Sequence[Entry], chip: Chip) -> list[Delay]:
     return [
         Delay(
             max(own, _issue_cycles(entry)),
-            _result_cycles(entry, chip) / _OVERLAPPING if _is_awaited(entry) else 0,
+            _result_cycles(entry, chip) / _sharing(entry) if _is_awaited(entry) else 0,
         )
         for entry in entries
     ]
+
+
+def _sharing(entry: Entry) -> int:
+    return _COPIES_IN_FLIGHT if entry.operation.is_async_load else _OVERLAPPING
 
 
 def _is_awaited(entry: Entry) -> bool:

@@ -3,7 +3,7 @@
 import math
 
 from ncu_mcp.diagnose.profile import Profile
-from ncu_mcp.perf.what_if import PRACTICAL_ROOF
+from ncu_mcp.perf.parameters import PARAMETERS
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import CaptureSettings
 from ncu_mcp.results.base import Evidence
@@ -66,7 +66,7 @@ def _cold_caches(profile: Profile, settings: CaptureSettings) -> tuple[float, st
     cache, duration = profile.value(m.device("l2_cache_size")), profile.duration_ns or 0
     if not (moved and peak and cache):
         return _COLD_START_NS, f"{text}."
-    transfer = min(moved, cache) / (peak * PRACTICAL_ROOF) * 1e9
+    transfer = min(moved, cache) / (peak * PARAMETERS.dram_roof) * 1e9
     waiting = profile.stall("long_scoreboard")
     # Where the data fits, misses also become hits, which take under half as long.
     latency = duration * waiting.share / 2 if waiting and moved <= cache else 0.0

@@ -6,21 +6,29 @@ from collections.abc import Sequence
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.utilisation import LIMITING, SATURATED, Load, may_hide_dram
 from ncu_mcp.account.waits.stalls import REASONS
-from ncu_mcp.diagnose.assessment import Assessment, gains_little
+from ncu_mcp.diagnose.assessment import Assessment, gains_little, needs_restructuring
 from ncu_mcp.diagnose.caveats import has_failed, is_debug_build
+from ncu_mcp.diagnose.figures.distance import DONE, Distance, find_distance
 from ncu_mcp.diagnose.figures.time_shares import idle_sentence
 from ncu_mcp.diagnose.limiter import is_grid_small, is_whole_graph
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Reading
 from ncu_mcp.results.base import LineRef
-from ncu_mcp.results.phrases import capitalised, factor
+from ncu_mcp.results.phrases import capitalised, duration, factor
 from ncu_mcp.safe_text.quoting import place
 
 _LEAST_STALL = 0.01
 # A second unit this close to the first leaves a fix of the first alone nothing to gain.
 _AS_BUSY = 5.0
 _MOST = 0.5
+# A full unit is no roof if the kernel is further than this from its floor.
+_NEAR_A_ROOF = 1.5
+_FLOORS = {
+    "memory": "the bytes that it must move",
+    "arithmetic": "its necessary arithmetic",
+    "tensor": "its products on the tensor cores",
+}
 _FILLERS = {
     "arithmetic": "the algorithm's own arithmetic",
     "overhead": "addressing and control",
@@ -40,16 +48,41 @@ def stall_shares(profile: Profile) -> dict[str, float]:
 
 def hypothesis(profile: Profile, assessment: Assessment, lines: Sequence[LineRef] = ()) -> str:
     """The change to make, then why. `lines` are those of the first finding."""
-    findings = assessment.findings
+    findings, distance = assessment.findings, find_distance(profile)
+    is_far = needs_restructuring(profile, assessment)
+    floor = _floor(distance, assessment) if distance and not is_debug_build(profile) else None
+    leads = is_far or (distance and distance.is_done)
     sentences = (
+        floor if leads else None,
+        _restructure(assessment, distance) if distance and is_far else None,
         _lead(profile, assessment, lines),
         capitalised(f"{'in this build, ' * is_debug_build(profile)}{findings[0].summary}.")
         if findings
         else None,
         _limit(profile, assessment),
         idle_sentence(profile),
+        None if leads else floor,
     )
     return " ".join(filter(None, sentences))
+
+
+def _floor(distance: Distance, assessment: Assessment) -> str:
+    floor = f"floor of {duration(distance.ns)}, which is set by {_FLOORS[distance.kind]}"
+    if not distance.is_done and distance.is_bound:
+        return f"It takes up to {factor(distance.factor)} its floor."
+    if not distance.is_done:
+        return f"It takes {factor(distance.factor)} its {floor}."
+    most = max((finding.speedup.ceiling or 1 for finding in assessment.findings), default=1)
+    if max(most, distance.with_rounding) > DONE:
+        return f"It is at its {floor}, so only other maths or a larger batch can gain much."
+    return f"Stop tuning: it is within 10% of its {floor}."
+
+
+def _restructure(assessment: Assessment, distance: Distance) -> str:
+    if not assessment.plan:
+        return "No local fix was found, so restructure it with that time as the aim."
+    left = distance.factor / (assessment.plan[-1].expected or 1)
+    return f"The fixes below leave {factor(left)} of that, so aim at the floor and restructure it."
 
 
 def _lead(profile: Profile, assessment: Assessment, lines: Sequence[LineRef]) -> str | None:
@@ -82,14 +115,22 @@ def _lead_without_findings(profile: Profile, assessment: Assessment) -> str | No
         return "This report is not enough to name a change."
     if profile.limit.limiter == "unknown":
         return None
+    if (distance := find_distance(profile)) and distance.is_done:
+        return None
     if _is_at_roof(profile):
         return "Tuning won't help much, but doing less work will."
+    if needs_restructuring(profile, assessment):
+        return None
     return "No change that pays was found, although there may be one."
 
 
 def _is_at_roof(profile: Profile) -> bool:
     """Only DRAM traffic and the arithmetic are necessary. Any other load can shrink."""
-    load = profile.limit.load
+    load, distance = profile.limit.load, find_distance(profile)
+    if distance and (
+        distance.is_done or (distance.factor > _NEAR_A_ROOF and not distance.is_bound)
+    ):
+        return distance.is_done
     if not load or load.percent < SATURATED:
         return False
     return load.path is m.Path.DRAM or _filler(profile, load.path)[0] == _FILLERS["arithmetic"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ncu_mcp.account.extent import LAUNCH_NS
 from ncu_mcp.account.idle import Cause
 from ncu_mcp.diagnose.assessment import Assessment, gains_little
 from ncu_mcp.diagnose.caveats import is_debug_build
@@ -11,9 +12,9 @@ from ncu_mcp.diagnose.limiter import is_whole_graph
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.diagnose.rules import RULES
 from ncu_mcp.diagnose.toolchains.base import Edit
-from ncu_mcp.perf.change import Change
 from ncu_mcp.results.phrases import factor
 
+_TOGETHER = 1.2
 _LESS_WORK = {
     "dram": "moving fewer bytes: fuse it with its producer or consumer, store a narrower type, or "
     "reuse data on the chip",
@@ -81,7 +82,15 @@ def _plan(assessment: Assessment) -> str:
         f", then `{step.id}`" + (f" ({factor(step.expected)} in all)" if step.expected else "")
         for step in later
     )
-    return f"Plan: fix `{first.id}`{steps}. Check each step with `compare_reports`."
+    return f"Plan: fix `{first.id}`{steps}.{_together(assessment)} Check with `compare_reports`."
+
+
+def _together(assessment: Assessment) -> str:
+    """Where two units limit at once, the second fix is worth far more after the first."""
+    first, second = assessment.plan[:2]
+    alone = (first.expected or 1) * (assessment.detected[second.id].speedup.expected or 1)
+    pays_together = (second.expected or 1) >= _TOGETHER * alone
+    return " The first two limit side by side, so they pay together." * pays_together
 
 
 def _lacks_lines(profile: Profile, finding_id: str) -> bool:
@@ -108,7 +117,7 @@ def _costly_stage(profile: Profile, assessment: Assessment) -> str | None:
 
 def _without_findings(profile: Profile, assessment: Assessment) -> str | None:
     limiter, toolchain = profile.limit.limiter, profile.toolchain
-    is_brief = has_figures(profile) and profile.what_if.predict(Change()).is_mostly_fixed
+    is_brief = has_figures(profile) and 0 < (profile.duration_ns or 0) < 2 * LAUNCH_NS
     if limiter == "launch" or (limiter == "latency" and is_brief):
         return "Give each launch more work: batch, fuse with a neighbour, or use a CUDA graph."
     if limiter in ("tensor", "tmem", "latency") and profile.is_underfed:

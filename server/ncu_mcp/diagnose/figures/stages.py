@@ -23,6 +23,7 @@ class Stage:
     blocks: int | None = None  # on an SM
     blocks_after: int | None = None  # with one more stage
     is_shallow: bool = False  # shared memory holds one or two stages, which could be split
+    has_room: bool = False  # for four times the shared memory, without costing a block
 
     @property
     def blocks_kept(self) -> float:
@@ -65,7 +66,9 @@ def find_stage(account: Account) -> Stage | None:
     wanted = math.ceil(blocks_per_sm(account.launch) or sm.max_blocks)
     blocks = min(sm.resident_blocks(block), wanted)
     after = min(replace(sm, carveout=None).resident_blocks(larger), blocks)
-    return Stage(repeated, way, size, blocks, after, block.shared_bytes < 3 * size)
+    deep = replace(block, shared_bytes=4 * block.shared_bytes)
+    has_room = replace(sm, carveout=None).resident_blocks(deep) >= blocks
+    return Stage(repeated, way, size, blocks, after, block.shared_bytes < 3 * size, has_room)
 
 
 def _rounds(account: Account) -> float:

@@ -15,11 +15,13 @@ from ncu_mcp.diagnose.rules.low_occupancy import low_occupancy
 from ncu_mcp.diagnose.rules.low_reuse import low_reuse
 from ncu_mcp.diagnose.rules.narrow_loads import narrow_loads
 from ncu_mcp.diagnose.rules.remote_memory import remote_memory
+from ncu_mcp.diagnose.rules.repeated_work import repeated_work
 from ncu_mcp.diagnose.rules.shared_bank_conflicts import shared_bank_conflicts
 from ncu_mcp.diagnose.rules.slow_math import slow_math
 from ncu_mcp.diagnose.rules.small_grid import small_grid
 from ncu_mcp.diagnose.rules.tail_wave import tail_wave
 from ncu_mcp.diagnose.rules.tensor_cores_unused import tensor_cores_unused
+from ncu_mcp.diagnose.rules.tiny_blocks import tiny_blocks
 from ncu_mcp.diagnose.rules.uncoalesced_global import uncoalesced_global
 
 RULES = (
@@ -29,9 +31,11 @@ RULES = (
     remote_memory,
     fp64_arithmetic,
     slow_math,
+    repeated_work,
     divergence,
     atomic_contention,
     small_grid,
+    tiny_blocks,
     tail_wave,
     load_imbalance,
     low_reuse,

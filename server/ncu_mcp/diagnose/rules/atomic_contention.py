@@ -49,7 +49,7 @@ def atomic_contention(inquiry: Inquiry) -> Outcome:
     found = list(filter(None, (_in_global(inquiry), _in_shared(inquiry))))
     if found:
         predict = inquiry.profile.what_if.predict
-        return max(found, key=lambda one: predict(one.change or Change()).gain)
+        return max(found, key=lambda one: predict(one.change).gain)
     if account.grade in ("counted", "totals") and not account.of_kind("atomic", "shared atomic"):
         return Absent("no atomic ran", inquiry.cite(m.ATOMIC_LOAD, m.OPCODES))
     return None

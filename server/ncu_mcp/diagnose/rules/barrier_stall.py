@@ -28,6 +28,8 @@ _BARRIERS_PER_ACCESS = 0.25
 _LEAST_WAIT = 0.25
 # Spreading a step over twice the warps halves the others' wait.
 _WAIT_LEFT = 0.5
+# Where the counts show that a few warps do the step, all of them can share it.
+_LEAST_SERIAL, _SERIAL_LEFT = 1 / 3, 1 / 8
 # So few blocks of this size fit on an SM that one barrier idles most of it.
 _LARGE_BLOCK = 512
 _TREE_FIX = (
@@ -59,8 +61,9 @@ def barrier_stall(inquiry: Inquiry) -> Outcome:
     """A block passes values through memory with a barrier at each step, or its warps sit at
     `__syncthreads()` while a few others finish.
 
-    A reduction or scan tree is removable work, so it is a finding at any issue rate. Mere waiting
-    is one when barriers take 25% of the warps' time and the schedulers issue poorly.
+    A reduction or scan tree is removable work, so it is a finding at any issue rate. While the
+    schedulers issue poorly, so are steps that few warps run, from a third of a block's time, and
+    mere waiting, from 25% of the warps' time.
     """
     account = inquiry.account
     barriers = account.where(lambda entry: entry.operation.opcode == "BAR")
@@ -70,7 +73,7 @@ def barrier_stall(inquiry: Inquiry) -> Outcome:
         found = _tree_by_loads(inquiry)
     else:
         found = _tree(inquiry) if account.has_code else _tree_by_opcodes(inquiry, barriers)
-    return found or _waiting(inquiry)
+    return found or _serial(inquiry) or _waiting(inquiry)
 
 
 def _tree(inquiry: Inquiry) -> Found | None:
@@ -137,6 +140,25 @@ def _unplaced_tree(inquiry: Inquiry, sign: str, cited: Concept, confidence: Conf
 
 def _severity(share: float) -> Derived:
     return percent("tree instructions", share, "instructions of barrier trees / all")
+
+
+def _serial(inquiry: Inquiry) -> Found | None:
+    account, profile = inquiry.account, inquiry.profile
+    if not account.has_code or profile.issues_well:
+        return None
+    if not account.of_kind("barrier") or (share := profile.what_if.share_alone) < _LEAST_SERIAL:
+        return None
+    return Found(
+        summary=f"a few warps work while the others wait at a barrier, for {share:.0%} of a "
+        "block's time",
+        evidence=inquiry.cite(m.stall("barrier"), m.sampled_stall("barrier"), m.ISSUE_RATE),
+        severity=percent("barrier share", share, "time of the steps that few warps run / all"),
+        fix="Spread that step over all warps, or let each warp do it for itself and drop the "
+        "barrier. Blocks of fewer warps also leave fewer waiting.",
+        edit=Edit.BARRIERS,
+        change=Change(alone=_SERIAL_LEFT),
+        kind="rewrite",
+    )
 
 
 def _waiting(inquiry: Inquiry) -> Found | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.measures import Measure
@@ -65,10 +65,12 @@ class Found:
     note: str = ""  # follows the fix in any toolchain's words
     edit: Edit | None = None  # overrides the rule's
     headline: str | None = None  # more exact than the edit's own name, in any toolchain
-    change: Change | None  # None if its gain can't be predicted
+    change: Change
     confidence: Confidence = "high"  # that the edit does what `change` says
     kind: Kind | None = None  # overrides the rule's
-    changes_results: bool = False  # by more than rounding
+    # Apart from the order of sums. "approximate" loses the last bits, and "narrower" many more.
+    accuracy: Literal["kept", "approximate", "narrower"] = "kept"
+    is_of_the_launch: bool = False  # no instruction is to blame, although the rule can blame some
     is_always_shown: bool = False  # it explains the kernel's time, even if its fix won't pay
 
 

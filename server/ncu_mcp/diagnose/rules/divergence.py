@@ -136,6 +136,7 @@ def divergence(inquiry: Inquiry) -> Outcome:
         change=Change(
             runs=left,
             traffic=traffic,
+            blocks=launched if is_partial else 1,
             paths=dict.fromkeys((Path.L1_TO_L2, Path.L2), max(launched, 4 / m.SECTOR_BYTES)),
         ),
         confidence="high" if is_partial or interleaved else "medium",

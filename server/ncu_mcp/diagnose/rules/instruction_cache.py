@@ -6,6 +6,8 @@ from ncu_mcp.report import metrics as m
 
 # A loop that fits the instruction cache waits for fetches for a few percent of its time.
 _LEAST_SHARE = 0.2
+# Fetches can hold the schedulers to two thirds of their rate, which otherwise looks healthy.
+_MOST_OF_THE_TIME = 0.5
 # Branches miss the smallest cache even then.
 _LEFT = 0.25
 
@@ -20,8 +22,9 @@ _LEFT = 0.25
 def instruction_cache(inquiry: Inquiry) -> Outcome:
     """The hot code is larger than the instruction cache, so warps wait for fetches.
 
-    It fires when fetches take 20% of the warps' time and the schedulers issue poorly. Kernels
-    under 20 us are exempt: the profiler flushes the cache, so their first fetches dominate.
+    It fires when fetches take 20% of the warps' time and the schedulers issue poorly, or else
+    half of it. Kernels under 20 us are exempt: the profiler flushes the cache, so their first
+    fetches dominate.
     """
     profile = inquiry.profile
     if not (stall := profile.stall("no_instruction")):
@@ -31,7 +34,8 @@ def instruction_cache(inquiry: Inquiry) -> Outcome:
         return Absent(
             f"warps wait for instructions {stall.share:.0%} of the time", (stall.reading,)
         )
-    if stall.share < _LEAST_SHARE or profile.is_short or profile.issues_well:
+    least = _MOST_OF_THE_TIME if profile.issues_well else _LEAST_SHARE
+    if stall.share < least or profile.is_short:
         return None
     return Found(
         summary=f"warps wait for instruction fetches for {stall.share:.0%} of their time",

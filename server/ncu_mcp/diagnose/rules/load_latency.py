@@ -18,6 +18,8 @@ _LEAST_SHARE = 0.2
 _OVERLAPPED_LEFT = 0.5
 # Stages of half the size keep half as many more bytes in flight.
 _SPLIT_LEFT = 0.75
+# Four times the bytes in each round.
+_DEEP_LEFT, _ONCE_IN_A_ROUND = 0.25, ("overhead", "synchronisation")
 # An asynchronous copy of a tile is waited for once, not once for each of its eight or so parts.
 _STAGED_LEFT = 1 / 8
 # With this many hits the wait is a chain of dependent loads, not the trip to DRAM.
@@ -98,6 +100,14 @@ def load_latency(inquiry: Inquiry) -> Outcome:
         change = Change(waits=dict.fromkeys(tiles, _SPLIT_LEFT))
         fix = "Use more stages, and start each copy as soon as its buffer is free."
         note = f"Make each half as deep in K, so that twice as many take no more room. {note}"
+    elif stage.has_room:
+        loops = {entry.loop for entry in stage.copies}
+        steps = account.where(lambda e: e.loop in loops and e.role in _ONCE_IN_A_ROUND)
+        change = Change(
+            runs=dict.fromkeys(steps, _DEEP_LEFT), waits=dict.fromkeys(tiles, _DEEP_LEFT)
+        )
+        note = "Shared memory has room for four times the bytes in flight: also make each stage "
+        note += "deeper in K."
     return replace(
         found,
         summary=f"{waiters} wait for {stage.way} copies{others} for {waited:.0%} of their time",

@@ -18,9 +18,10 @@ _USUAL_FILL = 0.9
 _LONE_FILL = 0.75
 # Its warps all load at once, then all store at once. Blocks out of step halve those queues.
 _QUEUES_LEFT = 0.5
-_QUEUES = ("lg_throttle", "mio_throttle", "drain", "barrier")
+_QUEUES = ("long_scoreboard", "lg_throttle", "mio_throttle", "drain", "barrier")
 # The block size is the easiest thing to change, so it comes first if it fits a quarter more warps.
 _WORTH_RESIZING = 1.25
+_KEEP_ITEMS = " If its threads combine their values, keep a block's items, with several for each."
 _RESIZE_ARRAYS = " Resize any shared array that is indexed by thread."
 
 
@@ -64,6 +65,8 @@ def _lone_block(inquiry: Inquiry, sm: Sm, block: Block) -> Found | None:
     account = inquiry.profile.account
     measured = inquiry.profile.value(m.ACHIEVED_OCCUPANCY)
     present = measured / 100 * sm.max_warps if measured else block.warps * _LONE_FILL
+    # A sum over the block rests on its size, so that alone can't change.
+    combines = account.trees or (account.of_kind("barrier") and account.of_kind("warp exchange"))
     return Found(
         summary=f"each SM holds one block of {block.threads:,} threads, and empties before the "
         "next one starts",
@@ -72,14 +75,15 @@ def _lone_block(inquiry: Inquiry, sm: Sm, block: Block) -> Found | None:
         fix="Use smaller blocks.",
         headline=f"Use blocks of {_USUAL_BLOCK} threads",
         note=f"With {_USUAL_BLOCK} threads, {sm.resident_blocks(smaller)} blocks share an SM, and "
-        "one works while another starts or ends." + _RESIZE_ARRAYS * bool(shared),
+        "one works while another starts or ends."
+        + (_KEEP_ITEMS if combines else _RESIZE_ARRAYS * bool(shared)),
         change=Change(
             warps=max(sm.resident_warps(smaller) * _USUAL_FILL / present, 1),
             spread=1 / account.extent.busy if not inquiry.profile.is_short else 1,
             stalls=dict.fromkeys(_QUEUES, _QUEUES_LEFT),
         ),
         kind="defect",
-        confidence="medium" if block.shared_bytes else "high",
+        confidence="low" if combines else "medium" if block.shared_bytes else "high",
     )
 
 

@@ -1,16 +1,28 @@
+from math import inf, log2
+
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.measures import executed
+from ncu_mcp.account.utilisation import LIMITING, blocks_per_sm
 from ncu_mcp.diagnose.confidence import LEVELS
 from ncu_mcp.diagnose.rules.base import NEGLIGIBLE, Found, Inquiry, Outcome, factor, rule
 from ncu_mcp.diagnose.toolchains.base import Edit
+from ncu_mcp.gpu.residency import read_block
 from ncu_mcp.perf.change import Change
+from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
+from ncu_mcp.sass.operation import GLOBAL
 
 # Tuned kernels keep their arithmetic at least two thirds as busy as the path of its operands.
 _LEAST_IMBALANCE = 1.5
 # Doubling one side of a tile leaves 3/4 of the loads for each output, and both sides 1/2.
-_LEFT = (3 / 4 * 1 / 2) ** 0.5
+_NEXT_STEP = (3 / 4 * 1 / 2) ** 0.5
+# A square tile of this side takes most of the registers that a thread can have beside others.
+_LARGEST_SIDE, _USUAL_SIDE = 8, 4
+_REGISTER_BYTES = 256  # for data, in each thread
+# The sums of a block's tile can take half of an SM's registers.
+_SM_REGISTERS, _LARGEST_GROWTH = 2**16, 4
+_LEAST_REREADS = 3
 _DRAM_IDLE = 35.0
 _CACHE_PATHS = (Path.L1_DATA, Path.L1_REQUESTS, Path.CONTROL)  # the last serves constants
 _PIPES = (Path.FMA, Path.FP64, Path.TENSOR, Path.ALU)
@@ -23,26 +35,46 @@ _REGISTER_TILES = (
     "Compute more outputs in each thread, as a 2D tile in registers, so that each value read from "
     "shared memory is used several times."
 )
-_FIRST_STEP = "The figure is for three times the outputs per thread; larger tiles can gain more."
+
+
+def repeated_loads(account: Account) -> list[Entry]:
+    """In whichever way most bytes are read again."""
+    ways = (_reread(account), account.later_passes, _tile_loads(account), _reloads(account))
+    return max(ways, key=lambda loads: sum(entry.bytes for entry in loads))
 
 
 @rule(
     "low-reuse",
     "rewrite",
     Edit.REUSE,
-    blames=(executed("repeated loads", lambda account: account.reuse.reread),),
+    blames=(executed("repeated loads", repeated_loads),),
     suspected_under=("l1", "l2"),
 )
 def low_reuse(inquiry: Inquiry) -> Outcome:
-    """Each operand is loaded again for every use, so the loads take longer than the arithmetic.
+    """The same data is loaded again and again, where registers or a larger tile could keep it.
 
-    It fires when the loads that feed arithmetic fetch each byte three times or more, and would
-    keep L1 half as busy again as the arithmetic pipe even with no conflict or excess. The gain is
-    for a tile of about three times the outputs.
+    It has four forms. Operands are loaded for every use, and take longer than the arithmetic. A
+    block updates data in shared memory that its registers could hold. A later loop goes over a row
+    again. Or a product's tile is so small that rereading its inputs fills L2.
     """
+    forms = (_operands, _updated_in_shared, _later_passes, _small_tile)
+    found = list(filter(None, (form(inquiry) for form in forms)))
+    predict = inquiry.profile.what_if.predict
+    return max(found, key=lambda one: predict(one.change).gain, default=None)
+
+
+def _reread(account: Account) -> list[Entry]:
+    """A product's operands count even where all threads read them alike."""
+    if account.reuse.reread or not (account.product and account.multiplies_matrices):
+        return account.reuse.reread
+    places = {(entry.kind, entry.loop) for entry in account.product.operands}
+    return account.where(lambda entry: (entry.kind, entry.loop) in places)
+
+
+def _operands(inquiry: Inquiry) -> Found | None:
     account = inquiry.account
     is_guess = account.grade == "counters"
-    reread = _guessed(inquiry) if is_guess else account.reuse.reread
+    reread = _guessed(inquiry) if is_guess else _reread(account)
     if not reread or inquiry.profile.has_asynchronous_maths:
         return None
     operands = [*reread, *account.where(lambda e: e.kind == "constant load" and e.role == "memory")]
@@ -51,8 +83,13 @@ def low_reuse(inquiry: Inquiry) -> Outcome:
     computing, pipe = max(
         ((_needed_load(account, p, arithmetic), p) for p in _PIPES), key=lambda pair: pair[0]
     )
-    if not computing or loading < max(_LEAST_IMBALANCE * computing, NEGLIGIBLE):
+    side = _tile_side(account)
+    # With a load for each multiply-add, the loads cost time even while they don't limit.
+    imbalance = 1 if side and side < _LARGEST_SIDE * 0.75 else _LEAST_IMBALANCE
+    if not computing or loading < max(imbalance * computing, NEGLIGIBLE):
         return None
+    wanted = side and (_USUAL_SIDE if side < 1.5 else min(round(2 * side), _LARGEST_SIDE))
+    left = min(side / wanted, 1) if side and wanted else _NEXT_STEP
     busiest = max(_CACHE_PATHS, key=lambda path: account.pressures.get(path, 0))
     is_limiting = account.pressures.get(busiest, 0) >= account.pressures.get(Path.ISSUE, 0)
     is_tiled = total_runs(e for e in reread if e.kind == "shared load") > total_runs(reread) / 2
@@ -71,7 +108,9 @@ def low_reuse(inquiry: Inquiry) -> Outcome:
     times = account.reuse.rereads
     space = "shared" if is_tiled else "global"
     repeated = (
-        "" if is_guess else f"each value in {space} memory is read about {times:,.0f} times, and "
+        ""
+        if is_guess or not times
+        else f"each value in {space} memory is read about {times:,.0f} times, and "
     )
     return Found(
         summary=f"{repeated}the loads take {loading / computing:.1f} times as long as the "
@@ -79,12 +118,140 @@ def low_reuse(inquiry: Inquiry) -> Outcome:
         evidence=inquiry.cite(busiest, pipe, Path.DRAM),
         severity=factor("loads over arithmetic", loading / computing, "cache load / pipe load"),
         fix=_REGISTER_TILES if is_tiled else _SHARED_TILES,
-        note=_FIRST_STEP,
+        note=f"The figure is for {wanted} x {wanted} outputs in each thread, which load "
+        f"{2 / wanted:.2g} values for each multiply-add; now it is {2 / side:.2g}."
+        if side and wanted
+        else "The figure is for three times the outputs per thread; larger tiles can gain more.",
         change=Change(
-            runs=dict.fromkeys((*reread, *around), _LEFT),
-            paths=dict.fromkeys((Path.L1_TO_L2, Path.L2), _LEFT),
+            runs=dict.fromkeys((*reread, *around), left),
+            paths=dict.fromkeys((Path.L1_TO_L2, Path.L2), left),
         ),
         confidence=LEVELS[min(doubts.count(True), len(LEVELS) - 1)],
+    )
+
+
+def _tile_side(account: Account) -> float | None:
+    """Of a square tile of outputs for each thread that would load as much as this product does."""
+    product = account.product
+    if not (product and account.multiplies_matrices):
+        return None
+    return 2 * product.terms * product.value_bytes / sum(e.bytes for e in product.operands)
+
+
+def _updates(account: Account) -> list[Entry]:
+    """The shared stores of what was worked out from shared loads, if they outweigh the input."""
+    if not account.has_code or account.of_kind("tensor instruction"):
+        return []
+    in_trees = {entry for tree in account.trees for entry in tree.entries}
+    computed = account.users(account.of_kind("shared load")) - in_trees
+    updates = [entry for entry in account.of_kind("shared store") if entry in computed]
+    loaded = sum(entry.bytes for entry in account.of_kind("load"))
+    return updates if sum(entry.bytes for entry in updates) >= _LEAST_REREADS * loaded else []
+
+
+def _reloads(account: Account) -> list[Entry]:
+    sources = account.sources(_updates(account))
+    return [entry for entry in account.of_kind("shared load") if entry in sources]
+
+
+def _updated_in_shared(inquiry: Inquiry) -> Found | None:
+    account, block = inquiry.account, read_block(inquiry.profile.launch)
+    updates = _updates(account)
+    if not (block and updates) or block.shared_bytes > _REGISTER_BYTES * block.threads:
+        return None
+    blocks = account.launch.value(m.GRID_SIZE) or 1
+    times = sum(entry.bytes for entry in updates) / blocks / max(block.shared_bytes, 1)
+    loops = {entry.loop and entry.loop.nest[-1] for entry in updates}
+    steps = account.where(lambda e: (e.loop and e.loop.nest[-1]) in loops and e.kind not in GLOBAL)
+    # A thread holds one operand of each update, and gets the other by a shuffle.
+    left = {"shared store": 0.0, "barrier": 0.0, "shared load": 1 / 2}
+    return Found(
+        summary=f"each block rewrites its {block.shared_bytes / 1024:.3g} KiB of shared memory "
+        f"about {max(times, 1):,.0f} times, although registers could hold that data",
+        evidence=inquiry.cite(Path.L1_DATA, m.stall("barrier"), m.SHARED_WAVEFRONTS),
+        severity=factor("rewrites of shared memory", times, "bytes stored there / its size"),
+        fix="Let each thread keep its part of the data in registers, with the loops unrolled, and "
+        "exchange values by `__shfl_sync`. If one warp can hold it all, the barriers go too.",
+        edit=Edit.IN_REGISTERS,
+        change=Change(
+            runs={
+                e: left.get(e.kind, 1 / _USUAL_SIDE)
+                for e in steps
+                if e.kind in left or e.role == "overhead"
+            },
+            alone=1 / _USUAL_SIDE,
+        ),
+        confidence="medium",
+    )
+
+
+def _later_passes(inquiry: Inquiry) -> Found | None:
+    account = inquiry.account
+    later, needed, moved = account.later_passes, account.needed_bytes, account.dram_bytes
+    arrays = {account.arrays[entry] for entry in later}
+    first = [e for e in account.of_kind("load") if account.arrays[e] in arrays and e not in later]
+    once, again = (sum(entry.bytes for entry in loads) for loads in (first, later))
+    kept = once / account.entries[0].threads if later else 0
+    if not (needed and moved and once / 2 <= again and 0 < kept <= _REGISTER_BYTES):
+        return None
+    loops = {entry.loop for entry in (*first, *later)}
+    control = account.where(lambda entry: entry.role == "overhead" and entry.loop in loops)
+    from_l2 = account.launch.value(m.L2_SECTORS_FROM_L1)
+    l2_left = min(needed / m.SECTOR_BYTES / from_l2, 1) if from_l2 else 1
+    return Found(
+        summary=f"later loops go over the same data again, so it is loaded {1 + again / once:.1f} "
+        "times",
+        evidence=inquiry.cite(m.L1_HIT_RATE, Path.L2, Path.DRAM),
+        severity=factor(
+            "passes over the data", 1 + again / once, "bytes loaded / the first pass's"
+        ),
+        fix="Load each thread's elements once into a register array, with an unrolled loop, and "
+        "use that for the later passes. For long rows, give each row more threads.",
+        note=f"A thread would keep about {kept:.0f} bytes.",
+        edit=Edit.ONE_PASS,
+        change=Change(
+            runs=dict.fromkeys(later, 0.0) | dict.fromkeys(control, 1 / 2),
+            paths={Path.DRAM: max(needed / moved, 1 - again / moved)}
+            | dict.fromkeys((Path.L1_TO_L2, Path.L2), max(l2_left, once / (once + again))),
+        ),
+    )
+
+
+def _tile_loads(account: Account) -> list[Entry]:
+    """Those that bring a product its tiles, if they fetch the data several times over."""
+    loads = [entry for entry in account.reuse.staging if entry.loop]
+    is_product = account.of_kind("tensor instruction") or account.multiplies_matrices
+    fetched = sum(entry.bytes for entry in loads)
+    return loads if is_product and fetched >= _LEAST_REREADS * (account.needed_bytes or inf) else []
+
+
+def _small_tile(inquiry: Inquiry) -> Found | None:
+    account, launch = inquiry.account, inquiry.profile.launch
+    loads, block = _tile_loads(account), read_block(launch)
+    needed, moved = account.needed_bytes, account.dram_bytes
+    is_busy = account.pressures.get(Path.L2, 0) >= LIMITING / 100
+    if not (loads and block and block.registers and needed and moved and is_busy):
+        return None
+    room = min(_SM_REGISTERS / (block.registers * block.threads), blocks_per_sm(launch) or 1)
+    if (growth := 2 ** int(log2(min(max(room, 1), _LARGEST_GROWTH)))) == 1:
+        return None
+    left, times = growth**-0.5, sum(entry.bytes for entry in loads) / needed
+    return Found(
+        summary=f"the blocks fetch each input about {times:,.0f} times from L2, as their tiles are "
+        "small",
+        evidence=inquiry.cite(Path.L2, m.BYTES_FROM_L2, Path.TENSOR),
+        severity=factor("fetches of each input", times, "bytes of tiles / distinct bytes"),
+        fix="Give each block a larger tile of the outputs, with more warps.",
+        note=f"The registers allow {growth} times the outputs, which fetch {left:.0%} as much.",
+        edit=Edit.LARGER_TILE,
+        change=Change(
+            runs=dict.fromkeys(loads, left),
+            waits=dict.fromkeys(loads, 1.0),
+            paths=dict.fromkeys((Path.L1_TO_L2, Path.L2), left)
+            | {Path.DRAM: max(needed / moved, left)},
+            # Fewer blocks share an SM, and cover less of each other's waits.
+            warps=left**0.5,
+        ),
     )
 
 

@@ -34,12 +34,26 @@ def _of_few_bytes(account: Account) -> list[Entry]:
 def _narrow(account: Account) -> list[Entry]:
     """The accesses that stream adjacent elements, a few bytes for each thread."""
     others = {*account.reuse.reread, *(e for tree in account.trees for e in tree.entries)}
+    pieces = _pieces(account)
     return [
         entry
         for entry in _of_few_bytes(account)
-        if _ADJACENT[0] <= entry.sectors * m.SECTOR_BYTES / entry.bytes <= _ADJACENT[1]
-        and entry not in others
+        if entry in pieces
+        or (
+            _ADJACENT[0] <= entry.sectors * m.SECTOR_BYTES / entry.bytes <= _ADJACENT[1]
+            and entry not in others
+        )
     ]
+
+
+def _pieces(account: Account) -> set[Entry]:
+    """Where each thread has a vector's worth of adjacent elements, and moves them one by one."""
+    groups: dict[tuple[int, object], list[Entry]] = defaultdict(list)
+    for entry in _of_few_bytes(account) if account.grade == "counted" else ():
+        apart = round(entry.sectors / (entry.ideal_sectors or entry.sectors))
+        if apart >= _WIDEST / _WORD and _WIDEST <= apart * entry.width <= m.SECTOR_BYTES:
+            groups[apart, (entry.kind, entry.loop, account.arrays[entry])].append(entry)
+    return {entry for (apart, _), its in groups.items() if len(its) >= apart for entry in its}
 
 
 @rule(
@@ -68,6 +82,8 @@ def narrow_loads(inquiry: Inquiry) -> Outcome:
         return None  # the waits are more likely TMA's, and only the code could tell
     width = sum(entry.bytes for entry in narrow) / sum(entry.threads for entry in narrow)
     left = {entry: max(entry.width / _WIDEST, _LEAST_LEFT) for entry in narrow}
+    pieces = _pieces(account)
+    is_once = account.has_code and not any(entry.loop for entry in narrow)
     is_copy = (
         total_runs(e for e in narrow if e.operation.opcode == "LDGSTS") > total_runs(narrow) / 2
     )
@@ -88,11 +104,20 @@ def narrow_loads(inquiry: Inquiry) -> Outcome:
         "handle any leftover elements separately.",
         change=Change(
             runs=_amortised(account, left) | left,
-            # A warp's words already fill a wavefront.
-            traffic={entry: min(entry.width / _WORD, 1.0) for entry in narrow},
+            # A warp's words already fill a wavefront, but pieces all touch the same sectors.
+            traffic={e: left[e] if e in pieces else min(e.width / _WORD, 1.0) for e in narrow},
+            blocks=max(left.values()) if is_once else 1,
+            paths=_left_of_l2(account, {entry: left[entry] for entry in pieces}),
         ),
         confidence="low" if is_guess else "high" if is_copy or width < _WORD * 0.75 else "medium",
     )
+
+
+def _left_of_l2(account: Account, pieces: dict[Entry, float]) -> dict[Path, float]:
+    """L1 keeps a loaded sector for the next piece, but passes each stored one on."""
+    saved = sum(e.sectors * (1 - left) for e, left in pieces.items() if e.kind == "store")
+    sectors = account.launch.value(m.L2_SECTORS_FROM_L1) or sum(e.traffic for e in account.entries)
+    return dict.fromkeys((Path.L1_TO_L2, Path.L2), max(1 - saved / (sectors or 1), _LEAST_LEFT))
 
 
 def _seems_narrow(account: Account) -> bool:

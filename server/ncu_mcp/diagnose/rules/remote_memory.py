@@ -2,6 +2,7 @@ from ncu_mcp.account.measures import Counted
 from ncu_mcp.account.utilisation import LIMITING
 from ncu_mcp.diagnose.rules.base import Found, Inquiry, Outcome, percent, rule
 from ncu_mcp.diagnose.toolchains.base import Edit
+from ncu_mcp.gpu.links import remote_sectors
 from ncu_mcp.perf.change import Change
 from ncu_mcp.report import counters
 from ncu_mcp.report import metrics as m
@@ -30,8 +31,8 @@ def remote_memory(inquiry: Inquiry) -> Outcome:
     The gain leaves out the copy that would bring the data over.
     """
     account = inquiry.account
-    counted = {owner: inquiry.profile.read(concept) for owner, concept in m.REMOTE_SECTORS.items()}
-    sectors = {owner: one.value for owner, one in counted.items() if one and one.value}
+    counted = {owner: remote_sectors(account.launch, owner) for owner in m.REMOTE_SECTORS}
+    sectors = {owner: one[0] for owner, one in counted.items() if one}
     load = account.loads.of_path(Path.REMOTE)
     if not load or load.percent < (_LEAST_COUNTED_LOAD if load.is_derived else LIMITING):
         return None

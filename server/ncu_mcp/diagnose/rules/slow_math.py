@@ -110,7 +110,8 @@ def slow_math(inquiry: Inquiry) -> Outcome:
         if conversions > total_runs(special) / 2
         else "Work each function out once, outside the loop, or carry it along as a product. "
         "This can change the last bits of the results.",
-        change=Change(runs=dict.fromkeys(special, _SPECIAL_LEFT)),
+        change=Change(runs=dict.fromkeys(special, _SPECIAL_LEFT), spares=frozenset(special)),
+        accuracy="approximate",
         confidence="medium",
     )
 
@@ -139,6 +140,7 @@ def _in_code(inquiry: Inquiry) -> Found | None:
         edit=_edit(main),
         headline=_headline(main),
         change=Change(runs=left),
+        accuracy="kept" if _edit(main) is Edit.INDEX_DIVISION else "approximate",
     )
 
 
@@ -170,6 +172,7 @@ def _by_opcodes(inquiry: Inquiry) -> Found | None:
         change=Change(
             runs=dict.fromkeys(others, left) | dict.fromkeys(_special(account), _SPECIAL_LEFT)
         ),
+        accuracy="kept" if _edit(main) is Edit.INDEX_DIVISION else "approximate",
         confidence="medium",
     )
 

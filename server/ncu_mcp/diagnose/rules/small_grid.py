@@ -1,3 +1,5 @@
+from ncu_mcp.account.account import Account
+from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.extent import LAUNCH_NS
 from ncu_mcp.account.utilisation import blocks_per_sm, sm_count
 from ncu_mcp.diagnose.profile import Profile
@@ -48,7 +50,9 @@ def small_grid(inquiry: Inquiry) -> Outcome:
     batch = per_sm < 1 and duration is not None and duration < _TOO_SHORT_TO_SPREAD_NS
     more = 1 / waves / spread
     # A smaller tile loads more for each product, and waits as often in its loop over K.
-    warps = more**0.5 if profile.uses_tensor_cores and not batch else more
+    # A scan can't be cut along its length, so its threads would have to share each step.
+    is_hard = profile.uses_tensor_cores or _is_scan(profile.account)
+    warps = more**0.5 if is_hard and not batch else more
     count = f"{blocks.value:,.0f} block{'s' * (blocks.value != 1)}"
     return Found(
         summary=f"the grid has {count} for {'about ' * (not stated_sms)}{sms:.0f} SMs"
@@ -60,6 +64,23 @@ def small_grid(inquiry: Inquiry) -> Outcome:
         change=Change(spread=spread, warps=warps, per_unit_of_work=batch),
         confidence="medium" if profile.uses_tensor_cores and per_sm > _MOST_WAVES else "high",
     )
+
+
+def _carried(account: Account) -> list[Entry]:
+    """The floating-point results that one round of a loop hands on to the next."""
+    return account.where(
+        lambda e: (
+            e.role == "arithmetic"
+            and e.operation.opcode[0] in "FDH"
+            and any((user.position or 0) <= (e.position or 0) for user in account.direct_users(e))
+        )
+    )
+
+
+def _is_scan(account: Account) -> bool:
+    carried = _carried(account)
+    loops = {entry.loop for entry in carried}
+    return any(user.kind == "store" and user.loop in loops for user in account.users(carried))
 
 
 def _fix(profile: Profile, batch: bool, wave: float) -> str:
@@ -76,6 +97,16 @@ def _fix(profile: Profile, batch: bool, wave: float) -> str:
     threads = profile.value(m.BLOCK_SIZE) or 0
     smaller = f"blocks smaller than {threads:.0f} threads, " if threads >= _LARGE_BLOCK else ""
     larger = ", or larger ones" * (threads < _LARGE_BLOCK)
+    if _is_scan(profile.account):
+        return (
+            f"Launch {wave:,.0f} blocks or more. Each round of the loop needs the one before, so "
+            "let several threads share a round's work, or scan chunks apart and then join them."
+        )
+    if _carried(profile.account):
+        return (
+            f"Launch {wave:,.0f} blocks or more{larger}, each for a part of the loop. Then combine "
+            "their partial results, with atomics or a second kernel." + REORDERS_SUMS
+        )
     if any(entry.loop for entry in profile.account.of_kind("load", "store")):
         return (
             f"Launch {wave:,.0f} blocks or more{larger}, with less work for each thread. If the "

@@ -1,27 +1,31 @@
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.measures import executed
+from ncu_mcp.account.structure.products import Product
 from ncu_mcp.diagnose.rules.base import Found, Inquiry, Outcome, percent, rule
 from ncu_mcp.diagnose.toolchains.base import Edit
-from ncu_mcp.report import metrics as m
+from ncu_mcp.gpu.peaks import share_of_best_rate
+from ncu_mcp.perf.change import Change
+from ncu_mcp.perf.floors import tensor_time
 from ncu_mcp.report.metrics import Path
 
-# Even a naive matrix product spends a fifth of its instructions on multiply-adds.
-_LEAST_SHARE = 0.2
-# Dot products have almost no lone adds or multiplies; stencils and physics have many.
-_LEAST_OF_ARITHMETIC = 0.8
-# With fewer multiply-adds for each byte from DRAM, faster arithmetic would only wait for it.
-_LEAST_INTENSITY = 4
+# Without the code: even a naive matrix product spends a fifth of its instructions on multiply-adds,
+# and has almost no lone adds or multiplies, of which stencils and physics have many.
+_LEAST_SHARE, _LEAST_OF_ARITHMETIC = 0.2, 0.8
+# A warp with a tile of 32 x 32 outputs loads this many values for each term.
+_VALUES_PER_TERM = 1 / 16
+# The measured `mma` kernels keep the tensor cores up to this busy.
+_SUSTAINED = 0.4
+_INPUTS = {
+    "TF32": "They round the inputs to TF32, BF16 or FP16, which changes the results.",
+    "FP16": "They take these 16-bit inputs as they are, and add in FP32.",
+    "INT8": "They take 8-bit integers and add them exactly.",
+    "FP64": "This GPU's take FP64 as it is.",
+}
 
 
 def _products(account: Account) -> list[Entry]:
-    fused = account.where(
-        lambda e: e.operation.opcode in ("FFMA", "FFMA2", "HFMA2") and e.role == "arithmetic"
-    )
-    if not account.has_code:
-        return fused
-    on_loads = account.users(account.of_kind("load", "shared load"))
-    return [entry for entry in fused if entry.loop and entry in on_loads]
+    return account.product.entries if account.product else []
 
 
 @rule(
@@ -32,31 +36,48 @@ def _products(account: Account) -> list[Entry]:
     suspected_under=("math", "issue"),
 )
 def tensor_cores_unused(inquiry: Inquiry) -> Outcome:
-    """The kernel is almost pure multiply-add, as a matrix product is, and the tensor cores idle.
+    """The kernel sums products of reused values, as a matrix product does, without tensor cores.
 
-    It fires when multiply-adds on reused operands are a fifth of the instructions and nearly all
-    of the arithmetic. The result would be another kernel, in another precision, so the rule gives
-    no figure for its gain.
+    It fires for any type that this GPU's tensor cores take: FP32 as TF32, FP16, BF16, INT8 or FP64.
+    One filter that all threads share is no matrix. The gain is for a hand-written `mma` kernel, and
+    the ceiling for the tensor cores' peak.
     """
     account, profile = inquiry.account, inquiry.profile
-    # The GTX 16 series reports the tensor counters but has no tensor cores.
-    lacks_them = "GTX" in (profile.launch.info.gpu or "")
-    if account.grade == "counters" or profile.uses_tensor_cores or lacks_them:
+    product, least = account.product, tensor_time(account)
+    if account.grade == "counters" or profile.uses_tensor_cores or not (product and least):
         return None
-    products = _products(account)
-    share = account.share_of_runs(products)
-    arithmetic = total_runs(account.where(lambda entry: entry.role == "arithmetic"))
-    is_pure = total_runs(products) >= _LEAST_OF_ARITHMETIC * arithmetic
-    is_dense = sum(e.threads for e in products) >= _LEAST_INTENSITY * (account.dram_bytes or 0)
-    if share < _LEAST_SHARE or not (is_pure and is_dense and account.reuse.reread):
+    if not _has_two_matrices(account, product):
         return None
+    share, rounds = account.share_of_runs(product.entries), product.type == "TF32"
+    operands = product.operands or set(account.reuse.reread)
+    values = sum(entry.bytes for entry in operands) / product.value_bytes
+    left = min(_VALUES_PER_TERM * product.terms / (values or 1), 1)
+    loops = {entry.loop for entry in product.entries}
+    feeding = account.where(lambda e: e.role == "overhead" and e.loop in loops)
+    staging = account.where(lambda e: e.kind in ("load", "shared store", "barrier"))
     return Found(
-        summary=f"{share:.0%} of the instructions are multiply-adds, and the tensor cores are idle",
-        evidence=inquiry.cite(Path.FMA, Path.TENSOR, m.OPCODES),
+        summary=f"{share:.0%} of the instructions sum products of reused values, and the tensor "
+        "cores are idle",
+        evidence=inquiry.cite(Path.FP64 if product.type == "FP64" else Path.FMA, Path.TENSOR),
         severity=percent("multiply-add share", share, "multiply-adds / all instructions"),
-        fix="If this is a matrix product or convolution, use cuBLAS, CUTLASS or `mma`. They round "
-        "the inputs to TF32, BF16 or FP16, which changes the results.",
-        change=None,
-        confidence="low",
-        changes_results=True,
+        fix=f"Write it as a matrix product, with cuBLAS, CUTLASS or `mma`. {_INPUTS[product.type]}",
+        edit=Edit.TENSOR_CORES if rounds else Edit.TENSOR_CORES_EXACTLY,
+        change=Change(
+            runs=dict.fromkeys((*operands, *feeding), left)
+            | dict.fromkeys(product.entries, _VALUES_PER_TERM),
+            waits=dict.fromkeys(set(staging) - operands, 1 / 2),
+            paths=dict.fromkeys((Path.L1_TO_L2, Path.L2), max(left, 1 / 4)),
+            added_ns={Path.TENSOR: least / _SUSTAINED / share_of_best_rate(account.chip)},
+        ),
+        confidence="medium" if account.has_code else "low",
+        accuracy="narrower" if rounds else "kept",
     )
+
+
+def _has_two_matrices(account: Account, product: Product) -> bool:
+    if not account.has_code:
+        arithmetic = total_runs(account.where(lambda entry: entry.role == "arithmetic"))
+        is_pure = total_runs(product.entries) >= _LEAST_OF_ARITHMETIC * arithmetic
+        is_most = account.share_of_runs(product.entries) >= _LEAST_SHARE
+        return is_pure and is_most and bool(account.reuse.reread)
+    return account.multiplies_matrices

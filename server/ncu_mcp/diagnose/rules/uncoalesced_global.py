@@ -35,6 +35,8 @@ _MISALIGNMENT_WASTE = 0.34
 _LATENCY_KEPT = 0.5
 # DRAM is read 64 bytes at a time, so an excess sector can cost two.
 _DRAM_SECTORS_PER_EXCESS = 2
+# The data decides where a gather goes, so sorting or regrouping brings only some of it together.
+_GATHERS_CURED = 0.5
 _WORD, _WIDEST_ACCESS = 4, 16  # bytes
 _ACCESSES: tuple[Access, ...] = ("ld", "st")
 _EXCESS = Counted(
@@ -111,7 +113,7 @@ def uncoalesced_global(inquiry: Inquiry) -> Outcome:
         evidence=traffic.evidence,
         severity=percent("excess sectors", traffic.waste, traffic.formula),
         fix=_fix(profile, traffic.waste, scattered, is_gather),
-        change=_change(account, traffic, scattered),
+        change=_change(account, traffic, scattered).partly(_GATHERS_CURED if is_gather else 1),
         confidence=confidence,
     )
 
@@ -152,7 +154,8 @@ def _by_wavefronts(account: Account, ideal: float) -> _Traffic | None:
 
 def _change(account: Account, traffic: _Traffic, scattered: list[Entry]) -> Change:
     copied = sum(entry.bulk_bytes for entry in account.entries) / m.SECTOR_BYTES
-    ideal = traffic.sectors - traffic.excess + copied
+    local = sum(entry.sectors for entry in account.of_kind("local access"))
+    ideal = traffic.sectors - traffic.excess + copied + local
 
     def left(moved: float | None, most_saved: float) -> float:
         # A level that moves no more than the ideal has already absorbed the excess.
@@ -203,6 +206,13 @@ def _fix(profile: Profile, waste: float, scattered: list[Entry], is_gather: bool
         return (
             f"{fix}: with blockDim.x = {block[0]}, a warp takes less than a sector from each of "
             "several rows, so widen the block."
+        )
+    accesses = profile.account.of_kind("load", "store")
+    in_order = sum(e.ideal_sectors for e in accesses if not e.excess_sectors and e.sectors > e.runs)
+    if in_order >= sum(entry.ideal_sectors for entry in scattered) / 2 > 0:
+        return (
+            f"{fix}. The other accesses are in order, so swapping the indices would only move the "
+            "stride: pass this side through a tile in shared memory, or change its array's layout."
         )
     return (
         f"{fix}: put threadIdx.x on the contiguous index, split structs into arrays, or stage "

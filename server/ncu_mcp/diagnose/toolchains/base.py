@@ -15,6 +15,9 @@ class Edit(Enum):
     FEWER_LIVE_VALUES = "Keep each thread's data in registers"
     PLACEMENT = "Move the data to this GPU"
     REUSE = "Reuse each loaded value for more outputs"
+    IN_REGISTERS = "Keep the block's data in registers, in place of shared memory"
+    ONE_PASS = "Read the data once, and keep it for the later passes"
+    LARGER_TILE = "Use a larger tile for each block"
     BLOCK_ORDER = "Reorder the blocks so that they share their data in L2"
     LOADS_IN_FLIGHT = "Put more loads in flight"
     STAGES = "Fetch the tiles further ahead"
@@ -23,6 +26,8 @@ class Edit(Enum):
     FUNCTIONS = "Use cheaper forms of the divisions or functions"
     INDEX_DIVISION = "Remove the integer division or modulo"
     TENSOR_CORES = "If a lower precision will do, use the tensor cores"
+    TENSOR_CORES_EXACTLY = "Use the tensor cores"
+    COMPUTE_ONCE = "Compute the shared values only once"
     OVERHEAD = "Cut the index arithmetic and loop control"
     CODE_SIZE = "Shrink the hot loop's code"
     SAME_PATH = "Keep more threads of each warp busy"
@@ -32,9 +37,11 @@ class Edit(Enum):
     BLOCK_SIZE = "Change the block size"
     RESOURCES = "Fit more blocks on each SM"
     MORE_BLOCKS = "Launch more blocks"
+    LARGER_BLOCKS = "Give each block more work"
     BATCHING = "Give each launch more work"
     WHOLE_WAVES = "Fit the grid to whole waves of blocks"
     EVEN_BLOCKS = "Even out the work of the blocks"
+    EVEN_ROWS = "Share the rows' items evenly among the threads"
     LESS_WORK = "Do less work"  # for a kernel in which no rule finds waste
 
 

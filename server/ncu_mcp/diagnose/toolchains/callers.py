@@ -1,20 +1,19 @@
 """Advice for kernels that the user only calls: a closed library's, and those of `torch.compile`."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ncu_mcp.diagnose.toolchains.base import CHANGES_RESULTS, Edit, Toolchain
 from ncu_mcp.diagnose.toolchains.triton import TRITON
 from ncu_mcp.safe_text.quoting import code
 
-_ALIGN = (
-    "Pass contiguous tensors that start on 16-byte boundaries, and pad their sizes and strides to "
-    "multiples of 16 bytes."
-)
+_ALIGN = "Pad any odd size or stride to a multiple of 16 bytes, and start on such a boundary."
 _AT_THE_CALL = {
-    Edit.ACCESS_ORDER: f"{_ALIGN} Lay them out so that the operation runs along the contiguous "
-    "dimension, and sort any indices.",
-    Edit.ACCESS_WIDTH: f"{_ALIGN} That allows a variant with wide accesses.",
-    Edit.STAGES: f"{_ALIGN} That allows the variants with asynchronous copies.",
+    Edit.ACCESS_ORDER: "An operand is read across its layout, as a transposed or sliced view is. "
+    "Give the operands the same layout, make such a view contiguous once, and sort any indices.",
+    Edit.ACCESS_WIDTH: f"{_ALIGN} If they all are, this operation has no variant with wider "
+    "accesses, so fuse it with a neighbour.",
     Edit.PLACEMENT: "Move the data to the GPU that runs the call beforehand, in place of passing "
     "host memory or another GPU's.",
     Edit.PRECISION: "Call it on single-precision data, where accuracy allows." + CHANGES_RESULTS,
@@ -31,9 +30,9 @@ _AT_THE_CALL = {
     Edit.LESS_WORK: "What helps now is less work: a narrower type, larger batches, or fusion with "
     "its neighbours.",
 }
-_HEADLINES = dict.fromkeys(
-    (Edit.ACCESS_ORDER, Edit.ACCESS_WIDTH, Edit.STAGES), "Pass aligned, contiguous tensors"
-) | {
+_HEADLINES = {
+    Edit.ACCESS_ORDER: "Don't pass a transposed or strided operand",
+    Edit.ACCESS_WIDTH: "Pad any odd sizes, or else fuse the call",
     Edit.PLACEMENT: Edit.PLACEMENT.value,
     Edit.PRECISION: "If the results allow it, call it in single precision",
     Edit.TENSOR_CORES: "If a lower precision will do, pass a type that the tensor cores take",
@@ -54,6 +53,51 @@ LIBRARY = Toolchain(
     "batching, or fusion with its neighbours.",
     is_editable=False,
 )
+
+
+def _library(edits: Iterable[Edit], headline: str, words: str) -> Toolchain:
+    edits = list(edits)
+    return replace(
+        LIBRARY,
+        words={**LIBRARY.words, **dict.fromkeys(edits, words)},
+        headlines={**LIBRARY.headlines, **dict.fromkeys(edits, headline)},
+    )
+
+
+_INSIDE = [edit for edit in Edit if edit not in _AT_THE_CALL or edit is Edit.LESS_WORK]
+_ACCESSES = (Edit.ACCESS_ORDER, Edit.ACCESS_WIDTH)
+_PRODUCT = _library(
+    _ACCESSES,
+    "Pad the matrices' sizes to multiples of 16 bytes",
+    f"{_ALIGN} An odd one makes the library choose a kernel that loads single elements.",
+)
+# What the caller can do instead, for kernels that are known by their names.
+_BY_NAME = {
+    re.compile(r"nchwToNhwc|nhwcToNchw"): _library(
+        Edit,
+        "Use the channels-last layout",
+        "This kernel only converts the layout around a convolution. It goes if the model and its "
+        "inputs are channels-last (`memory_format=torch.channels_last`).",
+    ),
+    re.compile(r"flash_(?:fwd|bwd)|fmha_cutlass"): _library(
+        (*_INSIDE, *_ACCESSES),
+        "Try another attention backend",
+        "Try another attention backend, such as cuDNN's (`sdpa_kernel`) or FlashAttention 3. From "
+        "Hopper on, those use faster tensor instructions.",
+    ),
+    re.compile(r"SpatialSoftMax"): _library(
+        (*_INSIDE, *_ACCESSES, Edit.MORE_BLOCKS),
+        "Take the softmax along the last dimension",
+        "Along any other dimension, one thread walks each whole column. Lay the tensor out with "
+        "that dimension last, or compile the call.",
+    ),
+}
+
+
+def library(kernel: str, *, uses_tensor_cores: bool) -> Toolchain:
+    named = (toolchain for name, toolchain in _BY_NAME.items() if name.search(kernel))
+    return next(named, _PRODUCT if uses_tensor_cores else LIBRARY)
+
 
 _STATIC = "Compile with `dynamic=False`, so that sizes and strides are constants."
 _TUNE = 'Let the compiler search for better block sizes, with `mode="max-autotune"`.'

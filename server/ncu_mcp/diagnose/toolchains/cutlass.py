@@ -17,6 +17,7 @@ _WORDS = {
     "or another tile shape for the epilogue.",
     Edit.FEWER_LIVE_VALUES: f"Use a smaller {_TILE}, or share it among more warps.",
     Edit.REUSE: f"Use a larger {_TILE}, with a larger part of it for each warp.",
+    Edit.LARGER_TILE: f"Use a larger {_TILE}.",
     Edit.BLOCK_ORDER: "Order the tiles in groups (the scheduler's `max_swizzle_size`, or "
     "`GemmIdentityThreadblockSwizzle<8>`). From Hopper on, a larger `ClusterShape_MNK` also shares "
     "each load.",

@@ -34,7 +34,7 @@ def find_toolchain(
     files |= {*code.sources, *code.source_sizes}
     suffixes = {PurePosixPath(file).suffix for file in files}
     if is_library_kernel(info):
-        return callers.LIBRARY
+        return callers.library(info.kernel, uses_tensor_cores=uses_tensor_cores)
     if match := _COMPILED.fullmatch(info.kernel):
         return callers.compiled(*match.groups())
     if _NUMBA.search(f"{info.mangled} {info.signature}"):

@@ -25,6 +25,15 @@ PLAIN = {
     Edit.PLACEMENT: "Copy the data once to the GPU that runs the kernel.",
     Edit.REUSE: "Compute a tile of outputs together, so that each loaded value is used several "
     "times.",
+    Edit.IN_REGISTERS: "Let each thread keep its part of the data in its own variables, and "
+    "exchange values within the warp.",
+    Edit.ONE_PASS: "Load each thread's elements once into its own variables, for all the passes.",
+    Edit.LARGER_TILE: "Give each block a larger tile of the outputs.",
+    Edit.TENSOR_CORES_EXACTLY: "Write it as a matrix product, and call a library's.",
+    Edit.COMPUTE_ONCE: "Compute these values once, into a table or before the loop.",
+    Edit.LARGER_BLOCKS: "Use more threads in a block, or give each thread several items.",
+    Edit.EVEN_ROWS: "Give each block an equal run of the items, whichever rows they are in, and "
+    "then combine each row's." + REORDERS_SUMS,
     Edit.BLOCK_ORDER: "Order the blocks in square groups rather than along rows, or use larger "
     "tiles, so that concurrent blocks share their data in L2.",
     Edit.LOADS_IN_FLIGHT: "Give each thread several elements, and load them all before the first "

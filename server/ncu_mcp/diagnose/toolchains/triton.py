@@ -32,6 +32,16 @@ TRITON = Toolchain(
         Edit.REUSE: "Compute a larger, two-dimensional block of outputs in each program, so that "
         "each loaded value is used more often. Write a matrix product with `tl.dot`."
         + CHANGES_RESULTS,
+        Edit.IN_REGISTERS: "Reductions and changes of layout go through shared memory. Do fewer of "
+        "them in the loop, or lower `num_warps`.",
+        Edit.ONE_PASS: "Load the whole row as one block, and use it for all the passes.",
+        Edit.LARGER_TILE: "Raise the block sizes of the output, and `num_warps` with them.",
+        Edit.TENSOR_CORES_EXACTLY: "Write the sum of products with `tl.dot`.",
+        Edit.COMPUTE_ONCE: "Compute these values once into a tensor and load them, or let each "
+        "program keep them for several rows.",
+        Edit.LARGER_BLOCKS: "Use a larger block size, or give each program several rows.",
+        Edit.EVEN_ROWS: "Split the long rows into pieces of one size, with a program for each, and "
+        "combine their results afterwards." + REORDERS_SUMS,
         Edit.BLOCK_ORDER: "Map program ids to tiles in groups of rows (`tl.swizzle2d`, with a "
         "group size such as 8), or use larger blocks, so that concurrent programs share their data "
         "in L2.",

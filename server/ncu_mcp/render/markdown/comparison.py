@@ -52,6 +52,11 @@ _MEASURES = {
     "excess sectors": "the share of memory sectors that are wasted",
     "excess wavefronts": "the share of shared-memory turns that are wasted",
     "atomic load": "the load on the busiest atomic unit",
+    "rewrites of shared memory": "the bytes stored in shared memory as a multiple of its size",
+    "passes over the data": "the number of passes over the data",
+    "fetches of each input": "the number of times that each input is fetched from L2",
+    "repeated instructions": "the share of instructions that repeat a value",
+    "starting blocks": "the share of time spent starting blocks",
     "link load": "the load on the link out of the GPU",
     "XU pipe load": "the load on the special-function pipe",
 }

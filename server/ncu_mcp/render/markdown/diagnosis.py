@@ -18,6 +18,7 @@ _MOST_RULED_OUT = 3  # they come in the order in which an engineer would suspect
 # A unit or a rate below this share of its peak says nothing about the kernel's time.
 _NOTABLE = 0.1
 _MOST_LOADS = 3
+_LEAST_BYTES, _MUCH_MORE = 1e6, 1.3
 _ROOFS = ("dram", "tensor", "fp64")
 _LOW_OCCUPANCY = 50.0
 _IN_BRACKETS = re.compile(r" \(.*?\)")
@@ -46,7 +47,9 @@ def gain(speedup: Speedup) -> str:
     """With the ceiling."""
     if speedup.expected is None or speedup.ceiling is None:
         return f"gain unknown, as {speedup.capped_by}"
-    return f"{_size(speedup)}, at most {text.factor(speedup.ceiling)} with further changes"
+    low, high = speedup.low or speedup.expected, speedup.high or speedup.expected
+    within = f" ({text.factor(low)} to {text.factor(high)})" * (speedup.expected >= WORTHWHILE)
+    return f"{_size(speedup)}{within}, at most {text.factor(speedup.ceiling)} with further changes"
 
 
 def _size(speedup: Speedup) -> str:
@@ -184,7 +187,24 @@ def _evidence(result: Diagnosis, detail: _Detail) -> Iterator[str]:
     if len(busy) > 1 and detail.background:
         loads = (f"{_unit_name(load)} {load.percent:.0f}%" for load in busy)
         yield f"Share of each unit's peak: {', '.join(loads)}."
-    yield from filter(None, (_notable_rates(result), _occupancy(result)))
+    yield from filter(None, (_bytes(result), _notable_rates(result), _occupancy(result)))
+
+
+def _bytes(result: Diagnosis) -> str | None:
+    """Only where some level moves much more than is needed."""
+    moved = result.bytes_moved
+    if not (moved and moved.needed >= _LEAST_BYTES):
+        return None
+    levels = {"DRAM moves": moved.dram, "L2 serves": moved.l2, "threads ask for": moved.requested}
+    more = [
+        f"{level} {text.factor(amount / moved.needed)}"
+        for level, amount in levels.items()
+        if amount and amount >= _MUCH_MORE * moved.needed
+    ]
+    line = moved.reread_at
+    where = f" Most rereads are at {place(line.file, line.line)}." if line else ""
+    needed = text.with_prefix(moved.needed, "B")
+    return f"It needs {needed} once, but {listed(more)} as much.{where}" if more else None
 
 
 def _unit_name(load: UnitLoad) -> str:

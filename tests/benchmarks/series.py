@@ -1,0 +1,135 @@
+"""Score `diagnose` against kernels whose edits were timed on a GPU.
+
+Run: python -m tests.benchmarks.series
+The corpus's measured/README.md defines the terms.
+"""
+
+import json
+import statistics
+from dataclasses import dataclass
+
+from ncu_mcp import api
+from ncu_mcp.api.profiles import load_profile
+from ncu_mcp.results.diagnosis import Diagnosis
+from ncu_mcp.session import Session
+from tests.benchmarks.fixes import DUD, NEAR, WINNER, error
+from tests.support import real
+
+CONSTANT_GAIN = 1.5
+AS_GOOD, CLEAR_GAIN, IN_RANGE, BEATEN = 0.87, 1.1, 1.03, 1.05
+
+
+def parts():
+    """Every third series by name is set aside: no parameter and no rule was made to suit it."""
+    every = json.loads((real.corpus() / "measured/series.json").read_text())
+    aside = sorted(every)[2::3]
+    return {
+        "fitted": {name: its for name, its in every.items() if name not in aside},
+        "set aside": {name: every[name] for name in aside},
+    }
+
+
+def launches(series):
+    return [one["launch"] for one in (series, *series["variants"].values())]
+
+
+@dataclass
+class Score:
+    series: dict
+    diagnosis: Diagnosis
+    time_errors: list[float]
+
+    @property
+    def singles(self):
+        return [one for one in self.series["variants"].values() if one["single_change"]]
+
+    @property
+    def best_gain(self):
+        return max(one["speedup"] for one in self.series["variants"].values())
+
+    @property
+    def best_place(self):
+        """Of the best single change among the findings, from 1. None if no change won."""
+        best = max(one["speedup"] for one in self.singles)
+        least = max(CLEAR_GAIN, AS_GOOD * best)
+        ids = {id for one in self.singles if one["speedup"] >= least for id in one["fixes"]}
+        places = (n for n, f in enumerate(self.diagnosis.findings, 1) if f.id in ids)
+        return next(places, float("inf")) if best >= WINNER else None
+
+    @property
+    def edits(self):
+        """For each kind that was tried: its real gain, whether it is a dud, and our figures."""
+        found = {finding.id: finding.speedup for finding in self.diagnosis.findings}
+        for id in {one["fixes"][0] for one in self.singles}:
+            if not id.startswith("other:"):
+                gain = max(one["speedup"] for one in self.singles if one["fixes"][0] == id)
+                is_dud = all(one["speedup"] < DUD for one in self.singles if id in one["fixes"])
+                yield gain, is_dud, found.get(id)
+
+    @property
+    def ceiling(self):
+        return max((f.speedup.ceiling or 0 for f in self.diagnosis.findings), default=0)
+
+    @property
+    def is_beaten(self):
+        most = self.diagnosis.duration_ns / min(floor.ns for floor in self.diagnosis.floors)
+        return self.best_gain > BEATEN * min(most, self.ceiling or most)
+
+
+def score(session, series, *, with_variants=True):
+    path = real.measured(series["report"])
+    opened = session.reports.open(path)
+    indices = launches(series) if with_variants else [series["launch"]]
+    profiles = (load_profile(session, opened, index) for index in indices)
+    errors = [error(profile.what_if.modelled.total, profile.duration_ns) for profile in profiles]
+    return Score(series, api.diagnose(session, path, launch=series["launch"]), errors)
+
+
+def summary(scores):
+    def share(hits):
+        hits = list(hits)
+        return sum(hits) / len(hits), len(hits)
+
+    def median(values):
+        values = list(values)
+        return statistics.median(values), len(values)
+
+    def expected(speedup):
+        return (speedup and speedup.expected) or 1
+
+    times = [one for its in scores for one in its.time_errors]
+    places = [its.best_place for its in scores if its.best_place]
+    edits = [edit for its in scores for edit in its.edits]
+    winners = [(gain, ours) for gain, _, ours in edits if gain >= WINNER]
+    ranged = [(max(gain, 1), ours) for gain, _, ours in edits if ours and ours.low]
+    return {
+        "time error": median(times),
+        "times within 35%": share(one <= NEAR for one in times),
+        "best first": share(place == 1 for place in places),
+        "top three": share(place <= 3 for place in places),
+        "gain error": median(error(expected(ours), gain) for gain, ours in winners),
+        "gain error of a constant": median(error(CONSTANT_GAIN, gain) for gain, _ in winners),
+        "in range": share(s.low / IN_RANGE <= gain <= s.high * IN_RANGE for gain, s in ranged),
+        "high over low": median(ours.high / ours.low for _, ours in ranged),
+        "beaten": share(its.is_beaten for its in scores),
+        "ceiling over best": median(its.ceiling / its.best_gain for its in scores if its.ceiling),
+        "duds urged": share(expected(ours) >= WINNER for _, is_dud, ours in edits if is_dud),
+    }
+
+
+def main():
+    with Session() as session:
+        scores = {
+            part: [score(session, series) for series in its.values()]
+            for part, its in parts().items()
+        }
+    scores["all"] = [one for its in scores.values() for one in its]
+    columns = [summary(its) for its in scores.values()]
+    print(f"| | {' | '.join(scores)} |\n" + "|---" * (len(scores) + 1) + "|")
+    for row in columns[0]:
+        cells = (f"{column[row][0]:.3f} (of {column[row][1]})" for column in columns)
+        print(f"| {row} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()
