@@ -11,9 +11,9 @@ from ncu_mcp.diagnose.gains import modelled_ns
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.render.markdown.diagnosis import render_diagnose
 from ncu_mcp.report.counters import STALL_PREFIX
-from tests.support import real
 
-FOLDER = Path(__file__).parents[1] / "fixtures" / "recordings"
+ROOT = Path(__file__).parents[2]
+FOLDERS = (ROOT / "tests/fixtures/recordings", ROOT / "examples/reports")
 REAL_GAINS = {
     "fp64-arithmetic": 6.73,
     "narrow-loads": 3.9,
@@ -24,8 +24,8 @@ each_example = pytest.mark.parametrize("id", REAL_GAINS)
 
 
 def path(id):
-    real.nsight()
-    return str(FOLDER / f"{id.replace('-', '_')}.ncu-rep")
+    name = f"{id.replace('-', '_')}.ncu-rep"
+    return str(next(folder / name for folder in FOLDERS if (folder / name).exists()))
 
 
 def slowed(profile, factor):

@@ -167,6 +167,11 @@ def test_a_recorded_extent_is_not_called_inferred(session):
     assert "inferred" not in timeline["timeline"]
 
 
+def test_the_page_draws_the_floors(session):
+    page = Page(html_report(session, str(EXAMPLES / "uncoalesced_global.ncu-rep")))
+    assert re.search(r"398.5 us now 100% 41.\d+ us for the bytes .* 10%", page["floors"])
+
+
 def test_a_missing_part_says_what_captures_it(session):
     page = Page(html_report(session, str(EXAMPLES / "transposeCoalesced.csv")))
     assert 'goal="timeline"' in page["gaps"]

@@ -80,7 +80,8 @@ def test_shown_commands_run(command, installed):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/diagnosis.md"])
 def test_a_shown_answer_is_real(page, installed):
-    report = real.report("nvidia:transposeCoalesced.ncu-rep")
+    ours = "examples/reports/uncoalesced_global.ncu-rep"
+    report = ours if page == "README.md" else real.report("nvidia:transposeCoalesced.ncu-rep")
     answer = shell(f"ncu-mcp diagnose {shlex.quote(report)}", installed).stdout
     (shown,) = blocks(page, "markdown")
     assert [line for line in shown.splitlines() if line not in answer.splitlines()] == []

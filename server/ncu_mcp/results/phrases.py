@@ -20,6 +20,11 @@ LIMITERS: dict[Limiter, str] = {
     "unknown": "unknown",
 }
 # Each completes "bound by".
+FLOORS = {
+    "memory": "the bytes that it must move",
+    "arithmetic": "its necessary arithmetic",
+    "tensor": "its products on the tensor cores",
+}
 BOUNDS = {"kernels": "kernels", "host": "the host", "copies": "copies", "launches": "launching"}
 # What an instruction is for, in the order of a table's rows.
 ROLES = {

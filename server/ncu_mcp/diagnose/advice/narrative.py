@@ -15,7 +15,7 @@ from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Reading
 from ncu_mcp.results.base import LineRef
-from ncu_mcp.results.phrases import capitalised, duration, factor
+from ncu_mcp.results.phrases import FLOORS, capitalised, duration, factor
 from ncu_mcp.safe_text.quoting import place
 
 _LEAST_STALL = 0.01
@@ -24,11 +24,6 @@ _AS_BUSY = 5.0
 _MOST = 0.5
 # A full unit is no roof if the kernel is further than this from its floor.
 _NEAR_A_ROOF = 1.5
-_FLOORS = {
-    "memory": "the bytes that it must move",
-    "arithmetic": "its necessary arithmetic",
-    "tensor": "its products on the tensor cores",
-}
 _FILLERS = {
     "arithmetic": "the algorithm's own arithmetic",
     "overhead": "addressing and control",
@@ -67,7 +62,7 @@ def hypothesis(profile: Profile, assessment: Assessment, lines: Sequence[LineRef
 
 
 def _floor(distance: Distance, assessment: Assessment) -> str:
-    floor = f"floor of {duration(distance.ns)}, which is set by {_FLOORS[distance.kind]}"
+    floor = f"floor of {duration(distance.ns)}, which is set by {FLOORS[distance.kind]}"
     if not distance.is_done and distance.is_bound:
         return f"It takes up to {factor(distance.factor)} its floor."
     if not distance.is_done:

@@ -77,12 +77,12 @@ def next_steps(profile: Profile, assessment: Assessment) -> list[str]:
 def _plan(assessment: Assessment) -> str:
     first, *later = assessment.plan
     if not later:
-        return f"Fix `{first.id}`, and check it with `compare_reports`."
+        return f"Fix `{first.id}`, and recapture with `baseline`."
     steps = "".join(
         f", then `{step.id}`" + (f" ({factor(step.expected)} in all)" if step.expected else "")
         for step in later
     )
-    return f"Plan: fix `{first.id}`{steps}.{_together(assessment)} Check with `compare_reports`."
+    return f"Plan: fix `{first.id}`{steps}.{_together(assessment)} Recapture with `baseline`."
 
 
 def _together(assessment: Assessment) -> str:
@@ -102,7 +102,7 @@ def _lacks_lines(profile: Profile, finding_id: str) -> bool:
 def _at_the_call(profile: Profile, assessment: Assessment) -> str | None:
     doable = (f for f in assessment.findings if f.fix != profile.toolchain.otherwise)
     if first := next((finding for finding in doable if not gains_little(finding)), None):
-        return f"Try the change under `{first.id}`, and check it with `compare_reports`."
+        return f"Try the change under `{first.id}`, and recapture with `baseline`."
     return profile.toolchain.words[Edit.LESS_WORK] if profile.limit.limiter != "unknown" else None
 
 

@@ -7,10 +7,10 @@ from typing import get_args
 from ncu_mcp.account.utilisation import LIMITING, SATURATED
 from ncu_mcp.account.waits.stalls import REASONS
 from ncu_mcp.render.charts.palette import Colour
-from ncu_mcp.render.text import number
+from ncu_mcp.render.text import duration, number
 from ncu_mcp.report.metrics import Unit
 from ncu_mcp.results import phrases
-from ncu_mcp.results.diagnosis import IdleShare, RegionShare, UnitLoad
+from ncu_mcp.results.diagnosis import Floor, IdleShare, RegionShare, UnitLoad
 from ncu_mcp.results.program import TimeShares
 
 THRESHOLDS = (("limiting", LIMITING), ("saturated", SATURATED))
@@ -62,6 +62,14 @@ def region_bars(regions: Sequence[RegionShare]) -> list[Bar]:
 
 def idle_bars(shares: Sequence[IdleShare]) -> list[Bar]:
     return [Bar("", one.meaning, 100 * one.share, Colour.LIMITING) for one in shares]
+
+
+def floor_bars(floors: Sequence[Floor], duration_ns: float) -> list[Bar]:
+    """Longest first, as shares of the duration."""
+    return [
+        Bar(duration(f.ns), f"for {phrases.FLOORS[f.kind]}", 100 * f.ns / duration_ns, Colour.GOOD)
+        for f in sorted(floors, key=lambda floor: -floor.ns)
+    ]
 
 
 def time_bars(shares: TimeShares) -> list[Bar]:
