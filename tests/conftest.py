@@ -19,6 +19,8 @@ settings.load_profile("seeded")
 # Many images set this, and each of the hundreds of processes would then compile the package.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+# Else each of those that loads NumPy starts threads, which spin while the tests need the cores.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 _MOST_WORKERS = 8
 

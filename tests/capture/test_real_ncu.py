@@ -73,6 +73,7 @@ def version(request, monkeypatch):
 
 
 @pytest.mark.parametrize("case", MATRIX)
+@pytest.mark.lengthy
 def test_ncu_accepts_the_plan_or_the_plan_is_refused_first(collect, stub, version, case):
     message = error_of(collect, [stub], **MATRIX[case])
     if case in LACKS[version]:

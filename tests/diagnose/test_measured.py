@@ -20,6 +20,7 @@ def in_range(session, report, name):
     return api.diagnose(session, real.measured(report), nvtx_range=name)
 
 
+@pytest.mark.lengthy
 def test_the_series_keep_their_scores(session):
     every = (its for part in series.parts().values() for its in part.values())
     scores = [series.score(session, its, with_variants=False) for its in every]

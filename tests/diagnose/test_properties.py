@@ -46,6 +46,7 @@ def top_launch(session, name):
 
 
 @pytest.mark.parametrize("name", REPORTS)
+@pytest.mark.lengthy
 def test_removing_metrics_never_crashes_or_raises_confidence(session, name):
     report, whole = top_launch(session, name)
     chance = random.Random(name)
@@ -60,6 +61,7 @@ def test_removing_metrics_never_crashes_or_raises_confidence(session, name):
 
 
 @pytest.mark.parametrize("name", REPORTS)
+@pytest.mark.lengthy
 def test_zeros_and_disagreeing_passes_never_crash(session, name):
     report, whole = top_launch(session, name)
     chance = random.Random(name)

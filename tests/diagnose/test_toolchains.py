@@ -117,6 +117,7 @@ def at_each_grade(name):
 
 @pytest.mark.parametrize("maker", NOT_CUDA)
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.lengthy
 def test_no_advice_names_what_only_cuda_can_change(name, maker):
     for original in at_each_grade(name):
         subject = made_by(original, *NOT_CUDA[maker])

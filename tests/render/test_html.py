@@ -15,6 +15,7 @@ from ncu_mcp.render.markdown.comparison import headline
 from ncu_mcp.render.markdown.diagnosis import gain, rates, render_diagnose
 from ncu_mcp.report import metrics as m
 from ncu_mcp.results.diagnosis import IdleShare, RegionShare
+from ncu_mcp.results.diagnosis import Floor
 from ncu_mcp.results.inspection import Inspection, Level
 from tests.render.pages import EXAMPLES, Page, html_report, plain, sample
 from tests.support import real
@@ -33,8 +34,8 @@ def poisoned(value):
     if isinstance(value, Inspection):
         counts = {n: {k + HOSTILE: v for k, v in its.items()} for n, its in value if n in COUNTS}
         value = value.model_copy(update=counts)
-    if isinstance(value, Level):
-        return value  # its name is one of ours, by which the diagram places it
+    if isinstance(value, Level | Floor):
+        return value  # its name is one of ours, by which the page places it
     if isinstance(value, BaseModel):
         return value.model_copy(update={name: poisoned(field) for name, field in value})
     if is_dataclass(value):

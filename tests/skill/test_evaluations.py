@@ -55,6 +55,7 @@ async def shared_client(project, tmp_path_factory):
 
 @pytest.mark.anyio
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda text: text.partition("\n")[0])
+@pytest.mark.lengthy
 async def test_scenario(scenario, project, tmp_path, shared_client):
     calls = [
         (tool, json.loads(arguments), held) for tool, arguments, held in CALL.findall(scenario)

@@ -159,6 +159,7 @@ def test_opcodes_and_advice(session, layout):
         (SOME_REPORTS[2], "details --page raw", "fr_FR"),
     ],
 )
+@pytest.mark.lengthy
 def test_printed_instances(session, locales, name, options, locale):
     env = {"LOCPATH": str(locales), "LC_ALL": "C" if locale == "C" else f"{locale}.UTF-8"}
     path = real.report(name)
