@@ -14,8 +14,7 @@ from ncu_mcp.render.html.page import render_page
 from ncu_mcp.render.markdown.comparison import headline
 from ncu_mcp.render.markdown.diagnosis import gain, rates, render_diagnose
 from ncu_mcp.report import metrics as m
-from ncu_mcp.results.diagnosis import IdleShare, RegionShare
-from ncu_mcp.results.diagnosis import Floor
+from ncu_mcp.results.diagnosis import Floor, IdleShare, RegionShare
 from ncu_mcp.results.inspection import Inspection, Level
 from tests.render.pages import EXAMPLES, Page, html_report, plain, sample
 from tests.support import real

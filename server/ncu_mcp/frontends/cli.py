@@ -1,5 +1,6 @@
 """The command line: `serve`, and a subcommand for each tool."""
 
+import gc
 import os
 import signal
 import sys
@@ -40,6 +41,8 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="ncu-mcp")
 def main() -> None:
     """Explain slow CUDA kernels from Nsight Compute reports."""
+    # An analysis makes many small objects that all stay alive, so frequent collections only cost.
+    gc.set_threshold(100_000)
 
 
 @main.command()

@@ -7,7 +7,7 @@ are added to it, and a change removes those only as far as the samples blame wha
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
@@ -46,6 +46,9 @@ class WhatIf:
             p: sum(d.cycles for d in its.values()) for p, its in account.demands.items()
         }
         self._predictions: dict[Change, Prediction] = {}
+        # A plan asks these again for each step, and each walks the whole code.
+        self.path_left = cache(self._path_left)
+        self._floors_after = cache(self._find_floors)
         self._links = find_links(account)
         self.work = read_work(account, self._chain(Change(), self._links))
         self._duration = account.launch.value(m.DURATION) or NOMINAL_NS
@@ -69,7 +72,10 @@ class WhatIf:
 
     @cached_property
     def floors(self) -> Floors:
-        return find_floors(self._account, self.work)
+        return self._floors_after(frozenset(), False)
+
+    def _find_floors(self, spared: frozenset[Entry], as_floats: bool) -> Floors:
+        return find_floors(self._account, self.work, spared, as_floats=as_floats)
 
     @cached_property
     def share_alone(self) -> float:
@@ -100,15 +106,13 @@ class WhatIf:
 
     def ceiling(self, change: Change) -> float:
         """The gain down to the lowest floor, once the change has been made."""
-        floors = self.floors
-        if change.spares or change.narrows:
-            floors = find_floors(self._account, self.work, change.spares, as_floats=change.narrows)
+        floors = self._floors_after(change.spares, change.narrows)
         if change.per_unit_of_work:
             most = self._duration / max(floors.running_ns, _TINY)
             return max(min(change.warps * change.spread, most), 1)
         return max(self._duration / floors.lowest, 1)
 
-    def path_left(self, path: Path | None, change: Change) -> float:
+    def _path_left(self, path: Path | None, change: Change) -> float:
         """The fraction of a path's work that a change leaves."""
         if path is None:  # it may be whichever pipe gains least
             is_compute = self._account.loads.unnamed_compute

@@ -9,7 +9,7 @@ from typing import Any
 
 from ncu_mcp.report.model import INSTRUCTION_BYTES, Frame, Instruction, KernelCode
 from ncu_mcp.report.readers.native.cubin import VOLTA, Cubin
-from ncu_mcp.report.readers.native.extract import Action, instances, plain_text
+from ncu_mcp.report.readers.native.extract import Action, counts_by_address, instances, plain_text
 from ncu_mcp.report.readers.native.framing import Framing
 from ncu_mcp.report.readers.native.line_table import plain_path
 from ncu_mcp.report.readers.native.modules import Module, find_module
@@ -110,10 +110,13 @@ def _extract(action: Action, index: int) -> tuple[KernelCode, list[int]]:
         for name in action.metric_names()
         if name.startswith(_PER_INSTRUCTION) and not name.endswith("_not_issued")
     ]
-    for name in names:
-        for pc, value in instances(action.metric_by_name(name)):
-            if isinstance(pc, int):
-                counters[pc].update({name: value} if value and not isinstance(value, str) else {})
+    metrics = {name: action.metric_by_name(name) for name in names}
+    # Metrics with as many instances cover the same instructions, which are listed even if idle.
+    for metric in {its.num_instances(): its for its in metrics.values()}.values():
+        counters |= {pc: {} for pc, _ in instances(metric) if isinstance(pc, int)}
+    for name, metric in metrics.items():
+        for pc, value in counts_by_address(metric):
+            counters[pc][name] = value
     instructions = []
     for pc in sorted(counters):
         position = action.source_info(pc)

@@ -1,7 +1,7 @@
 """Read the native reader's actions. These functions run in the worker."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ncu_mcp.report.model import NcuAdvice, Timeline
@@ -70,6 +70,16 @@ def instances(metric: Any) -> list[tuple[Any, Any]]:
         return []
     keys = metric.correlation_ids()
     return [(_read(keys, i), _read(metric, i)) for i in range(metric.num_instances())]
+
+
+def counts_by_address(metric: Any) -> Iterator[tuple[int, float]]:
+    """Those that aren't zero. Most are, and each call into the native reader is slow."""
+    if metric.num_instances() and metric.has_correlation_ids():
+        keys = metric.correlation_ids()
+        for i in filter(metric.as_double, range(metric.num_instances())):
+            pc, value = _read(keys, i), _read(metric, i)
+            if isinstance(pc, int) and isinstance(value, int | float):
+                yield pc, value
 
 
 def plain_text(native: str) -> str:
