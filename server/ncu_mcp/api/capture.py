@@ -1,6 +1,7 @@
 """`collect_profile` and `capture_status`: run a profiler under the working rules."""
 
 import time
+from importlib import import_module
 from typing import Annotated
 
 from pydantic import Field
@@ -89,7 +90,6 @@ def collect_profile(
     given = {key: value for key, value in locals().items() if value is not None}
     request = kinds.Request(**{k: v for k, v in given.items() if k not in ("session", "watcher")})
     # Not at the top: a server imports this module to list its tools, and NumPy is slow to load.
-    from ncu_mcp.api.capture_result import present
     from ncu_mcp.capture.baseline import like_baseline
     from ncu_mcp.capture.call import carry_out, prepare
 
@@ -100,11 +100,16 @@ def collect_profile(
     if dry_run:
         return Capture(**dict(call.planned), status="planned")
     progress = Progress(call.planned)
-    job = session.service(Jobs).start(
-        progress,
-        lambda: present(session, call, carry_out(call, session.reports, progress), earlier),
-    )
+
+    def work() -> Capture:
+        outcome = carry_out(call, session.reports, progress)
+        from ncu_mcp.api.capture_result import present
+
+        return present(session, call, outcome, earlier)
+
+    job = session.service(Jobs).start(progress, work)
     try:
+        import_module("ncu_mcp.api.capture_result")  # the analyses load while the program runs
         job.wait(watcher, until)
     except BaseException as interruption:
         job.cancel()
