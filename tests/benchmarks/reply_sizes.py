@@ -27,7 +27,7 @@ CALLS = {
 def main(originals):
     tools, sizes = {tool.name: tool for tool in TOOLS}, defaultdict(list)
     with Session() as session:
-        for path in sorted(originals.glob("*/*")):
+        for path in sorted(set(originals.glob("*/*")) - set(originals.glob("traces/*"))):
             for label, (name, arguments) in CALLS.items():
                 _, reply = tools[name].call(session, {"report": str(path)} | arguments, Watcher())
                 sizes[label].append(len(reply.encode()))
