@@ -47,7 +47,7 @@ def clone(tmp_path_factory):
 
 def test_the_readmes_first_command(clone):
     command = re.search(r"```sh\n(.*)", (clone / "README.md").read_text())[1]
-    assert "shared-bank-conflicts" in output("sh", "-c", command, cwd=clone)
+    assert "`uncoalesced_global.cu:8`" in output("sh", "-c", command, cwd=clone)
 
 
 @pytest.mark.anyio
