@@ -63,6 +63,7 @@ def filtered(tmp_path_factory):
         *(pytest.param(its, marks=pytest.mark.slow) for its in (*RARE, "(?x) g e m m_", "m{ 2 }_")),
     ],
 )
+@pytest.mark.lengthy
 def test_a_pattern_means_what_it_does_to_ncu(pattern, filtered):
     ours = ncu_regex.matches(pattern, NAMES) if ncu_regex.is_valid(pattern) else None
     assert ours == filtered("--kernel-name", f"regex:{pattern}")

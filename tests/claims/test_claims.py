@@ -251,6 +251,7 @@ def test_the_baseline_can_be_a_launch_of_the_same_report(session):
 
 
 @pytest.mark.parametrize("name", real.SAMPLES)
+@pytest.mark.lengthy
 def test_the_page_that_ncu_prints_passes(session, name):
     path = real.report(f"nvidia:{name}")
     page = real.run_ncu("--import", path, "--page", "details")

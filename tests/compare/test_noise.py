@@ -70,6 +70,7 @@ def test_false_verdicts_are_rare_and_a_tenth_is_found(before, after, inputs, ker
 
 
 @pytest.mark.parametrize(("before", "after"), [(1, 1), (3, 3), (5, 5), (5, 12)])
+@pytest.mark.lengthy
 def test_the_noise_of_a_real_gpu_is_seldom_a_verdict(before, after):
     def runs(slowdown):
         return simulate(before, after, slowdown=slowdown, noise=0.01)

@@ -340,6 +340,7 @@ class Calculator:
 
 @pytest.mark.filterwarnings("ignore:builtin type Swig")
 @pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.lengthy
 def test_steps_agree_with_nvidias_calculator(chip):
     calculator = Calculator(chip)
     for case in calculator.cases(200):

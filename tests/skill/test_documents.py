@@ -72,6 +72,7 @@ def installed(tmp_path):
 @pytest.mark.parametrize(
     "command", [*commands("README.md"), *commands("SKILL.md"), *commands("examples/README.md")]
 )
+@pytest.mark.lengthy
 def test_shown_commands_run(command, installed):
     done = shell(command, installed)
     assert done.returncode == 0, done.stderr
@@ -172,6 +173,7 @@ def test_auto_profile_leaves_the_report_its_exports_and_its_analysis(installed, 
     assert "shared-bank-conflicts" in (installed / "ncu_reports/matmul_mem.analysis.md").read_text()
 
 
+@pytest.mark.lengthy
 def test_auto_profile_analyses_an_autotuners_winner(installed, tmp_path):
     ncu = StandIn(tmp_path / "ncu")
     ncu.play({"program": programs.autotuned_matmul()})

@@ -49,6 +49,7 @@ def test_a_broad_pattern_is_capped_and_says_so(session):
         ),
     ],
 )
+@pytest.mark.lengthy
 def test_says_why_a_metric_is_missing(session, report, name, status, instead):
     missing = api.query_metrics(session, name, real.report(report)).missing
     assert missing.status == status

@@ -35,6 +35,7 @@ def amount(text):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.lengthy
 def test_the_code_is_ncus_source_page(session, name):
     path = real.report(f"nvidia:{name}.ncu-rep")
     lines = page(path, "--page", "source", "--print-source", "sass")
@@ -55,6 +56,7 @@ def test_the_code_is_ncus_source_page(session, name):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.lengthy
 def test_the_mix_and_the_memory_are_ncus_raw_page(session, name):
     path = real.report(f"nvidia:{name}.ncu-rep")
     names, _, values = page(path, "--page", "raw", "--print-metric-instances", "details")[:3]

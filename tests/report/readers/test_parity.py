@@ -184,6 +184,7 @@ def test_printed_instances(session, locales, name, options, locale):
 
 @pytest.mark.parametrize("view", ["sass", "cuda,sass"])
 @pytest.mark.parametrize("name", ["transposeCoalesced", "sobelDouble"])
+@pytest.mark.lengthy
 def test_the_source_page(session, name, view):
     path = real.report(f"nvidia:{name}.ncu-rep")
     stored = session.reports.open(path).reader

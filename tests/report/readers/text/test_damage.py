@@ -129,6 +129,7 @@ def test_two_runs_that_print_at_once(name):
 
 
 @pytest.mark.parametrize("name", PAGES)
+@pytest.mark.lengthy
 def test_ranks_that_tag_their_lines_are_read_whole(name):
     runs = intact(name), another_run(name)
     first, second = ([one.metrics for one in launches_of(run)] for run in runs)
