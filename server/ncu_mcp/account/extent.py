@@ -9,7 +9,7 @@ from ncu_mcp.report.metrics import Path
 from ncu_mcp.report.model import Launch
 
 # A one-block kernel takes 2 us under `ncu`; filling and draining the GPU adds about 1 us.
-LEAST_LAUNCH_NS, LAUNCH_NS = 2_000, 3_000
+LAUNCH_NS = 3_000
 _DOUBLE_DATA_RATE = 2
 
 

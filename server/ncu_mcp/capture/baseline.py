@@ -19,13 +19,13 @@ from ncu_mcp.report.aims import read_aim
 from ncu_mcp.report.metrics import SOURCE_COUNTERS
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.report.store import OpenReport, ReportStore
+from ncu_mcp.report.suffixes import RAW_CSV_SUFFIX, REPORT_SUFFIX
 from ncu_mcp.report.trace import Trace, is_operator
 from ncu_mcp.safe_text import ncu_regex
 from ncu_mcp.safe_text.quoting import code
 
 _REPEATS = 5  # enough to show their spread
 _NAMES = ("kernel", "kernel_regex", "name_base")
-_EXPORT_SUFFIX = ".raw.csv"
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,9 +67,9 @@ def _original(reports: ReportStore, opened: OpenReport) -> OpenReport:
     def times(its: OpenReport) -> list[float | None]:
         return [info.duration_ns for info in its.reader.report.launches]
 
-    if str(opened.path).endswith(_EXPORT_SUFFIX):
+    if str(opened.path).endswith(RAW_CSV_SUFFIX):
         with suppress(NcuMcpError):
-            beside = reports.open(str(opened.path).removesuffix(_EXPORT_SUFFIX) + ".ncu-rep")
+            beside = reports.open(str(opened.path).removesuffix(RAW_CSV_SUFFIX) + REPORT_SUFFIX)
             return beside if times(beside) == times(opened) else opened
     return opened
 

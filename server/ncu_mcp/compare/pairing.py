@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ncu_mcp.compare.noise import are_alike, has_warm_up, launch_count
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.program.kernels import KernelGroup, group_kernels
+from ncu_mcp.program.kernels import KernelGroup, group_kernels, identity
 from ncu_mcp.program.selection import work_kernels
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.safe_text.quoting import code
@@ -90,7 +90,7 @@ def _instances(before: Launches, after: Launches) -> Iterator[Pair]:
 
 
 def _configurations(before: Launches, after: Launches) -> list[Pair]:
-    old, new = _split(before, _configuration), _split(after, _configuration)
+    old, new = _split(before, identity), _split(after, identity)
     if not (old and new):
         return [Pair(its, []) for its in old.values()] + [Pair([], its) for its in new.values()]
     is_same = old.keys() == new.keys()
@@ -98,18 +98,14 @@ def _configurations(before: Launches, after: Launches) -> list[Pair]:
     have_moved = not is_same or any(abs(len(old[key]) - len(new[key])) > 1 for key in old)
     # A grid can pass from one problem size to another, so the order is the better guide.
     if have_moved and len(before) == len(after):
-        steps = _split(zip(before, after, strict=True), lambda s: tuple(map(_configuration, s)))
+        steps = _split(zip(before, after, strict=True), lambda s: tuple(map(identity, s)))
         return [Pair(*zip(*its, strict=True)) for its in steps.values()]
     if not is_same and len(old) == len(new):
         return list(map(Pair, old.values(), new.values()))
-    went = [info for info in before if _configuration(info) not in new]
-    came = [info for info in after if _configuration(info) not in old]
+    went = [info for info in before if identity(info) not in new]
+    came = [info for info in after if identity(info) not in old]
     kept = [Pair(its, new[key]) for key, its in old.items() if key in new]
     return kept + ([Pair(went, came)] if went and came else _configurations(went, came))
-
-
-def _configuration(launch: LaunchInfo) -> Hashable:
-    return launch.signature, launch.grid, launch.block
 
 
 def _split(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -16,6 +16,7 @@ from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.report.readers.base import Reader
 from ncu_mcp.report.readers.text.exported_settings import settings_note
 from ncu_mcp.report.store import OpenReport
+from ncu_mcp.report.suffixes import RAW_CSV_SUFFIX
 from ncu_mcp.results.export import ExportResult
 from ncu_mcp.watcher import Watcher
 
@@ -33,7 +34,7 @@ def write_bundle(
     watcher: Watcher,
 ) -> ExportResult:
     """`formats` and `metric` are for the tidy tables, and `page` is finished HTML."""
-    suffixes = {"raw_csv": ".raw.csv", "summary": ".summary.md"}
+    suffixes = {"raw_csv": RAW_CSV_SUFFIX, "summary": ".summary.md"}
     suffixes |= {"details": ".details.txt"} if details else {}
     suffixes |= {f"table_{format}": f".tidy.{format}" for format in formats}
     suffixes |= {"html": ".html"} if page else {}

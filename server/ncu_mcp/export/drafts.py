@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.report.suffixes import REPORT_SUFFIX
 from ncu_mcp.safe_text.quoting import code
 
 
@@ -48,7 +49,7 @@ class Drafts:
             while True:
                 name = next(names)
                 paths = {kind: draft.with_name(name + suffix) for kind, suffix in suffixes.items()}
-                is_another_report = name != stem and draft.with_name(f"{name}.ncu-rep").exists()
+                is_another_report = name != stem and draft.with_name(name + REPORT_SUFFIX).exists()
                 if not is_another_report and _move_if_free(draft, paths):
                     return paths
 

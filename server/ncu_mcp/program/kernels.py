@@ -138,14 +138,15 @@ def is_same_kernel(info: LaunchInfo, other: LaunchInfo) -> bool:
     return info.signature == other.signature
 
 
+def identity(launch: LaunchInfo) -> Hashable:
+    """What the launches of one configuration share."""
+    return launch.signature, launch.grid, launch.block
+
+
 def has_generic_name(launch: LaunchInfo) -> bool:
     return bool(_GENERIC_NAME.fullmatch(launch.kernel))
 
 
 def kernel_of(launch: LaunchInfo) -> Hashable:
     """Where a name says nothing, each shape is taken for a kernel of its own."""
-    return (
-        (launch.signature, launch.grid, launch.block)
-        if has_generic_name(launch)
-        else launch.signature
-    )
+    return identity(launch) if has_generic_name(launch) else launch.signature

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.program.filters import filter_launches
-from ncu_mcp.program.kernels import KernelGroup, group_of
+from ncu_mcp.program.kernels import KernelGroup, group_of, identity
 from ncu_mcp.program.limit import cut_short
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.safe_text.quoting import code
@@ -55,7 +55,7 @@ def role_of(
     report: Report, launch: LaunchInfo, program: "Program | None" = None
 ) -> tuple[bool, bool]:
     """Whether its kernel is autotuned, and whether it runs only during start-up."""
-    if len({(info.signature, info.grid, info.block) for info in report.launches}) == 1:
+    if len(set(map(identity, report.launches))) == 1:
         return False, False
     program = program or _program_of(report)
     (kernel,) = program.rank(program.among(group_of(report.launches, launch).launches))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ncu_mcp.report.model import LaunchInfo
+from ncu_mcp.report.suffixes import REPORT_SUFFIX
 
 AIM_SUFFIX = ".aim.json"
 _VERSION = 1
@@ -59,4 +60,4 @@ def read_aim(report: Path) -> SavedAim:
 
 
 def _path(report: Path) -> Path:
-    return report.with_name(report.name.removesuffix(".ncu-rep") + AIM_SUFFIX)
+    return report.with_name(report.name.removesuffix(REPORT_SUFFIX) + AIM_SUFFIX)

@@ -19,12 +19,13 @@ LIMITERS: dict[Limiter, str] = {
     "launch": "too small a launch",
     "unknown": "unknown",
 }
-# Each completes "bound by".
+# Each completes "set by".
 FLOORS = {
     "memory": "the bytes that it must move",
     "arithmetic": "its necessary arithmetic",
     "tensor": "its products on the tensor cores",
 }
+# Each completes "bound by".
 BOUNDS = {"kernels": "kernels", "host": "the host", "copies": "copies", "launches": "launching"}
 # What an instruction is for, in the order of a table's rows.
 ROLES = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from ncu_mcp.capture.plan.options import PER_SHAPE, kernel_filter
 from ncu_mcp.capture.plan.request import Request
-from ncu_mcp.program.kernels import has_generic_name
+from ncu_mcp.program.kernels import has_generic_name, identity
 from ncu_mcp.program.selection import role_of
 from ncu_mcp.report.model import UNNAMED_KERNEL, LaunchInfo, Report
 from ncu_mcp.safe_text import ncu_regex
@@ -82,7 +82,7 @@ def with_count(request: Request, skip: int) -> Request:
 
 
 def differ(launches: Sequence[LaunchInfo]) -> bool:
-    return len({_identity(info) for info in launches if info.rank == launches[0].rank}) > 1
+    return len({identity(info) for info in launches if info.rank == launches[0].rank}) > 1
 
 
 def describe_shape(launch: LaunchInfo) -> str:
@@ -97,10 +97,6 @@ def count(text: str | None) -> int:
     return int(text) if text and text.isdecimal() and len(text) < 16 else 0
 
 
-def _identity(launch: LaunchInfo) -> object:
-    return launch.signature, launch.grid, launch.block
-
-
 def _earlier(launch: LaunchInfo, launches: Sequence[LaunchInfo]) -> Iterator[LaunchInfo]:
     return (info for info in launches if info.index < launch.index)
 
@@ -110,7 +106,7 @@ def _count_is_unsteady(launch: LaunchInfo, launches: Sequence[LaunchInfo], repor
     if report.settings.options.get("filter-mode") == PER_SHAPE:
         return True
     if has_generic_name(launch):  # torch.compile tunes these too, among others of the same name
-        return len({_identity(info) for info in launches if info.kernel == launch.kernel}) > 1
+        return len({identity(info) for info in launches if info.kernel == launch.kernel}) > 1
     is_tuned, _ = role_of(report, launch)
     return is_tuned
 
@@ -118,7 +114,7 @@ def _count_is_unsteady(launch: LaunchInfo, launches: Sequence[LaunchInfo], repor
 def _by_shape(
     launch: LaunchInfo, launches: Sequence[LaunchInfo], options: Mapping[str, str]
 ) -> dict[str, Any]:
-    alike = sum(info.invocations for info in launches if _identity(info) == _identity(launch))
+    alike = sum(info.invocations for info in launches if identity(info) == identity(launch))
     was_per_shape = options.get("filter-mode") == PER_SHAPE
     skip = count(options.get("launch-skip")) if was_per_shape else min(1, alike - 1)
     own = _instance(launch, launches) if _matches_bare_names(options) else _same_filter(options)
@@ -147,7 +143,7 @@ def _by_count(
 
 def follows_other_shapes(launch: LaunchInfo, report: Report) -> bool:
     """An id can't skip them, so they are captured first."""
-    return any(_identity(info) != _identity(launch) for info in _earlier_namesakes(launch, report))
+    return any(identity(info) != identity(launch) for info in _earlier_namesakes(launch, report))
 
 
 def _earlier_namesakes(launch: LaunchInfo, report: Report) -> list[LaunchInfo]:
@@ -175,7 +171,7 @@ def _by_id(launch: LaunchInfo, report: Report, repeats: int) -> dict[str, Any]:
     if numbers and follows_other_shapes(launch, report):  # each has an nth launch of its own
         launch_count = len(earlier) + 1
     else:
-        before = sum(_identity(info) == _identity(launch) for info in earlier)
+        before = sum(identity(info) == identity(launch) for info in earlier)
         nth = sorted(numbers)[: before + 1][-1] if numbers else before + 1
         numbers, launch_count = list(range(nth, nth + repeats)), repeats
     kernel_id = f"{context}:{stream}:{name}:{nth_pattern(numbers)}"

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from ncu_mcp.capture.plan.commands import REPORT_SUFFIX, Setting
+from ncu_mcp.capture.plan.commands import Setting
 from ncu_mcp.capture.plan.goals import Goal
 from ncu_mcp.capture.plan.request import Request
+from ncu_mcp.report.suffixes import REPORT_SUFFIX
 from ncu_mcp.results.phrases import listed
 
 # The first may be a warm-up, and a skip would miss a kernel that runs only once.

@@ -10,8 +10,7 @@ from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.nsight.ncu import Ncu
 from ncu_mcp.nsight.nsys import Nsys
 from ncu_mcp.report import launchers
-
-REPORT_SUFFIX = ".ncu-rep"
+from ncu_mcp.report.suffixes import REPORT_SUFFIX
 
 # With MPS these belong to the ncu that starts a client, not to the one that measures.
 _CLIENT_FLAGS = (

@@ -15,7 +15,7 @@ from filelock import SoftFileLock, Timeout
 from ncu_mcp.capture.machine.fit import choose
 from ncu_mcp.capture.machine.probe import Machine, probe
 from ncu_mcp.capture.machine.user_setup import find_program, user_environment
-from ncu_mcp.capture.plan.commands import REPORT_SUFFIX, Setting
+from ncu_mcp.capture.plan.commands import Setting
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.plan.tracing import NSYS_SUFFIX, TABLE_SUFFIX
 from ncu_mcp.capture.workspace.git_ignore import DEFAULT_OUT_DIR, make_ignored
@@ -24,6 +24,7 @@ from ncu_mcp.nsight.ncu import Installation
 from ncu_mcp.nsight.nsys import find_working
 from ncu_mcp.report import launchers
 from ncu_mcp.report.aims import AIM_SUFFIX
+from ncu_mcp.report.suffixes import RAW_CSV_SUFFIX, REPORT_SUFFIX
 from ncu_mcp.safe_text.privacy import names_a_secret, secrets_in
 from ncu_mcp.safe_text.quoting import code
 
@@ -115,7 +116,7 @@ def open_workspace(request: Request, installation: Installation) -> Workspace:
 def _is_used(stem: Path) -> bool:
     ends = ("", REPORT_SUFFIX, RECORD_SUFFIX, AIM_SUFFIX, TABLE_SUFFIX, NSYS_SUFFIX)
     # Another report's export would pass for this one's.
-    more = (f"-rank_0{NSYS_SUFFIX}", ".raw.csv")
+    more = (f"-rank_0{NSYS_SUFFIX}", RAW_CSV_SUFFIX)
     return any(os.path.lexists(f"{stem}{end}") for end in (*ends, *more))
 
 

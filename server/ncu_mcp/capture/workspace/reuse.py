@@ -11,10 +11,11 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from ncu_mcp.capture.plan import goals
-from ncu_mcp.capture.plan.commands import REPORT_SUFFIX, Plan
+from ncu_mcp.capture.plan.commands import Plan
 from ncu_mcp.capture.plan.options import capture_options
 from ncu_mcp.capture.workspace.folders import RECORD_SUFFIX, Workspace
 from ncu_mcp.capture.workspace.inputs import input_states
+from ncu_mcp.report.suffixes import REPORT_SUFFIX
 from ncu_mcp.safe_text.quoting import code
 
 _COLLECTION_FLAGS = ("--set", "--section", "--metrics", "--import-source")
