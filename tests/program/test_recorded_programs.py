@@ -7,7 +7,9 @@ import pytest
 
 from ncu_mcp import api
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.frontends.tools import TOOLS
 from ncu_mcp.render.markdown.overview import render_import_report
+from ncu_mcp.watcher import Watcher
 from tests.benchmarks.programs import misses
 from tests.support import real
 from tests.support.installs import CORPUS
@@ -77,3 +79,18 @@ def test_every_tool_takes_one_launch_of_a_survey(session, survey, kernel, us, is
     for caveats in (overview.caveats, diagnosis.caveats):
         assert ("cut-short" in [caveat.id for caveat in caveats]) == is_cut
     assert ("cut short" in inspection.selection) == is_cut
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("query_metrics", {"pattern": "gpu__time_duration"}),
+        ("check_claims", {"text": "gpu__time_duration.sum = 180 us"}),
+        ("export_raw", {"out_dir": "exports"}),
+    ],
+)
+def test_the_other_tools_say_that_a_survey_was_cut(session, tmp_path, monkeypatch, name, arguments):
+    monkeypatch.chdir(tmp_path)
+    report = real.measured("auto/llm_generate/llm_generate-survey.raw.csv")
+    (tool,) = (its for its in TOOLS if its.name == name)
+    assert "cut short at 500" in tool.call(session, {"report": report} | arguments, Watcher())[1]

@@ -11,6 +11,7 @@ from ncu_mcp.claims.prose import find_figures
 from ncu_mcp.claims.timings import Times, check_figure
 from ncu_mcp.compare.pairing import counterpart
 from ncu_mcp.compare.run_change import speedups_between
+from ncu_mcp.program.limit import cut_short
 from ncu_mcp.program.selection import select_launch
 from ncu_mcp.report.readers.labels import EITHER_BASIS, LABELS
 from ncu_mcp.results.claims import ClaimCheck
@@ -64,6 +65,7 @@ def check_claims(
         baseline_launch=launches[0].info.index if launches[1:] else None,
         claims=claims,
         unchecked_figures=others,
+        cut_short=cut_short(whole),
     )
 
 

@@ -11,6 +11,7 @@ from ncu_mcp.api.arguments import KernelArg, LaunchArg
 from ncu_mcp.api.instances import label_instances, named_or_all, why_no_instances
 from ncu_mcp.capture.machine.chips import chip_metrics, has_metric
 from ncu_mcp.errors import NcuMcpError
+from ncu_mcp.program.limit import cut_short
 from ncu_mcp.program.selection import select_launch
 from ncu_mcp.report.model import Launch
 from ncu_mcp.report.readers.base import Reader
@@ -79,6 +80,7 @@ def query_metrics(
         match_count=len(rows),
         metrics=rows[:limit],
         missing=_why_missing(pattern, found, chip) if unanswered else None,
+        cut_short=cut_short(opened.reader.report),
     )
     if not instances:
         return result

@@ -12,6 +12,7 @@ from ncu_mcp.export.chunks import chunks
 from ncu_mcp.export.drafts import Drafts
 from ncu_mcp.export.raw_csv import raw_csv
 from ncu_mcp.program.kernels import group_kernels
+from ncu_mcp.program.limit import cut_short
 from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.report.readers.base import Reader
 from ncu_mcp.report.readers.text.exported_settings import settings_note
@@ -57,6 +58,7 @@ def write_bundle(
         metric_count=metric_count,
         table_rows=rows if formats else None,
         files={kind: str(path) for kind, path in paths.items()},
+        cut_short=cut_short(opened.reader.report),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ncu_mcp.export.cells import capability, csv_cell, measured, shape
 from ncu_mcp.program.kernels import KernelGroup
+from ncu_mcp.program.limit import cut_short
 from ncu_mcp.render.text import duration, paragraphs, quantity, table
 from ncu_mcp.report.model import Launch, Report
 from ncu_mcp.report.readers.labels import LABELS, TITLES, label_of
@@ -44,6 +45,7 @@ def summary(report: Report, groups: Sequence[KernelGroup], figures: Mapping[int,
         report.gpu and f"GPU: {code(report.gpu)}",
         report.failure and f"The capture logged an error: {code(report.failure, 1000)}",
         report.losses,
+        cut_short(report),
         overview,
         *(_kernel(group, figures[group.typical.index]) for group in groups),
     )

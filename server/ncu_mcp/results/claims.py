@@ -34,6 +34,7 @@ class ClaimCheck(Result):
     baseline_launch: int | None
     claims: list[Claim]
     unchecked_figures: list[str] = []  # percentages, rates and the like, with no metric's name
+    cut_short: str | None = None  # says so, if the report is a survey that stopped at its limit
     scope: str = (
         "This checks figures that stand beside a metric's name, and the kernel's duration and "
         "speedup. It doesn't check reasoning, or whole numbers that have neither a name nor a unit."

@@ -9,3 +9,4 @@ class ExportResult(Result):
     metric_count: int  # of the raw CSV's metric columns
     table_rows: int | None = None
     files: dict[str, str]  # paths by kind: raw_csv, summary, details, table_csv, ...
+    cut_short: str | None = None  # says so, if the report is a survey that stopped at its limit

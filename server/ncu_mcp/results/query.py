@@ -64,3 +64,4 @@ class MetricList(Result):
     offset: int = 0  # of each metric's first listed instance
     next_offset: int | None = None  # None once no metric has more
     why_no_instances: str | None = None
+    cut_short: str | None = None  # says so, if the report is a survey that stopped at its limit

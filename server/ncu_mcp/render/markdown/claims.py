@@ -25,6 +25,7 @@ def _render(result: ClaimCheck, rows: int) -> str:
         f"# {verdict}",
         f"{result.summary} The text was checked against launch {result.launch} "
         f"({code(result.kernel, 60)}){baseline * (result.baseline_launch is not None)}.",
+        result.cut_short,
         bullets(map(_claim, faults_first[:rows])),
         _others(others[:rows]),
         "To check a speedup, give the earlier report as `baseline`." * lacks_baseline,

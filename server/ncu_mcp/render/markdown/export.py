@@ -23,4 +23,5 @@ def render_export_raw(result: ExportResult) -> str:
     return paragraphs(
         f"Exported {launches} with {metrics} from {code(result.report_id)}.",
         bullets(lines),
+        result.cut_short,
     )

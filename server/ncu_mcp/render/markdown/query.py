@@ -47,6 +47,7 @@ def _render(result: MetricList, rows: int) -> str:
     more = result.match_count - len(shown)
     return paragraphs(
         _opening(result),
+        result.cut_short,
         result.why_no_instances if shown else None,
         listing if shown else None,
         f"There {'is' if more == 1 else 'are'} {more:,} more. To see them, narrow the pattern, or "
