@@ -43,6 +43,9 @@ class Parameters:
     unit_overlap: float = _fitted(4.41, 2, 12)
     wait_overlap: float = _fitted(2.23, 1.5, 4)
 
+    # How much further the waits can be from the truth than a unit's count can.
+    wait_doubt: float = _given(3, "an assumption: about 25% against 8%")
+
     # Floors are promises, so these two are the best that was seen.
     least_launch_ns: float = _given(2000, "a kernel of one block under `ncu`")
     best_dram_share: float = _given(0.94, "the best streaming kernels in the public reports")

@@ -26,6 +26,7 @@ class Timing:
     units: Mapping[Path | None, float]  # at the rates that they can sustain
     busy: float  # the units together
     waiting: float
+    overlapped: float  # those two together
     starting: float  # the blocks
 
 
@@ -40,14 +41,9 @@ def time(work: Work, parameters: Parameters = PARAMETERS) -> Timing:
     waiting = (block + parameters.block_turn_ns) * work.rounds + work.unexplained_ns
     starting = work.blocks * parameters.block_start_cycles / work.ghz
     fixed = parameters.launch_ns * work.launches
-    running = max(_combined((busy, waiting), parameters.wait_overlap) + work.exposed_ns, starting)
-    return Timing(fixed + running, fixed, units, busy, waiting, starting)
-
-
-def waiting_within(running_ns: float, busy_ns: float) -> float:
-    """The waits that would make up this time, beside these units."""
-    overlap = PARAMETERS.wait_overlap
-    return float(max(running_ns**overlap - busy_ns**overlap, 0) ** (1 / overlap))
+    overlapped = _combined((busy, waiting), parameters.wait_overlap)
+    running = max(overlapped + work.exposed_ns, starting)
+    return Timing(fixed + running, fixed, units, busy, waiting, overlapped, starting)
 
 
 def chain_ns(chain: Chain, ghz: float, parameters: Parameters = PARAMETERS) -> float:

@@ -12,20 +12,21 @@ from functools import cache, cached_property
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.traffic import is_load
+from ncu_mcp.perf.agreement import as_measured
 from ncu_mcp.perf.chain import Chain, find_links, joined
 from ncu_mcp.perf.change import Change
 from ncu_mcp.perf.floors import Floors, find_floors
-from ncu_mcp.perf.time import Timing, chain_ns, time, waiting_within
+from ncu_mcp.perf.time import Timing, chain_ns, time
 from ncu_mcp.perf.work import NOMINAL_NS, Work, read_work, scatter
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
 
 _MOST_EXPOSED = 0.9
-_UNNOTICED, _NEAR = 1.03, 1.1
 _TINY = 1e-4
 _ARITHMETIC_PATHS = (Path.ISSUE, Path.FMA, Path.ALU, Path.XU, Path.FP64, Path.TENSOR)
 _FOR_RESULTS = ("long_scoreboard", "short_scoreboard", "drain", "gmma")
 _FOR_ROOM = ("lg_throttle", "mio_throttle", "tex_throttle", "math_pipe_throttle")
+_UNTRACED = ("no_instruction", "imc_miss", "membar", "sleeping")
 # These warps wait for other warps, so their time shrinks along with everything else.
 _FOR_OTHERS = ("barrier", "not_selected")
 
@@ -63,7 +64,12 @@ class WhatIf:
         self._all_waits = sum(self._waits(Change(), self._rest).values())
         self._epilogue_waits = sum(self._waits(Change(), self._epilogue).values())
         self._links = {entry: link for entry, link in self._links.items() if entry not in exposed}
-        self._present = self._as_measured()
+        self._present = as_measured(
+            replace(self.work, chain=self._chain(Change(), self._links)),
+            self._duration,
+            self._exposed,
+            account.share_of_time(self._rest, *_UNTRACED),
+        )
         self._present_ns = time(self._present).total
 
     @cached_property
@@ -149,36 +155,6 @@ class WhatIf:
             *loads,
         )
 
-    def _as_measured(self) -> Work:
-        pressures = self._account.pressures
-        work = replace(self.work, chain=self._chain(Change(), self._links))
-        timing = time(work)
-        running = max(self._duration - timing.fixed, _TINY * self._duration)
-        exposed = self._exposed * running
-        # No count says how many atomics had to wait for the one before, so the duration does.
-        room = waiting_within(running, timing.waiting)
-        held: dict[Path | None, float] = {
-            path: max(ns, min(pressures[path] * self._duration, room * ns / timing.units[path]))
-            for path, ns in work.unit_ns.items()
-            if path in (Path.HOT_SLICE, Path.L2_ATOMIC) and ns and path in pressures
-        }
-        work = replace(work, unit_ns={**work.unit_ns, **held})
-        timing = time(work)
-        if timing.starting > _NEAR * self._duration:  # this chip starts blocks faster
-            work = replace(work, blocks=0)
-        elif timing.starting >= running / _NEAR:  # that hides the waits
-            return replace(work, blocks=work.blocks * min(running / timing.starting, 1))
-        wanted = waiting_within(running - exposed, timing.busy)
-        # Beside a full unit, short waits hardly show in the duration, so the code's are kept.
-        hidden = waiting_within(_UNNOTICED * timing.busy, timing.busy) * self._account.has_code
-        wanted = max(wanted, min(timing.waiting, hidden), _TINY * timing.waiting)
-        return replace(
-            work,
-            rounds=work.rounds * min(wanted / timing.waiting, 1),
-            unexplained_ns=max(wanted - timing.waiting, 0),
-            exposed_ns=exposed,
-        )
-
     def _apply(self, change: Change, waits_left: float) -> Work:
         work, account = self._present, self._account
         sampled = waits_left / self._all_waits if self._all_waits else 1.0
@@ -191,12 +167,15 @@ class WhatIf:
             chain = self._with_misses_left(self._chain(change, self._links), change)
         else:  # only the stall counters place a kind of stall, or a wait for TMA
             chain = work.chain.times(sampled)
+        evened = self._evened(units)
+        # Fewer blocks still take one round.
+        rounds_left = max(change.blocks * evened, 1 / self.work.rounds)
         return replace(
             work,
             unit_ns=units,
             chain=chain.times(1 / change.blocks),
-            rounds=work.rounds * change.blocks / more,
-            imbalance=max(work.imbalance / change.spread, 1),
+            rounds=work.rounds * rounds_left / more,
+            imbalance=max(work.imbalance * evened / change.spread, 1),
             blocks=work.blocks * change.blocks,
             own_l1_share=work.own_l1_share / change.blocks,
             scatter=scatter(account, lambda entry: change.traffic_left(entry) >= 1),
@@ -204,6 +183,18 @@ class WhatIf:
             unexplained_ns=work.unexplained_ns * sampled / more,
             exposed_ns=work.exposed_ns * self._epilogue_left(change) / more,
         )
+
+    def _evened(self, units: Mapping[Path | None, float]) -> float:
+        """The part of the imbalance that is left beside these units.
+
+        Where no SM idles, some did more only because a full L2 or link served them faster.
+        """
+        before, after = (
+            max(its.get(path, 0) for path in m.SHARED_BY_SMS)
+            for its in (self._present.unit_ns, units)
+        )
+        lasting = min(1 / self._account.extent.busy / self.work.imbalance, 1)
+        return lasting + (1 - lasting) * min(after / before, 1) if before else 1
 
     def _chain(self, change: Change, entries: Iterable[Entry]) -> Chain:
         issue, results = 0.0, []
