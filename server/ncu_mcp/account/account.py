@@ -63,8 +63,25 @@ class Account(Ledger):
         entries = with_bulk_bytes(entries, launch, self.extent)
         super().__init__(entries, listing.data if listing else None)
         self.delays: Mapping[Entry, Delay] = dict(zip(entries, delays, strict=True))
-        if total_runs(self.at_fixed_addresses) > total_runs(self.of_kind("atomic")) / 2:
-            self.loads = read_loads(launch, one_atomic_address=True)
+        if self.at_fixed_addresses:
+            self.loads = self._read_loads()
+
+    def with_work(
+        self, launch: Launch, delays: Mapping[Entry, Delay], stalls: stalls.Stalls
+    ) -> "Account":
+        """The same code with other amounts. `delays` has all the entries, in order."""
+        other = Account.__new__(Account)
+        Ledger.__init__(other, list(delays), self._data)
+        other.code, other.flow, other.samples = self.code, self.flow, self.samples
+        other.chip, other.grade = self.chip, self.grade
+        other.launch, other.delays, other.stalls = launch, delays, stalls
+        other.loads = other._read_loads()
+        other.extent = read_extent(launch, other.loads)
+        return other
+
+    def _read_loads(self) -> Loads:
+        is_one = total_runs(self.at_fixed_addresses) > total_runs(self.of_kind("atomic")) / 2
+        return read_loads(self.launch, one_atomic_address=is_one)
 
     @property
     def has_counted_sectors(self) -> bool:

@@ -1,26 +1,25 @@
 """Run the rules on a launch, and sort what they find by what is worth doing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ncu_mcp.account.utilisation import may_hide_dram
+from ncu_mcp.diagnose.candidate import Candidate, in_order, is_in_the_code, make_candidate
 from ncu_mcp.diagnose.caveats import has_failed, is_debug_build
 from ncu_mcp.diagnose.confidence import lower_of, rate_confidence
 from ncu_mcp.diagnose.figures.distance import DONE, find_distance
 from ncu_mcp.diagnose.gains import (
-    POOR_FIT,
     WORTHWHILE,
-    has_figures,
     is_bounded,
-    misfit,
     relieves_limiter,
     state_gain,
 )
 from ncu_mcp.diagnose.limiter import is_whole_graph
+from ncu_mcp.diagnose.plan import first_of_a_pair, later_steps
 from ncu_mcp.diagnose.profile import Profile
-from ncu_mcp.diagnose.ranking import Candidate, first_of_a_pair, in_order, plan_steps
 from ncu_mcp.diagnose.rules import RULES
-from ncu_mcp.diagnose.rules.base import Absent, Found, Inquiry, Rule
+from ncu_mcp.diagnose.rules.base import Absent, Inquiry, Rule
 from ncu_mcp.report import metrics as m
 from ncu_mcp.results.base import Confidence, Derived, Evidence
 from ncu_mcp.results.diagnosis import Finding, PlanStep, RuledOut
@@ -76,10 +75,13 @@ def assess(profile: Profile) -> Assessment:
             evidence = [Evidence.of(reading) for reading in outcome.evidence]
             result.ruled_out.append(RuledOut(id=rule.id, reason=outcome.reason, evidence=evidence))
         elif outcome and outcome.evidence:
-            candidate = _candidate(profile, rule, outcome, result.confidence, missing[rule.id])
-            if not missing[rule.id]:
+            is_measured = not missing[rule.id]
+            candidate = make_candidate(
+                profile, rule, outcome, result.confidence, is_measured=is_measured
+            )
+            if is_measured:
                 result.severities[rule.id] = outcome.severity
-            match _destination(profile, rule, candidate, is_measured=not missing[rule.id]):
+            match _destination(profile, rule, candidate, is_measured=is_measured):
                 case "listed":
                     listed.append(candidate)
                 case "later":
@@ -90,13 +92,9 @@ def assess(profile: Profile) -> Assessment:
     if _has_no_model(profile):  # gains are then guesses, while a defect was counted
         listed.sort(key=lambda candidate: candidate.finding.kind != "defect")
     ranked = listed[:_MOST_FINDINGS] or first_of_a_pair(profile, later)
-    later = [candidate for candidate in later if candidate not in ranked]
     if ranked:
-        result.plan = plan_steps(profile, ranked[0], [*ranked[1:], *later])
+        ranked += _add_plan(profile, result, ranked, [*listed, *later], missing)
         result.explains_limit = relieves_limiter(profile, ranked[0].found.change)
-    # A step of the plan is a finding even if it pays only after the steps before it.
-    planned = {step.id for step in result.plan}
-    ranked += [candidate for candidate in later if candidate.finding.id in planned]
     result.findings = [candidate.finding for candidate in ranked]
     settled = {*result.detected, *(entry.id for entry in result.ruled_out)}
     result.not_measured = [
@@ -114,6 +112,29 @@ def assess(profile: Profile) -> Assessment:
     return result
 
 
+def _add_plan(
+    profile: Profile,
+    result: Assessment,
+    ranked: list[Candidate],
+    found: list[Candidate],
+    missing: Mapping[str, list[str]],
+) -> list[Candidate]:
+    """Returns the steps that aren't ranked. They are findings, though they pay only in the plan."""
+    first, known = ranked[0].finding, {one.finding.id: one for one in found}
+    closed = {first.id, *result.detected, *(one.id for one in result.ruled_out)}
+    steps = later_steps(profile, ranked[0].found.change, [r for r in RULES if r.id not in closed])
+    result.plan = [PlanStep(id=first.id, expected=first.speedup.expected)]
+    added = []
+    for rule, its, so_far in steps:
+        result.plan.append(PlanStep(id=rule.id, expected=state_gain(profile, so_far).expected))
+        doubt = lower_of(result.confidence, "medium")
+        candidate = known.get(rule.id) or make_candidate(
+            profile, rule, its, doubt, is_measured=not missing[rule.id]
+        )
+        added += [candidate] * (candidate not in ranked)
+    return added
+
+
 def _destination(
     profile: Profile, rule: Rule, candidate: Candidate, *, is_measured: bool
 ) -> Literal["listed", "later", "wont_pay"] | None:
@@ -121,7 +142,7 @@ def _destination(
     change, finding = candidate.found.change, candidate.finding
     # `ncu` flags these defects too, so a reply that left them out would look blind.
     is_flagged = candidate.found.is_always_shown or (
-        finding.kind == "defect" and _is_in_the_code(rule, candidate.found) and rule.answers
+        finding.kind == "defect" and is_in_the_code(rule, candidate.found) and rule.answers
     )
     if not is_flagged and candidate.gain < DONE and is_bounded(profile, change):
         return None
@@ -138,42 +159,8 @@ def _destination(
     return "listed" if is_sure else "later"
 
 
-def _is_in_the_code(rule: Rule, found: Found) -> bool:
-    return bool(rule.blames) and not found.is_of_the_launch
-
-
 def _has_no_model(profile: Profile) -> bool:
     return not (profile.account.pressures or profile.account.has_code)
-
-
-def _candidate(
-    profile: Profile, rule: Rule, found: Found, at_most: Confidence, missing: list[str]
-) -> Candidate:
-    if missing:
-        at_most = lower_of(at_most, "medium" if has_figures(profile) else "low")
-    if misfit(profile) > POOR_FIT:
-        at_most = lower_of(at_most, "medium")
-    is_estimate = _is_in_the_code(rule, found) and profile.account.grade == "estimated"
-    edit = found.edit or rule.edit
-    finding = Finding(
-        id=rule.id,
-        kind=found.kind or rule.kind,
-        change=profile.toolchain.headline(edit, found.headline),
-        summary=f"judging by the code, {found.summary}" if is_estimate else found.summary,
-        evidence=[Evidence.of(reading) for reading in found.evidence],
-        derived=[_marked(found.severity) if missing else found.severity],
-        confidence=lower_of(found.confidence, at_most),
-        speedup=state_gain(profile, found.change),
-        fix=profile.toolchain.advice(edit, found.fix, found.note),
-    )
-    gain = finding.speedup.expected
-    if gain is None:
-        gain = profile.what_if.predict(found.change).gain
-    return Candidate(finding, found, gain)
-
-
-def _marked(severity: Derived) -> Derived:
-    return severity.model_copy(update={"formula": f"{severity.formula}, estimated"})
 
 
 def gains_little(finding: Finding) -> bool:

@@ -5,7 +5,7 @@ from ncu_mcp.account.waits.stalls import REASONS
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.gpu.residency import resident_blocks
 from ncu_mcp.perf.change import Change
-from ncu_mcp.perf.parameters import PARAMETERS, Parameters
+from ncu_mcp.perf.sizes import SIZES, Sizes
 from ncu_mcp.perf.what_if import Prediction
 from ncu_mcp.report.metrics import Path
 from ncu_mcp.results.diagnosis import Speedup
@@ -45,12 +45,17 @@ def misfit(profile: Profile) -> float:
     return max(modelled / measured, measured / modelled) if modelled and measured else POOR_FIT
 
 
+def expected_gain(profile: Profile, change: Change) -> float:
+    """Under 1 for an edit that would lose. A floor is surer than the model, so it bounds this."""
+    return min(profile.what_if.predict(change).gain, profile.what_if.ceiling(change))
+
+
 def state_gain(profile: Profile, change: Change) -> Speedup:
     if not has_figures(profile):
         return Speedup(expected=None, ceiling=None, capped_by="the limiting unit was not measured")
     prediction, ceiling = profile.what_if.predict(change), profile.what_if.ceiling(change)
-    expected = min(max(prediction.gain, 1.0), ceiling)
-    low, high = gain_range(expected, ceiling, misfit(profile))
+    expected = expected_gain(profile, change)
+    low, high = gain_range(profile, change)
     return Speedup(
         expected=round(expected, 3),
         low=round(low, 3),
@@ -61,13 +66,15 @@ def state_gain(profile: Profile, change: Change) -> Speedup:
     )
 
 
-def gain_range(
-    expected: float, ceiling: float, misfit: float, parameters: Parameters = PARAMETERS
-) -> tuple[float, float]:
-    """An edit's size is uncertain by a part of its gain, and more where the model fits poorly."""
-    slack = parameters.slack * min(misfit, 2) ** (1 / 4)
-    low, high = expected**parameters.low_power / slack, expected**parameters.high_power * slack
-    return max(low, expected / _WIDEST, 1.0), min(high, expected * _WIDEST, ceiling)
+def gain_range(profile: Profile, change: Change, sizes: Sizes = SIZES) -> tuple[float, float]:
+    """From a slighter and a more thorough edit, and wider where the model fits poorly."""
+    edits = (change, change.to_the(sizes.low_power), change.to_the(sizes.high_power))
+    expected, *others = (expected_gain(profile, edit) for edit in edits)
+    slack = sizes.slack * min(misfit(profile), 2) ** (1 / 4)
+    # An edit that loses is undone, so the range stops at no gain.
+    low = max(min(expected, *others) / slack, expected / _WIDEST, min(expected, 1))
+    high = min(max(expected, *others) * slack, expected * _WIDEST)
+    return low, min(high, profile.what_if.ceiling(change))
 
 
 def is_bounded(profile: Profile, change: Change) -> bool:

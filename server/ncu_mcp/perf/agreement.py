@@ -5,6 +5,7 @@ parts that are known least well.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ncu_mcp.perf.parameters import PARAMETERS
@@ -14,8 +15,9 @@ from ncu_mcp.report.metrics import Path
 
 _NEAR = 1.1
 _TINY = 1e-4
+_MOST_SLOWER = 1.2  # than its usual rate, that a unit is ever taken to be
 # The parts' weights shift as they grow, so they move in steps of at most this power of e.
-_STEP, _MOST_STEPS, _CLOSE = 0.2, 60, 0.002
+_STEP, _MOST_STEPS, _CLOSE = 0.2, 100, 0.002
 # No count says how many atomics had to wait for the one before.
 _LIKE_WAITS = (Path.HOT_SLICE, Path.L2_ATOMIC)
 
@@ -31,14 +33,15 @@ def as_measured(work: Work, duration_ns: float, exposed: float, untraced: float)
     wanted = running * (1 - exposed)
     if timing.overlapped < wanted:
         work = replace(work, unexplained_ns=untraced * wanted)
+    most = {p: ns * _MOST_SLOWER for p, ns in work.unit_ns.items() if p not in _LIKE_WAITS}
     for _ in range(_MOST_STEPS):
-        if (nearer := _nearer(work, wanted)) is work:
+        if (nearer := _nearer(work, wanted, most)) is work:
             break
         work = nearer
     return replace(work, exposed_ns=exposed * running)
 
 
-def _nearer(work: Work, wanted: float) -> Work:
+def _nearer(work: Work, wanted: float, most: Mapping[Path | None, float]) -> Work:
     timing = time(work)
     if abs(gap := math.log(wanted / timing.overlapped)) < _CLOSE:
         return work
@@ -48,7 +51,11 @@ def _nearer(work: Work, wanted: float) -> Work:
     total = sum(powers.values())
     of_units = {path: (1 - of_waits) * power / total for path, power in powers.items()}
     doubt = PARAMETERS.wait_doubt**2
-    pulls = {path: its * (doubt if path in _LIKE_WAITS else 1) for path, its in of_units.items()}
+    pulls = {
+        path: its * (doubt if path in _LIKE_WAITS else 1)
+        for path, its in of_units.items()
+        if gap < 0 or work.unit_ns[path] < most.get(path, math.inf)
+    }
     pull = of_waits * doubt
     step = gap / (pull * of_waits + sum(pulls[path] * of_units[path] for path in pulls))
     step *= min(_STEP / abs(step * max(pull, *pulls.values(), 0)), 1)

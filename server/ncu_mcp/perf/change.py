@@ -10,6 +10,9 @@ from ncu_mcp.report.metrics import Path
 
 K = TypeVar("K", bound=Hashable)
 
+_FOR_RESULTS = ("long_scoreboard", "short_scoreboard", "drain", "gmma")
+_FOR_ROOM = ("lg_throttle", "mio_throttle", "tex_throttle", "math_pipe_throttle")
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Change:
@@ -39,9 +42,27 @@ class Change:
     def waits_left(self, entry: Entry) -> float:
         return self.waits.get(entry, self.runs.get(entry, 1.0))
 
+    def stall_left(self, entry: Entry, reason: str) -> float:
+        runs, kept = self.runs.get(entry, 1.0), self.stalls.get(reason, 1.0)
+        if reason == "barrier":
+            return kept * self.alone * self.waits_left(entry)
+        if reason in _FOR_ROOM:
+            return kept * min(runs, self.traffic_left(entry))
+        is_for_result = reason in _FOR_RESULTS or entry.role == "waiting"
+        return kept * (self.waits_left(entry) if is_for_result else runs)
+
     @cached_property
     def entries(self) -> list[Entry]:
         return list({**self.runs, **self.traffic, **self.waits})
+
+    def moved(self, others: Mapping[Entry, Entry]) -> "Change":
+        """The same edit, of the entries that stand for its own in another account."""
+        runs, traffic, waits = (
+            {others[entry]: left for entry, left in lefts.items()}
+            for lefts in (self.runs, self.traffic, self.waits)
+        )
+        spares = frozenset(others[entry] for entry in self.spares)
+        return replace(self, runs=runs, traffic=traffic, waits=waits, spares=spares)
 
     def partly(self, part: float) -> "Change":
         """With this part of the work that it would remove."""
@@ -55,6 +76,26 @@ class Change:
             traffic=less(self.traffic),
             waits=less(self.waits),
             paths=less(self.paths),
+        )
+
+    def to_the(self, power: float) -> "Change":
+        """A slighter or a more thorough edit of the same kind. Twice half is a quarter."""
+
+        def raised(lefts: Mapping[K, float]) -> dict[K, float]:
+            return {key: min(left, 1) ** power * max(left, 1) for key, left in lefts.items()}
+
+        return replace(
+            self,
+            runs=raised(self.runs),
+            traffic=raised(self.traffic),
+            waits=raised(self.waits),
+            paths=raised(self.paths),
+            stalls=raised(self.stalls),
+            alone=self.alone**power,
+            epilogue=self.epilogue**power,
+            warps=self.warps**power if self.warps > 1 else self.warps,
+            spread=self.spread ** min(power, 1),
+            blocks=self.blocks**power,
         )
 
     def then(self, later: "Change") -> "Change":

@@ -15,6 +15,7 @@ from ncu_mcp.account.traffic import is_load
 from ncu_mcp.perf.agreement import as_measured
 from ncu_mcp.perf.chain import Chain, find_links, joined
 from ncu_mcp.perf.change import Change
+from ncu_mcp.perf.edited import apply
 from ncu_mcp.perf.floors import Floors, find_floors
 from ncu_mcp.perf.time import Timing, chain_ns, time
 from ncu_mcp.perf.work import NOMINAL_NS, Work, read_work, scatter
@@ -24,8 +25,6 @@ from ncu_mcp.report.metrics import Path
 _MOST_EXPOSED = 0.9
 _TINY = 1e-4
 _ARITHMETIC_PATHS = (Path.ISSUE, Path.FMA, Path.ALU, Path.XU, Path.FP64, Path.TENSOR)
-_FOR_RESULTS = ("long_scoreboard", "short_scoreboard", "drain", "gmma")
-_FOR_ROOM = ("lg_throttle", "mio_throttle", "tex_throttle", "math_pipe_throttle")
 _UNTRACED = ("no_instruction", "imc_miss", "membar", "sleeping")
 # These warps wait for other warps, so their time shrinks along with everything else.
 _FOR_OTHERS = ("barrier", "not_selected")
@@ -109,6 +108,10 @@ class WhatIf:
             is_mostly_fixed=after.fixed > after.total / 2,
             is_mostly_starting=after.fixed + after.starting >= after.total,
         )
+
+    def account_after(self, change: Change) -> Account:
+        gain = self.predict(change).gain
+        return apply(change, self._account, lambda path: self.path_left(path, change), gain)
 
     def ceiling(self, change: Change) -> float:
         """The gain down to the lowest floor, once the change has been made."""
@@ -226,20 +229,12 @@ class WhatIf:
         left: dict[str, float] = defaultdict(float)
         present = barriers = 0.0
         for entry in entries:
-            runs = change.runs.get(entry, 1.0)
             for reason, share in self._stalls[entry].items():
-                kept = change.stalls.get(reason, 1.0) * (change.alone if reason == "barrier" else 1)
                 if reason == "barrier":
-                    barriers += share * kept * change.waits_left(entry)
+                    barriers += share * change.stall_left(entry, reason)
                 elif reason != "not_selected":
                     present += share
-                    if reason in _FOR_ROOM:
-                        kept *= min(runs, change.traffic_left(entry))
-                    elif reason in _FOR_RESULTS or entry.role == "waiting":
-                        kept *= change.waits_left(entry)
-                    else:
-                        kept *= runs
-                    left[reason] += share * kept
+                    left[reason] += share * change.stall_left(entry, reason)
         left["barrier"] = barriers * sum(left.values()) / present if present else barriers
         return left
 

@@ -65,7 +65,7 @@ def from_samples(entries: Sequence[Entry], transfers: Sequence[Transfer]) -> Sta
         for cause, fraction in transfer.causes.items():
             if cause in by_position:
                 stalls[by_position[cause]][reason] += samples * fraction
-    return _normalised(stalls)
+    return normalised(stalls)
 
 
 def from_totals(launch: Launch, delays: Mapping[Entry, Delay]) -> Stalls:
@@ -83,7 +83,7 @@ def from_totals(launch: Launch, delays: Mapping[Entry, Delay]) -> Stalls:
         for entry, part in weights.items():
             if part:
                 stalls[entry][reason] = stall.share * part / total
-    return _normalised(stalls)
+    return normalised(stalls)
 
 
 def from_delays(delays: Mapping[Entry, Delay], warp_cycles: float) -> Stalls:
@@ -92,7 +92,7 @@ def from_delays(delays: Mapping[Entry, Delay], warp_cycles: float) -> Stalls:
     rest = sum(_own(entry, delay) + _short(entry, delay) for entry, delay in delays.items())
     scale = (warp_cycles - rest) / loads if loads else 1.0
     scale = min(max(scale, HIT_SHARE), _SLOWEST_LOADS) if warp_cycles else 1.0
-    return _normalised(
+    return normalised(
         {
             entry: {
                 "wait": _own(entry, delay),
@@ -104,7 +104,7 @@ def from_delays(delays: Mapping[Entry, Delay], warp_cycles: float) -> Stalls:
     )
 
 
-def _normalised(stalls: Stalls) -> Stalls:
+def normalised(stalls: Stalls) -> Stalls:
     total = sum(sum(its.values()) for its in stalls.values())
     return {entry: {r: n / total for r, n in its.items() if n} for entry, its in stalls.items()}
 

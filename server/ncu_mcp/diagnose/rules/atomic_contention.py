@@ -18,8 +18,6 @@ from ncu_mcp.results.base import Confidence
 
 # A warp adds up its values with five shuffles before one thread stores the sum.
 _REDUCTION_STEPS = 6
-# A copy in shared memory is written out once, after some twenty updates of each address.
-_PRIVATE_LEFT = 0.05
 # A warp's combined update takes one turn, where two or more lanes took one each.
 _LEAST_WAVEFRONTS = 2
 
@@ -87,7 +85,7 @@ def _in_global(inquiry: Inquiry) -> Found | None:
             "atomic load", pressure, f"the busiest slice's load x {ATOMIC_CYCLES}, at most 100"
         ),
         fix=_fix(account, atomics, fixed) + REORDERS_SUMS * _may_be_float(account, atomics),
-        change=_combined(account, atomics, fixed),
+        change=_combined(inquiry, atomics, fixed),
         confidence=confidence,
     )
 
@@ -115,9 +113,10 @@ def _fix(account: Account, atomics: list[Entry], fixed: list[Entry]) -> str:
     )
 
 
-def _combined(account: Account, atomics: list[Entry], fixed: list[Entry]) -> Change:
+def _combined(inquiry: Inquiry, atomics: list[Entry], fixed: list[Entry]) -> Change:
+    account = inquiry.account
     threads = account.launch.value(m.BLOCK_SIZE) or m.WARP_SIZE
-    left = 1 / threads if len(fixed) == len(atomics) > 0 else _PRIVATE_LEFT
+    left = 1 / threads if len(fixed) == len(atomics) > 0 else inquiry.sizes.private_atomics
     updates = sum(map(atomic_operations, atomics))
     others = sum(entry.ideal_sectors for entry in account.entries if entry.kind != "atomic")
     share = updates / (updates + others) if updates else 1.0

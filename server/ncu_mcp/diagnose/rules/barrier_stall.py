@@ -29,7 +29,7 @@ _LEAST_WAIT = 0.25
 # Spreading a step over twice the warps halves the others' wait.
 _WAIT_LEFT = 0.5
 # Where the counts show that a few warps do the step, all of them can share it.
-_LEAST_SERIAL, _SERIAL_LEFT = 1 / 3, 1 / 8
+_LEAST_SERIAL = 1 / 3
 # So few blocks of this size fit on an SM that one barrier idles most of it.
 _LARGE_BLOCK = 512
 _TREE_FIX = (
@@ -156,7 +156,7 @@ def _serial(inquiry: Inquiry) -> Found | None:
         fix="Spread that step over all warps, or let each warp do it for itself and drop the "
         "barrier. Blocks of fewer warps also leave fewer waiting.",
         edit=Edit.BARRIERS,
-        change=Change(alone=_SERIAL_LEFT),
+        change=Change(alone=inquiry.sizes.serial_steps),
         kind="rewrite",
     )
 

@@ -9,6 +9,7 @@ from ncu_mcp.account.measures import Measure
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.diagnose.toolchains.base import Edit
 from ncu_mcp.perf.change import Change
+from ncu_mcp.perf.sizes import SIZES, Sizes
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
 from ncu_mcp.report.model import Concept, Reading
@@ -23,8 +24,9 @@ NEGLIGIBLE = 0.05
 class Inquiry:
     """A launch as one rule sees it. What the rule needs is noted, and so never declared."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, sizes: Sizes = SIZES) -> None:
         self.profile = profile
+        self.sizes = sizes
         self.needs: dict[Concept, None] = {}
 
     def need(self, concept: Concept) -> Reading | None:

@@ -11,9 +11,7 @@ from ncu_mcp.report.metrics import Path
 
 # Two passes over the data are common and often needed; three times all of it is eviction.
 _LEAST_REREADS = 3.0
-# Ordering blocks so that neighbours share tiles typically leaves a third of the DRAM reads.
-_LEFT = 1 / 3
-# An L2 hit takes about half as long as a read from a DRAM that has no queue.
+# Against a read from a DRAM that has no queue, a hit takes half the time and half of L2's turns.
 _HIT_SAVES = 0.5
 
 
@@ -57,19 +55,26 @@ def cache_thrashing(inquiry: Inquiry) -> Outcome:
         return None
     cache = profile.value(m.device("l2_cache_size"))
     size = f" ({cache / 2**20:.0f} MiB)" if cache else ""
+    loads = account.of_kind("load")
+    gathered = sum(entry.traffic for entry in loads if entry in account.gathers)
+    is_gather = gathered > sum(entry.traffic for entry in loads) / 2
+    saved = (1 - inquiry.sizes.rereads) * (inquiry.sizes.gathers_cured if is_gather else 1)
+    hits_left = 1 - account.miss_rate * saved * _HIT_SAVES
     return Found(
         summary=f"the kernel reads the program's data from DRAM at least {rereads:.0f} times over",
         evidence=inquiry.cite(m.DRAM_READ_BYTES, m.ACCESSIBLE_BYTES, Path.DRAM),
         severity=factor("DRAM re-reads", rereads, "DRAM bytes read / device memory allocated"),
-        fix=f"Keep the data of concurrent blocks within L2{size}: order blocks in square groups "
+        fix=f"The addresses come from the data. Shrink the table, or sort the items into batches "
+        f"whose part of it fits in L2{size}."
+        if is_gather
+        else f"Keep the data of concurrent blocks within L2{size}: order blocks in square groups "
         "rather than along rows, or use larger tiles."
         + " A cluster can also share each TMA load by multicast."
         * bool(_copies_with_most_bytes(account)),
+        headline="Keep the table's lookups within L2" if is_gather else None,
         change=Change(
-            waits=dict.fromkeys(
-                account.awaiting_data, 1 - account.miss_rate * (1 - _LEFT) * _HIT_SAVES
-            ),
-            paths={Path.DRAM: 1 - min(read / moved, 1) * (1 - _LEFT)},
+            waits=dict.fromkeys(account.awaiting_data, hits_left),
+            paths={Path.DRAM: 1 - min(read / moved, 1) * saved, Path.L2: hits_left},
         ),
         confidence="medium" if account.pressures.get(Path.DRAM, 0) >= SATURATED / 100 else "low",
         is_always_shown=True,

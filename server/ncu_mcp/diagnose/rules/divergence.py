@@ -12,8 +12,6 @@ from ncu_mcp.sass.operation import MEMORY
 
 # Without the code, branches that aren't taken and the compiler's own predicates idle this many.
 _USUAL_IDLE = 0.25
-# Where the data decides, regrouping it fills about half of the idle lanes.
-_RECOVERED = 0.5
 # With fewer lanes on average, most instructions run for one or two.
 _FEW_LANES = 12
 
@@ -87,9 +85,8 @@ def divergence(inquiry: Inquiry) -> Outcome:
         return None
     interleaved = [tree for tree in account.trees if tree.is_interleaved]
     by_data = not (is_partial or interleaved) and _rests_on_data(account)
-    left = {
-        e: part / (part + (1 - part) * (_RECOVERED if by_data else 1)) for e, part in used.items()
-    }
+    filled = inquiry.sizes.lanes_filled if by_data else 1
+    left = {e: part / (part + (1 - part) * filled) for e, part in used.items()}
     # Scattered accesses stay scattered, whichever warp makes them.
     traffic = {e: 1 - e.runs / max(e.lines, e.runs) * (1 - part) for e, part in left.items()}
     for entry in (entry for tree in interleaved for entry in tree.entries):

@@ -13,10 +13,6 @@ from ncu_mcp.sass.flow import Loop
 
 # Well-unrolled kernels spend up to a quarter of their instructions on addresses and loops.
 _LEAST_SHARE = 0.25
-# Unrolling by four leaves a quarter of a loop's control, and turns its addresses into offsets.
-_LEAST_LEFT = 0.25
-# Outside loops only more elements for each thread help: two halve the set-up.
-_SET_UP_LEFT = 0.5
 
 
 def _overhead(account: Account) -> list[Entry]:
@@ -52,6 +48,7 @@ def instruction_overhead(inquiry: Inquiry) -> Outcome:
         spent[entry.loop] += entry.runs
     for entry in account.where(lambda entry: entry.sectors):
         needed[entry.loop] += entry.runs  # a global access needs its address worked out
+    least = {True: inquiry.sizes.loop_overhead, False: inquiry.sizes.set_up}
     is_in_loops = total_runs(e for e in overhead if e.loop) > total_runs(overhead) / 2
     return Found(
         summary=f"addressing, bounds tests and loop control take {share:.0%} of the instructions",
@@ -64,9 +61,7 @@ def instruction_overhead(inquiry: Inquiry) -> Outcome:
         "bounds tests. Make sizes compile-time constants, and use 32-bit indices where they fit.",
         change=Change(
             runs={
-                e: min(
-                    max(needed[e.loop] / spent[e.loop], _LEAST_LEFT if e.loop else _SET_UP_LEFT), 1
-                )
+                e: min(max(needed[e.loop] / spent[e.loop], least[bool(e.loop)]), 1)
                 for e in overhead
             }
         ),

@@ -9,19 +9,13 @@ from ncu_mcp.diagnose.figures.stages import Stage
 from ncu_mcp.diagnose.rules.base import NEGLIGIBLE, Absent, Found, Inquiry, Outcome, percent, rule
 from ncu_mcp.diagnose.toolchains.base import Edit
 from ncu_mcp.perf.change import Change
+from ncu_mcp.perf.sizes import Sizes
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
 
-# Healthy kernels wait on loads for up to a fifth of their time.
-_LEAST_SHARE = 0.2
-# Two loads in flight in place of one.
-_OVERLAPPED_LEFT = 0.5
-# Stages of half the size keep half as many more bytes in flight.
-_SPLIT_LEFT = 0.75
-# Four times the bytes in each round.
-_DEEP_LEFT, _ONCE_IN_A_ROUND = 0.25, ("overhead", "synchronisation")
-# An asynchronous copy of a tile is waited for once, not once for each of its eight or so parts.
-_STAGED_LEFT = 1 / 8
+# Halving a shorter wait wouldn't gain 5%.
+_LEAST_SHARE = 0.1
+_ONCE_IN_A_ROUND = ("overhead", "synchronisation")
 # With this many hits the wait is a chain of dependent loads, not the trip to DRAM.
 _MOSTLY_HITS = 80.0
 _ASYNC_COPIES_FROM, _TMA_FROM = (8, 0), (9, 0)
@@ -51,12 +45,11 @@ def _in_the_way(account: Account) -> list[Entry]:
 def load_latency(inquiry: Inquiry) -> Outcome:
     """Too few loads are in flight: warps wait for each one while bandwidth goes unused.
 
-    It fires when waiting for global loads or copies takes 20% of the time and the schedulers issue
-    poorly. A producer warp's waits don't count. Tiles that go to shared memory through registers
-    get asynchronous copies as their fix, and those that have them get another stage, less what
-    that costs in blocks on an SM.
+    It fires when waiting for global loads or copies takes 10% of the time. A producer warp's waits
+    don't count. Tiles that go to shared memory through registers get asynchronous copies as their
+    fix, and those that have them get another stage, less what that costs in blocks on an SM.
     """
-    account, profile = inquiry.account, inquiry.profile
+    account, profile, sizes = inquiry.account, inquiry.profile, inquiry.sizes
     stall, awaited = profile.stall("long_scoreboard"), _awaited(account, profile.exposed)
     following = account.share_of_time(account.entries, "barrier")
     share = _time_waiting(account, awaited)
@@ -68,7 +61,7 @@ def load_latency(inquiry: Inquiry) -> Outcome:
         return None
     if (load := profile.limit.load) and load.path is Path.DRAM and load.is_derived:
         return None  # that load is a lower bound, so no bandwidth is known to be left
-    if share < _LEAST_SHARE or profile.issues_well or profile.may_hide_jobs:
+    if share < _LEAST_SHARE or profile.may_hide_jobs:
         return None
     found = Found(
         summary="bandwidth goes unused, which most often means that warps wait for global loads"
@@ -79,7 +72,7 @@ def load_latency(inquiry: Inquiry) -> Outcome:
         else inquiry.cite(m.ISSUE_RATE, Path.DRAM),
         severity=percent("waiting for loads", share, "waits for global loads / all warp cycles"),
         fix=_plain_fix(profile.value(m.L1_HIT_RATE) or 0),
-        change=Change(waits=dict.fromkeys(awaited, _OVERLAPPED_LEFT)),
+        change=_more_in_flight(account, awaited, sizes),
         confidence="low" if is_guess else "medium",
     )
     if profile.uses_tensor_cores and not account.has_code:
@@ -89,22 +82,24 @@ def load_latency(inquiry: Inquiry) -> Outcome:
     if not stage or (waited := _time_waiting(account, tiles)) <= share / 2:
         return found
     if stage.way == "registers":
-        return _through_registers(account, found, stage)
+        return _through_registers(account, found, stage, sizes)
     waiters = "the maths warps" if account.layout.is_specialised else "warps"
     others = " or for the warps that prepare them" * bool(account.layout.within("helper"))
     # A stage that doesn't fit needs smaller tiles, whose cost is unknown.
-    change = Change(waits=dict.fromkeys(tiles, _OVERLAPPED_LEFT), warps=stage.blocks_kept or 1)
+    change = Change(waits=dict.fromkeys(tiles, sizes.another_stage), warps=stage.blocks_kept or 1)
     note = stage.cost
     fix = "Add a pipeline stage, and start each copy as soon as its buffer is free."
     if stage.blocks_kept < 1 and stage.is_shallow:
-        change = Change(waits=dict.fromkeys(tiles, _SPLIT_LEFT))
+        # Stages of half the size keep half as many more bytes in flight.
+        change = Change(waits=dict.fromkeys(tiles, (1 + sizes.another_stage) / 2))
         fix = "Use more stages, and start each copy as soon as its buffer is free."
         note = f"Make each half as deep in K, so that twice as many take no more room. {note}"
     elif stage.has_room:
         loops = {entry.loop for entry in stage.copies}
         steps = account.where(lambda e: e.loop in loops and e.role in _ONCE_IN_A_ROUND)
         change = Change(
-            runs=dict.fromkeys(steps, _DEEP_LEFT), waits=dict.fromkeys(tiles, _DEEP_LEFT)
+            runs=dict.fromkeys(steps, sizes.deeper_stages),
+            waits=dict.fromkeys(tiles, sizes.deeper_stages),
         )
         note = "Shared memory has room for four times the bytes in flight: also make each stage "
         note += "deeper in K."
@@ -119,6 +114,15 @@ def load_latency(inquiry: Inquiry) -> Outcome:
         kind="rewrite",
         is_always_shown=bool(profile.idleness),
     )
+
+
+def _more_in_flight(account: Account, awaited: list[Entry], sizes: Sizes) -> Change:
+    """A warp whose lanes have mostly run out of work has little more to load."""
+    waits = {e: 1 - (1 - sizes.in_flight) * e.lanes / m.WARP_SIZE for e in awaited}
+    if not account.has_code or any(entry.loop for entry in awaited):
+        return Change(waits=waits)
+    set_up = account.where(lambda entry: entry.role == "overhead" and not entry.loop)
+    return Change(runs=dict.fromkeys(set_up, sizes.set_up), waits=waits, blocks=sizes.in_flight)
 
 
 def _unplaced(found: Found) -> Found:
@@ -149,7 +153,7 @@ def _plain_fix(hit_rate: float) -> str:
     )
 
 
-def _through_registers(account: Account, found: Found, stage: Stage) -> Found:
+def _through_registers(account: Account, found: Found, stage: Stage, sizes: Sizes) -> Found:
     chip = account.chip.capability
     has_copies = chip >= _ASYNC_COPIES_FROM or not any(chip)
     copy = f"Copy it with `cp.async`{' or TMA' * (chip >= _TMA_FROM)}, or load"
@@ -160,8 +164,8 @@ def _through_registers(account: Account, found: Found, stage: Stage) -> Found:
         note=stage.cost,
         edit=Edit.STAGES,
         change=Change(
-            waits=dict.fromkeys(account.of_kind("load"), _OVERLAPPED_LEFT)
-            | dict.fromkeys(stage.copies, _STAGED_LEFT)
+            waits=dict.fromkeys(account.of_kind("load"), sizes.in_flight)
+            | dict.fromkeys(stage.copies, sizes.copied_ahead)
         ),
         confidence="high",
         kind="rewrite",

@@ -14,6 +14,7 @@ from ncu_mcp.diagnose.rules.base import (
 from ncu_mcp.diagnose.toolchains.base import Edit
 from ncu_mcp.gpu.residency import MAX_REGISTERS
 from ncu_mcp.perf.change import Change
+from ncu_mcp.perf.sizes import Sizes
 from ncu_mcp.report import counters
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
@@ -73,18 +74,21 @@ def local_memory(inquiry: Inquiry) -> Outcome:
         evidence=inquiry.cite(m.LOCAL_SECTORS, *at_l1, m.SPILLS, m.REGISTERS),
         severity=percent("local traffic", by_threads, "local / (local + global)"),
         fix=_fix(inquiry.profile, local),
-        change=_change(account, local, share),
+        change=_change(account, local, share, inquiry.sizes),
     )
 
 
-def _change(account: Account, local: list[Entry], share: float) -> Change:
+def _change(account: Account, local: list[Entry], share: float, sizes: Sizes) -> Change:
     launch = account.launch
     to_l2, missed = launch.value(m.L2_SECTORS_FROM_L1), launch.value(m.LOCAL_MISSES)
     stored = launch.value(m.l1_traffic("sectors", "local", "st"))
     if to_l2 and stored is not None and missed is not None:
         share = min(1.0, (stored + missed) / to_l2)
+    # A loop that indexes the array has to be unrolled, which also does away with its control.
+    unrolled = {entry.loop for entry in _indexed(local)} - {None}
+    control = account.where(lambda entry: entry.role == "overhead" and entry.loop in unrolled)
     return Change(
-        runs=dict.fromkeys(local, 0.0),
+        runs=dict.fromkeys(control, sizes.loop_overhead) | dict.fromkeys(local, 0.0),
         paths=dict.fromkeys((Path.L1_TO_L2, Path.L2, Path.DRAM), 1 - share),
     )
 
@@ -116,10 +120,14 @@ def _fix(profile: Profile, local: list[Entry]) -> str:
             if is_spill
             else f"These are not spills, so {array}"
         )
-    # A spill always has a fixed place on the stack.
-    if any(entry.operation.address_registers - {_STACK_POINTER} for entry in local):
+    if _indexed(local):
         return f"An array is indexed at run time: {array}"
     return f"`-Xptxas -v` tells spills from arrays. For spills, {spills} For arrays, {array}"
+
+
+def _indexed(local: list[Entry]) -> list[Entry]:
+    """A spill always has a fixed place on the stack."""
+    return [entry for entry in local if entry.operation.address_registers - {_STACK_POINTER}]
 
 
 def _granted_registers(account: Account) -> int | None:

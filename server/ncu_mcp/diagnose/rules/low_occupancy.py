@@ -124,8 +124,8 @@ def _capped(inquiry: Inquiry, sm: Sm, block: Block, per_sm: float) -> Found | No
         + _RESIZE_ARRAYS * bool(block.shared_bytes and step.block.threads != block.threads)
         + " Check that no spills appear." * cuts_registers,
         edit=Edit.RESOURCES if step.block.threads == block.threads else None,
-        # Spills and recomputing take back about half of what fewer registers gain.
-        change=Change(warps=more**0.5 if cuts_registers else more),
+        # Spills and recomputing take back some of what fewer registers gain.
+        change=Change(warps=more**inquiry.sizes.dearer_warps if cuts_registers else more),
         kind=None if is_trade else "defect",
         confidence="medium" if is_trade else "high",
     )

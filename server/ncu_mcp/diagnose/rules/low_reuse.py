@@ -15,8 +15,6 @@ from ncu_mcp.sass.operation import GLOBAL
 
 # Tuned kernels keep their arithmetic at least two thirds as busy as the path of its operands.
 _LEAST_IMBALANCE = 1.5
-# Doubling one side of a tile leaves 3/4 of the loads for each output, and both sides 1/2.
-_NEXT_STEP = (3 / 4 * 1 / 2) ** 0.5
 # A square tile of this side takes most of the registers that a thread can have beside others.
 _LARGEST_SIDE, _USUAL_SIDE = 8, 4
 _REGISTER_BYTES = 256  # for data, in each thread
@@ -24,6 +22,7 @@ _REGISTER_BYTES = 256  # for data, in each thread
 _SM_REGISTERS, _LARGEST_GROWTH = 2**16, 4
 _LEAST_REREADS = 3
 _DRAM_IDLE = 35.0
+_LEAST_WAIT, _WIDEST = 0.2, 16
 _CACHE_PATHS = (Path.L1_DATA, Path.L1_REQUESTS, Path.CONTROL)  # the last serves constants
 _PIPES = (Path.FMA, Path.FP64, Path.TENSOR, Path.ALU)
 _MULTIPLYING = ("FMA", "MUL", "MMA", "IMAD", "IDP")
@@ -39,7 +38,13 @@ _REGISTER_TILES = (
 
 def repeated_loads(account: Account) -> list[Entry]:
     """In whichever way most bytes are read again."""
-    ways = (_reread(account), account.later_passes, _tile_loads(account), _reloads(account))
+    ways = (
+        _reread(account),
+        account.later_passes,
+        _tile_loads(account),
+        _reloads(account),
+        _loaded_alike(account),
+    )
     return max(ways, key=lambda loads: sum(entry.bytes for entry in loads))
 
 
@@ -57,7 +62,7 @@ def low_reuse(inquiry: Inquiry) -> Outcome:
     block updates data in shared memory that its registers could hold. A later loop goes over a row
     again. Or a product's tile is so small that rereading its inputs fills L2.
     """
-    forms = (_operands, _updated_in_shared, _later_passes, _small_tile)
+    forms = (_operands, _updated_in_shared, _later_passes, _small_tile, _alike)
     found = list(filter(None, (form(inquiry) for form in forms)))
     predict = inquiry.profile.what_if.predict
     return max(found, key=lambda one: predict(one.change).gain, default=None)
@@ -88,8 +93,9 @@ def _operands(inquiry: Inquiry) -> Found | None:
     imbalance = 1 if side and side < _LARGEST_SIDE * 0.75 else _LEAST_IMBALANCE
     if not computing or loading < max(imbalance * computing, NEGLIGIBLE):
         return None
-    wanted = side and (_USUAL_SIDE if side < 1.5 else min(round(2 * side), _LARGEST_SIDE))
-    left = min(side / wanted, 1) if side and wanted else _NEXT_STEP
+    # Each doubling of a tile's side halves the loads, so a step is worth less near the largest.
+    left = inquiry.sizes.operands ** (min(log2(_LARGEST_SIDE / side) / 2, 1) if side else 1 / 2)
+    left = min(left, inquiry.sizes.operands ** (1 / 2))
     busiest = max(_CACHE_PATHS, key=lambda path: account.pressures.get(path, 0))
     is_limiting = account.pressures.get(busiest, 0) >= account.pressures.get(Path.ISSUE, 0)
     is_tiled = total_runs(e for e in reread if e.kind == "shared load") > total_runs(reread) / 2
@@ -118,15 +124,23 @@ def _operands(inquiry: Inquiry) -> Found | None:
         evidence=inquiry.cite(busiest, pipe, Path.DRAM),
         severity=factor("loads over arithmetic", loading / computing, "cache load / pipe load"),
         fix=_REGISTER_TILES if is_tiled else _SHARED_TILES,
-        note=f"The figure is for {wanted} x {wanted} outputs in each thread, which load "
-        f"{2 / wanted:.2g} values for each multiply-add; now it is {2 / side:.2g}."
-        if side and wanted
-        else "The figure is for three times the outputs per thread; larger tiles can gain more.",
+        note=_tile_note(side, left),
         change=Change(
             runs=dict.fromkeys((*reread, *around), left),
             paths=dict.fromkeys((Path.L1_TO_L2, Path.L2), left),
         ),
         confidence=LEVELS[min(doubts.count(True), len(LEVELS) - 1)],
+    )
+
+
+def _tile_note(side: float | None, left: float) -> str:
+    if not side:
+        return f"The figure is for {1 - left:.0%} fewer loads; larger tiles can gain more."
+    now, wanted = (2 ** max(round(2 * log2(side / part)), 0) for part in (1, left))
+    room = f", and {_LARGEST_SIDE} x {_LARGEST_SIDE} would fit" * (wanted < _LARGEST_SIDE**2)
+    return (
+        f"The figure is for a tile of about {wanted} outputs in each thread. It now loads as much "
+        f"as one of {now}{room}."
     )
 
 
@@ -236,6 +250,8 @@ def _small_tile(inquiry: Inquiry) -> Found | None:
     if (growth := 2 ** int(log2(min(max(room, 1), _LARGEST_GROWTH)))) == 1:
         return None
     left, times = growth**-0.5, sum(entry.bytes for entry in loads) / needed
+    loops = {entry.loop for entry in loads}
+    steps = account.where(lambda e: e.loop in loops and e.role in ("overhead", "memory"))
     return Found(
         summary=f"the blocks fetch each input about {times:,.0f} times from L2, as their tiles are "
         "small",
@@ -245,12 +261,49 @@ def _small_tile(inquiry: Inquiry) -> Found | None:
         note=f"The registers allow {growth} times the outputs, which fetch {left:.0%} as much.",
         edit=Edit.LARGER_TILE,
         change=Change(
-            runs=dict.fromkeys(loads, left),
+            runs=dict.fromkeys(steps, inquiry.sizes.tile_overhead ** -log2(left))
+            | dict.fromkeys(loads, left),
             waits=dict.fromkeys(loads, 1.0),
             paths=dict.fromkeys((Path.L1_TO_L2, Path.L2), left)
             | {Path.DRAM: max(needed / moved, left)},
             # Fewer blocks share an SM, and cover less of each other's waits.
             warps=left**0.5,
+        ),
+    )
+
+
+def _loaded_alike(account: Account) -> list[Entry]:
+    """The loads in a loop for which every thread of the block asks for the same value."""
+    threads = account.launch.value(m.BLOCK_SIZE) or inf
+    return [
+        entry
+        for entry in account.of_kind("load")
+        if entry.loop
+        and entry in account.repeats
+        and account.repeats[entry].times >= threads > m.WARP_SIZE
+        and entry not in account.by_thread
+        and not entry.operation.is_async_load
+    ]
+
+
+def _alike(inquiry: Inquiry) -> Found | None:
+    account = inquiry.account
+    loads = _loaded_alike(account) if account.has_samples else []
+    if (share := account.share_of_time(loads, "long_scoreboard")) < _LEAST_WAIT:
+        return None
+    return Found(
+        summary=f"all threads of a block load the same values, and wait for them for {share:.0%} "
+        "of their time",
+        evidence=inquiry.cite(m.stall("long_scoreboard"), m.L1_HIT_RATE),
+        severity=factor(
+            "threads for each value", account.launch.value(m.BLOCK_SIZE) or 1, "a block's"
+        ),
+        fix="Let the block load many rounds' worth of them together into shared memory, and read "
+        "them from there, 16 bytes at a time.",
+        edit=Edit.LOAD_ONCE,
+        change=Change(
+            runs={entry: min(entry.width / _WIDEST, 1) for entry in loads},
+            waits=dict.fromkeys(loads, inquiry.sizes.copied_ahead),
         ),
     )
 

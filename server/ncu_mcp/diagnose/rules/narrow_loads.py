@@ -33,7 +33,11 @@ def _of_few_bytes(account: Account) -> list[Entry]:
 
 def _narrow(account: Account) -> list[Entry]:
     """The accesses that stream adjacent elements, a few bytes for each thread."""
-    others = {*account.reuse.reread, *(e for tree in account.trees for e in tree.entries)}
+    # What a product reads again, or L1 serves again, needs reuse first.
+    is_product = account.multiplies_matrices or account.of_kind("tensor instruction")
+    is_stream = account.has_code and not is_product and account.traffic.past_l1 > 1 / 2
+    reread = [entry for entry in account.reuse.reread if not (is_stream and entry.loop)]
+    others = {*reread, *(e for tree in account.trees for e in tree.entries)}
     pieces = _pieces(account)
     return [
         entry

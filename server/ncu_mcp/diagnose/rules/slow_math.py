@@ -1,5 +1,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
+from math import inf
 from typing import NamedTuple
 
 from ncu_mcp.account.account import Account
@@ -16,7 +17,7 @@ from ncu_mcp.sass.expansions import Function
 
 
 class _Cure(NamedTuple):
-    left: float  # the replacement's instructions over the sequence's
+    left: float | None  # the replacement's instructions over the sequence's, if there is just one
     advice: str
     keeps_special: bool = True  # the intrinsic still needs the XU pipe
 
@@ -58,7 +59,7 @@ _CURES: Mapping[Function, _Cure] = {
         "can stay in FP64, and changes the last bit.",
     ),
     "FP64 sine, logarithm, exponential or power": _Cure(
-        1 / 2,
+        None,
         "Hoist what doesn't change, use `sincos`, and multiply out small powers. It can stay in "
         "FP64, and changes the last bits.",
     ),
@@ -66,8 +67,8 @@ _CURES: Mapping[Function, _Cure] = {
 # Without the code: the instructions around each FCHK of a division, and each integer reciprocal.
 _DIVISION_LENGTH, _INTEGER_DIVISION_LENGTH = 10, 18
 _CONVERSIONS = ("I2F", "F2I", "F2F", "FRND")
-# Reusing a result, or staying in one type, typically spares every other use of the XU pipe.
-_SPECIAL_LEFT = 0.5
+# The branches that send rare arguments to a slow path are this close to the usual one.
+_GUARD_DISTANCE = 12
 
 
 def _expanded(account: Account) -> list[Entry]:
@@ -110,7 +111,9 @@ def slow_math(inquiry: Inquiry) -> Outcome:
         if conversions > total_runs(special) / 2
         else "Work each function out once, outside the loop, or carry it along as a product. "
         "This can change the last bits of the results.",
-        change=Change(runs=dict.fromkeys(special, _SPECIAL_LEFT), spares=frozenset(special)),
+        change=Change(
+            runs=dict.fromkeys(special, inquiry.sizes.special_functions), spares=frozenset(special)
+        ),
         accuracy="approximate",
         confidence="medium",
     )
@@ -124,9 +127,8 @@ def _in_code(inquiry: Inquiry) -> Found | None:
         if entry.function:
             by_function[entry.function].append(entry)
             cure = _CURES[entry.function]
-            left[entry] = (
-                1.0 if cure.keeps_special and entry.operation.opcode == "MUFU" else cure.left
-            )
+            is_kept = cure.keeps_special and entry.operation.opcode == "MUFU"
+            left[entry] = 1.0 if is_kept else cure.left or inquiry.sizes.double_functions
     share = account.share_of_runs(left)
     if max(share, account.share_of_time(left)) < NEGLIGIBLE:
         return None
@@ -139,9 +141,22 @@ def _in_code(inquiry: Inquiry) -> Found | None:
         fix=_CURES[main].advice,
         edit=_edit(main),
         headline=_headline(main),
-        change=Change(runs=left),
+        change=Change(runs=_guards(account, left) | left),
         accuracy="kept" if _edit(main) is Edit.INDEX_DIVISION else "approximate",
     )
+
+
+def _guards(account: Account, left: Mapping[Entry, float]) -> dict[Entry, float]:
+    """The branches round a sequence's slow path go with it."""
+    guards, last = {}, None
+    for entry in account.entries:
+        last = entry if entry in left else last
+        distance = (entry.position or 0) - (last.position or 0) if last else inf
+        ends_loop = entry.loop and entry.position == entry.loop.end
+        is_guard = entry.kind == "branch" and not (entry.divided or ends_loop)
+        if last and is_guard and distance <= _GUARD_DISTANCE and entry.runs == last.runs:
+            guards[entry] = left[last]
+    return guards
 
 
 def _by_opcodes(inquiry: Inquiry) -> Found | None:
@@ -161,7 +176,7 @@ def _by_opcodes(inquiry: Inquiry) -> Found | None:
     if not expanded or (share := expanded / account.runs) < 2 * NEGLIGIBLE:
         return None
     main = max(runs, key=runs.__getitem__)
-    left = 1 - (1 - _CURES[main].left) * expanded / total_runs(others)
+    left = 1 - (1 - (_CURES[main].left or 1)) * expanded / total_runs(others)
     return Found(
         summary=f"judging by the opcode mix, {main} takes about {share:.0%} of the instructions",
         evidence=inquiry.cite(Path.XU, m.ISSUE_RATE, m.OPCODES),
@@ -170,7 +185,8 @@ def _by_opcodes(inquiry: Inquiry) -> Found | None:
         edit=_edit(main),
         headline=_headline(main),
         change=Change(
-            runs=dict.fromkeys(others, left) | dict.fromkeys(_special(account), _SPECIAL_LEFT)
+            runs=dict.fromkeys(others, left)
+            | dict.fromkeys(_special(account), inquiry.sizes.special_functions)
         ),
         accuracy="kept" if _edit(main) is Edit.INDEX_DIVISION else "approximate",
         confidence="medium",

@@ -52,7 +52,7 @@ def small_grid(inquiry: Inquiry) -> Outcome:
     # A smaller tile loads more for each product, and waits as often in its loop over K.
     # A scan can't be cut along its length, so its threads would have to share each step.
     is_hard = profile.uses_tensor_cores or _is_scan(profile.account)
-    warps = more**0.5 if is_hard and not batch else more
+    warps = more**inquiry.sizes.dearer_warps if is_hard and not batch else more
     count = f"{blocks.value:,.0f} block{'s' * (blocks.value != 1)}"
     return Found(
         summary=f"the grid has {count} for {'about ' * (not stated_sms)}{sms:.0f} SMs"

@@ -31,12 +31,8 @@ _LEAST_UNCOUNTED_WASTE = 0.25
 _WIDEST_REQUEST, _WIDEST_LINES = 16, 4
 # A run that starts off a sector boundary touches one more sector: at most a third of the total.
 _MISALIGNMENT_WASTE = 0.34
-# A coalesced load still waits for its first sector, which is about half of its latency.
-_LATENCY_KEPT = 0.5
 # DRAM is read 64 bytes at a time, so an excess sector can cost two.
 _DRAM_SECTORS_PER_EXCESS = 2
-# The data decides where a gather goes, so sorting or regrouping brings only some of it together.
-_GATHERS_CURED = 0.5
 _WORD, _WIDEST_ACCESS = 4, 16  # bytes
 _ACCESSES: tuple[Access, ...] = ("ld", "st")
 _EXCESS = Counted(
@@ -105,6 +101,7 @@ def uncoalesced_global(inquiry: Inquiry) -> Outcome:
     is_guess = not account.loads.complete and any(entry.is_assumed for entry in scattered)
     if is_gather or is_guess or (scattered and traffic.waste <= _MISALIGNMENT_WASTE):
         confidence = "medium"
+    change = _change(account, traffic, scattered, inquiry.sizes.coalesced_wait)
     has_tma = any(entry.bulk_bytes for entry in accesses)
     return Found(
         summary=f"global accesses{' other than TMA copies' * has_tma} touch "
@@ -113,7 +110,7 @@ def uncoalesced_global(inquiry: Inquiry) -> Outcome:
         evidence=traffic.evidence,
         severity=percent("excess sectors", traffic.waste, traffic.formula),
         fix=_fix(profile, traffic.waste, scattered, is_gather),
-        change=_change(account, traffic, scattered).partly(_GATHERS_CURED if is_gather else 1),
+        change=change.partly(inquiry.sizes.gathers_cured) if is_gather else change,
         confidence=confidence,
     )
 
@@ -152,7 +149,7 @@ def _by_wavefronts(account: Account, ideal: float) -> _Traffic | None:
     )
 
 
-def _change(account: Account, traffic: _Traffic, scattered: list[Entry]) -> Change:
+def _change(account: Account, traffic: _Traffic, scattered: list[Entry], wait: float) -> Change:
     copied = sum(entry.bulk_bytes for entry in account.entries) / m.SECTOR_BYTES
     local = sum(entry.sectors for entry in account.of_kind("local access"))
     ideal = traffic.sectors - traffic.excess + copied + local
@@ -174,7 +171,7 @@ def _change(account: Account, traffic: _Traffic, scattered: list[Entry]) -> Chan
     return Change(
         traffic=lines or alike,
         waits={
-            entry: kept + (1 - kept) * _LATENCY_KEPT * (entry.kind == "load")
+            entry: kept + (1 - kept) * wait * (entry.kind == "load")
             for entry, kept in sectors.items()
         },
         paths={Path.L1_TO_L2: l2, Path.L2: l2, Path.DRAM: dram},

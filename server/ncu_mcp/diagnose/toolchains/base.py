@@ -17,6 +17,7 @@ class Edit(Enum):
     REUSE = "Reuse each loaded value for more outputs"
     IN_REGISTERS = "Keep the block's data in registers, in place of shared memory"
     ONE_PASS = "Read the data once, and keep it for the later passes"
+    LOAD_ONCE = "Load the values that all threads share once for the block"
     LARGER_TILE = "Use a larger tile for each block"
     BLOCK_ORDER = "Reorder the blocks so that they share their data in L2"
     LOADS_IN_FLIGHT = "Put more loads in flight"

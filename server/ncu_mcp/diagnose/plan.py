@@ -1,0 +1,76 @@
+"""Compose changes into a plan: apply the best one, and run the rules again on what it leaves."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ncu_mcp.account.entry import Entry
+from ncu_mcp.diagnose.candidate import Candidate, in_order, marked
+from ncu_mcp.diagnose.gains import WORTHWHILE, expected_gain
+from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.diagnose.ranking import CLEAR_GAIN, place
+from ncu_mcp.diagnose.rules.base import Found, Inquiry, Rule
+from ncu_mcp.perf.change import Change
+
+_LONGEST_PLAN = 3
+
+
+class Step(NamedTuple):
+    rule: Rule
+    found: Found  # as it would be after the steps before, but about the present instructions
+    so_far: Change  # this step with those before it
+
+
+def later_steps(profile: Profile, first: Change, rules: Sequence[Rule]) -> list[Step]:
+    steps: list[Step] = []
+    edited, done, last, left = profile, first, first, list(rules)
+    while len(steps) + 1 < _LONGEST_PLAN and _leaves_room(profile, done):
+        edited, before = edited.after(last), expected_gain(profile, done)
+        present = dict(zip(edited.account.entries, profile.account.entries, strict=True))
+        paying = []
+        for rule, found in _findings(edited, left):
+            both = done.then(found.change.moved(present))
+            if (gain := expected_gain(profile, both) / before) >= WORTHWHILE:
+                paying.append((place(found, found.kind or rule.kind, gain), rule, found, both))
+        if not paying:
+            break
+        _, rule, found, done = min(paying, key=lambda one: one[0])
+        steps.append(Step(rule, _told_now(found, profile, present), done))
+        last = found.change
+        left.remove(rule)
+    return steps
+
+
+def _leaves_room(profile: Profile, done: Change) -> bool:
+    """Work for another unit means other code, of which the account knows nothing."""
+    is_at_floor = expected_gain(profile, done) * WORTHWHILE > profile.what_if.ceiling(done)
+    return not (done.per_unit_of_work or done.added_ns or is_at_floor)
+
+
+def _findings(edited: Profile, rules: Sequence[Rule]) -> Iterator[tuple[Rule, Found]]:
+    for rule in rules:
+        found = rule.check(Inquiry(edited))
+        if isinstance(found, Found) and found.evidence and not found.change.per_unit_of_work:
+            yield rule, found
+
+
+def _told_now(found: Found, profile: Profile, present: Mapping[Entry, Entry]) -> Found:
+    return replace(
+        found,
+        summary=f"after the plan's earlier steps, {found.summary}",
+        # The edited launch's counters are predictions, which are no evidence.
+        evidence=profile.readings(*(reading.name for reading in found.evidence)),
+        severity=marked(found.severity, "predicted after the earlier steps"),
+        change=found.change.moved(present),
+    )
+
+
+def first_of_a_pair(profile: Profile, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Where two units limit at once, two changes can pay together although neither does alone."""
+    changes = [one.found.change for one in candidates if not one.found.change.per_unit_of_work]
+    for first in in_order(candidates):
+        done = first.found.change
+        both = (expected_gain(profile, done.then(other)) for other in changes if other is not done)
+        if max(both, default=0) >= CLEAR_GAIN * max(expected_gain(profile, done), 1):
+            return [first]
+    return []
