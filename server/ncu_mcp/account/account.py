@@ -70,11 +70,14 @@ class Account(Ledger):
         self, launch: Launch, delays: Mapping[Entry, Delay], stalls: stalls.Stalls
     ) -> "Account":
         """The same code with other amounts. `delays` has all the entries, in order."""
+        after = dict(zip(self.entries, delays, strict=True))
         other = Account.__new__(Account)
         Ledger.__init__(other, list(delays), self._data)
         other.code, other.flow, other.samples = self.code, self.flow, self.samples
         other.chip, other.grade = self.chip, self.grade
         other.launch, other.delays, other.stalls = launch, delays, stalls
+        other.arrays = {after[entry]: array for entry, array in self.arrays.items()}
+        other.repeats = {after[entry]: repeat for entry, repeat in self.repeats.items()}
         other.loads = other._read_loads()
         other.extent = read_extent(launch, other.loads)
         return other

@@ -15,6 +15,7 @@ class Ledger:
         self.entries = entries
         self.runs = total_runs(entries)
         self._data = data
+        self._by_kinds: dict[tuple[Kind, ...], list[Entry]] = {}
         self._at = {entry.position: entry for entry in entries if entry.position is not None}
 
     @property
@@ -22,7 +23,9 @@ class Ledger:
         return self._data is not None
 
     def of_kind(self, *kinds: Kind) -> list[Entry]:
-        return [entry for entry in self.entries if entry.kind in kinds]
+        if kinds not in self._by_kinds:
+            self._by_kinds[kinds] = [entry for entry in self.entries if entry.kind in kinds]
+        return self._by_kinds[kinds].copy()
 
     def where(self, accepts: Callable[[Entry], object]) -> list[Entry]:
         return [entry for entry in self.entries if accepts(entry)]

@@ -11,6 +11,9 @@ from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.diagnose.ranking import CLEAR_GAIN, place
 from ncu_mcp.diagnose.rules.base import Found, Inquiry, Rule
 from ncu_mcp.perf.change import Change
+from ncu_mcp.perf.edited import apply
+from ncu_mcp.perf.what_if import WhatIf
+from ncu_mcp.report.metrics import Path
 
 _LONGEST_PLAN = 3
 
@@ -23,9 +26,10 @@ class Step(NamedTuple):
 
 def later_steps(profile: Profile, first: Change, rules: Sequence[Rule]) -> list[Step]:
     steps: list[Step] = []
-    edited, done, last, left = profile, first, first, list(rules)
+    edited, earlier, last, done, left = profile, Change(), first, first, list(rules)
     while len(steps) + 1 < _LONGEST_PLAN and _leaves_room(profile, done):
-        edited, before = edited.after(last), expected_gain(profile, done)
+        edited = _after(edited, last, profile.what_if, earlier, done)
+        earlier, before = done, expected_gain(profile, done)
         present = dict(zip(edited.account.entries, profile.account.entries, strict=True))
         paying = []
         for rule, found in _findings(edited, left):
@@ -39,6 +43,19 @@ def later_steps(profile: Profile, first: Change, rules: Sequence[Rule]) -> list[
         last = found.change
         left.remove(rule)
     return steps
+
+
+def _after(
+    edited: Profile, last: Change, what_if: WhatIf, earlier: Change, done: Change
+) -> Profile:
+    """`last` is in the terms of `edited`. The other changes are in those of the measured launch."""
+
+    def path_left(path: Path | None) -> float:
+        return what_if.path_left(path, done) / (what_if.path_left(path, earlier) or 1)
+
+    gain = what_if.predict(done).gain / what_if.predict(earlier).gain
+    account = apply(last, edited.account, path_left, gain)
+    return replace(edited, launch=account.launch, edited=account)
 
 
 def _leaves_room(profile: Profile, done: Change) -> bool:

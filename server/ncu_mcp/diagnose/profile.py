@@ -1,7 +1,7 @@
 """A launch as the analysis sees it: the account of its work, its limit, and its model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from ncu_mcp.account.account import Account
@@ -14,7 +14,6 @@ from ncu_mcp.diagnose.figures.stages import Stage, find_stage
 from ncu_mcp.diagnose.limiter import Limit, find_limit
 from ncu_mcp.diagnose.toolchains.base import Toolchain
 from ncu_mcp.diagnose.toolchains.recognise import find_toolchain
-from ncu_mcp.perf.change import Change
 from ncu_mcp.perf.what_if import WhatIf
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
@@ -33,10 +32,6 @@ class Profile:
     has_peers: bool = False  # the job has other ranks, which this kernel may wait for
     program: tuple[str, ...] = ()
     edited: Account | None = None  # in place of the account that the launch and the code give
-
-    def after(self, change: Change) -> "Profile":
-        account = self.what_if.account_after(change)
-        return replace(self, launch=account.launch, edited=account)
 
     def read(self, concept: Concept | str) -> Reading | None:
         return self.launch.read(concept)

@@ -1,6 +1,6 @@
 """The waits that follow one another in a block: its time if no unit were ever full."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ncu_mcp.account.account import Account
@@ -20,10 +20,6 @@ class Chain(NamedTuple):
 
     def times(self, factor: float) -> "Chain":
         return Chain(*(part * factor for part in self))
-
-
-def joined(chains: Iterable[Chain]) -> Chain:
-    return Chain(*map(sum, zip(*chains, strict=True)))
 
 
 class Link(NamedTuple):

@@ -1,6 +1,6 @@
 """What an edit does to the account of a launch's work."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -36,20 +36,27 @@ class Change:
     narrows: bool = False
     per_unit_of_work: bool = False  # the launch's fixed cost is spread over more work
 
-    def traffic_left(self, entry: Entry) -> float:
-        return self.traffic.get(entry, self.runs.get(entry, 1.0))
+    @cached_property
+    def all_traffic(self) -> Mapping[Entry, float]:
+        return {**self.runs, **self.traffic}
 
-    def waits_left(self, entry: Entry) -> float:
-        return self.waits.get(entry, self.runs.get(entry, 1.0))
+    @cached_property
+    def all_waits(self) -> Mapping[Entry, float]:
+        return {**self.runs, **self.waits}
 
-    def stall_left(self, entry: Entry, reason: str) -> float:
-        runs, kept = self.runs.get(entry, 1.0), self.stalls.get(reason, 1.0)
+    @cached_property
+    def _queued(self) -> Mapping[Entry, float]:
+        least = {entry: min(left, self.runs.get(entry, 1)) for entry, left in self.traffic.items()}
+        return {**self.runs, **least}
+
+    def stall_lefts(self, reason: str, *, polls: bool) -> tuple[float, Mapping[Entry, float]]:
+        """The fraction left of such stalls anywhere, and that of each entry's own."""
+        kept = self.stalls.get(reason, 1.0)
         if reason == "barrier":
-            return kept * self.alone * self.waits_left(entry)
+            return kept * self.alone, self.all_waits
         if reason in _FOR_ROOM:
-            return kept * min(runs, self.traffic_left(entry))
-        is_for_result = reason in _FOR_RESULTS or entry.role == "waiting"
-        return kept * (self.waits_left(entry) if is_for_result else runs)
+            return kept, self._queued
+        return kept, self.all_waits if reason in _FOR_RESULTS or polls else self.runs
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -99,11 +106,12 @@ class Change:
         )
 
     def then(self, later: "Change") -> "Change":
-        touched = dict.fromkeys((*self.entries, *later.entries))
         return Change(
             runs=_product(self.runs, later.runs),
-            traffic={e: self.traffic_left(e) * later.traffic_left(e) for e in touched},
-            waits={e: self.waits_left(e) * later.waits_left(e) for e in touched},
+            traffic=_product(
+                self.all_traffic, later.all_traffic, {**self.traffic, **later.traffic}
+            ),
+            waits=_product(self.all_waits, later.all_waits, {**self.waits, **later.waits}),
             paths=_product(self.paths, later.paths),
             stalls=_product(self.stalls, later.stalls),
             alone=self.alone * later.alone,
@@ -119,5 +127,8 @@ class Change:
         )
 
 
-def _product(first: Mapping[K, float], second: Mapping[K, float]) -> dict[K, float]:
-    return {key: first.get(key, 1.0) * second.get(key, 1.0) for key in {**first, **second}}
+def _product(
+    first: Mapping[K, float], second: Mapping[K, float], keys: Iterable[K] | None = None
+) -> dict[K, float]:
+    keys = {**first, **second} if keys is None else keys
+    return {key: first.get(key, 1.0) * second.get(key, 1.0) for key in keys}

@@ -36,26 +36,25 @@ def apply(change: Change, account: Account, path_left: PathLeft, gain: float) ->
         after[entry]: _delay(entry, delay, change) if entry in touched else delay
         for entry, delay in account.delays.items()
     }
-    stalls = {
-        after[entry]: {r: share * change.stall_left(entry, r) for r, share in its.items()}
-        for entry, its in account.stalls.items()
-    }
+    stalls = {after[e]: dict(_stalls(e, its, change)) for e, its in account.stalls.items()}
     launch = _launch(account.launch, dict(_factors(account, path_left, gain)), gain)
     return account.with_work(launch, delays, normalised(stalls))
 
 
 def _entry(entry: Entry, change: Change) -> Entry:
     runs = max(change.runs.get(entry, 1.0), _TRACE)
-    data = max(change.traffic_left(entry), _TRACE)
+    data = max(change.all_traffic.get(entry, 1.0), _TRACE)
     # An edit that names an access's traffic regroups the same bytes, and any other drops some.
     needed = 1 if entry in change.traffic else min(runs, 1)
     threads = min(entry.threads * needed, entry.runs * runs * m.WARP_SIZE)
     is_wider = threads < entry.threads * needed and not entry.operation.is_bulk_copy
     return replace(
-        entry.times(data),
+        entry,
         runs=entry.runs * runs,
         threads=threads,
         width=min(entry.bytes * needed / threads, _WIDEST) if is_wider else entry.width,
+        lines=entry.lines * data,
+        bulk_bytes=entry.bulk_bytes * needed,
         sectors=max(entry.sectors * data, entry.ideal_sectors * needed),
         ideal_sectors=entry.ideal_sectors * needed,
         wavefronts=max(entry.wavefronts * data, entry.ideal_wavefronts * needed),
@@ -65,7 +64,13 @@ def _entry(entry: Entry, change: Change) -> Entry:
 
 def _delay(entry: Entry, delay: Delay, change: Change) -> Delay:
     runs = max(change.runs.get(entry, 1.0), _TRACE)
-    return replace(delay, caused=delay.caused * change.waits_left(entry) / runs)
+    return replace(delay, caused=delay.caused * change.all_waits.get(entry, 1.0) / runs)
+
+
+def _stalls(entry: Entry, its: Mapping[str, float], change: Change) -> Iterator[tuple[str, float]]:
+    for reason, share in its.items():
+        kept, lefts = change.stall_lefts(reason, polls=entry.role == "waiting")
+        yield reason, share * kept * lefts.get(entry, 1.0)
 
 
 def _factors(account: Account, path_left: PathLeft, gain: float) -> Iterator[tuple[str, float]]:

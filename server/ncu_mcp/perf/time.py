@@ -39,11 +39,15 @@ def time(work: Work, parameters: Parameters = PARAMETERS) -> Timing:
     turns = max(work.unit_ns.get(path, 0) for path in _L1) * work.own_l1_share
     block = chain_ns(work.chain, work.ghz, parameters) + parameters.l1_turns_waited * turns
     waiting = (block + parameters.block_turn_ns) * work.rounds + work.unexplained_ns
-    starting = work.blocks * parameters.block_start_cycles / work.ghz
+    starting = starting_ns(work.blocks, work.ghz, parameters)
     fixed = parameters.launch_ns * work.launches
     overlapped = _combined((busy, waiting), parameters.wait_overlap)
     running = max(overlapped + work.exposed_ns, starting)
     return Timing(fixed + running, fixed, units, busy, waiting, overlapped, starting)
+
+
+def starting_ns(blocks: float, ghz: float, parameters: Parameters = PARAMETERS) -> float:
+    return blocks * parameters.block_start_cycles / ghz
 
 
 def chain_ns(chain: Chain, ghz: float, parameters: Parameters = PARAMETERS) -> float:

@@ -4,8 +4,7 @@ The work is first made to agree with the measured duration. Waits that the model
 are added to it, and a change removes those only as far as the samples blame what it touches.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -13,10 +12,10 @@ from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.traffic import is_load
 from ncu_mcp.perf.agreement import as_measured
-from ncu_mcp.perf.chain import Chain, find_links, joined
+from ncu_mcp.perf.chain import Chain, find_links
 from ncu_mcp.perf.change import Change
-from ncu_mcp.perf.edited import apply
 from ncu_mcp.perf.floors import Floors, find_floors
+from ncu_mcp.perf.remainder import Links, PathCycles, Waits
 from ncu_mcp.perf.time import Timing, chain_ns, time
 from ncu_mcp.perf.work import NOMINAL_NS, Work, read_work, scatter
 from ncu_mcp.report import metrics as m
@@ -42,32 +41,27 @@ class Prediction:
 class WhatIf:
     def __init__(self, account: Account, exposed: Mapping[Entry, float]) -> None:
         self._account = account
-        self._cycles = {
-            p: sum(d.cycles for d in its.values()) for p, its in account.demands.items()
-        }
+        self._cycles = {path: PathCycles(its) for path, its in account.demands.items()}
         self._predictions: dict[Change, Prediction] = {}
         # A plan asks these again for each step, and each walks the whole code.
         self.path_left = cache(self._path_left)
         self._floors_after = cache(self._find_floors)
-        self._links = find_links(account)
-        self.work = read_work(account, self._chain(Change(), self._links))
+        links = find_links(account)
+        self._links = Links(links)
+        self.work = read_work(account, self._links.chain(Change()))
+        if exposed:
+            self._links = Links({e: link for e, link in links.items() if e not in exposed})
         self._duration = account.launch.value(m.DURATION) or NOMINAL_NS
-        self._stalls = {
-            entry: _scaled(stalls, account.times.get(entry))
-            for entry, stalls in account.stalls.items()
-            if entry not in account.bystanders
-        }
-        self._epilogue = list(exposed)
-        self._rest = [entry for entry in self._stalls if entry not in exposed]
+        self._working = [entry for entry in account.stalls if entry not in account.bystanders]
+        stalls = {e: _scaled(account.stalls[e], account.times.get(e)) for e in self._working}
+        rest = {entry: its for entry, its in stalls.items() if entry not in exposed}
+        self._waits, self._epilogue = Waits(rest), Waits({e: stalls[e] for e in exposed})
         self._exposed = min(sum(exposed.values()) / account.extent.busy, _MOST_EXPOSED)
-        self._all_waits = sum(self._waits(Change(), self._rest).values())
-        self._epilogue_waits = sum(self._waits(Change(), self._epilogue).values())
-        self._links = {entry: link for entry, link in self._links.items() if entry not in exposed}
         self._present = as_measured(
-            replace(self.work, chain=self._chain(Change(), self._links)),
+            replace(self.work, chain=self._links.chain(Change())),
             self._duration,
             self._exposed,
-            account.share_of_time(self._rest, *_UNTRACED),
+            account.share_of_time(rest, *_UNTRACED),
         )
         self._present_ns = time(self._present).total
 
@@ -85,11 +79,10 @@ class WhatIf:
     @cached_property
     def share_alone(self) -> float:
         """Of a block's chain of waits, the part in which most of its warps have nothing to do."""
-        times = [
-            (link.alone, link.issue / self.work.ghz + chain_ns(link.result, self.work.ghz))
-            for link in self._links.values()
-        ]
-        return sum(alone * ns for alone, ns in times) / (sum(ns for _, ns in times) or 1)
+        whole, shared = (
+            chain_ns(self._links.chain(Change(alone=part)), self.work.ghz) for part in (1, 0)
+        )
+        return 1 - shared / whole if whole else 0.0
 
     def predict(self, change: Change) -> Prediction:
         if change not in self._predictions:
@@ -97,8 +90,8 @@ class WhatIf:
         return self._predictions[change]
 
     def _predict(self, change: Change) -> Prediction:
-        waits = self._waits(change, self._rest)
-        after = time(self._apply(change, sum(waits.values())))
+        waits = self._waits.left(change)
+        after = time(self._apply(change, self._waits.fraction(waits)))
         waits = {reason: share for reason, share in waits.items() if reason not in _FOR_OTHERS}
         is_waiting = waits and after.waiting > after.busy
         return Prediction(
@@ -108,10 +101,6 @@ class WhatIf:
             is_mostly_fixed=after.fixed > after.total / 2,
             is_mostly_starting=after.fixed + after.starting >= after.total,
         )
-
-    def account_after(self, change: Change) -> Account:
-        gain = self.predict(change).gain
-        return apply(change, self._account, lambda path: self.path_left(path, change), gain)
 
     def ceiling(self, change: Change) -> float:
         """The gain down to the lowest floor, once the change has been made."""
@@ -127,22 +116,15 @@ class WhatIf:
             is_compute = self._account.loads.unnamed_compute
             named = (p for p in self._account.demands if p in _ARITHMETIC_PATHS)
             return max((self.path_left(p, change) for p in named), default=1) if is_compute else 1
-        demands = self._account.demands.get(path, {})
-        saved = sum(
-            demands[entry].per_instruction * (1 - change.runs.get(entry, 1.0))
-            + demands[entry].per_data * (1 - change.traffic_left(entry))
-            for entry in change.entries
-            if entry in demands
-        )
-        total = self._cycles[path] if saved else 0
-        return max(1 - saved / total if total else 1, 0) * change.paths.get(path, 1.0)
+        left = self._cycles[path].fraction_left(change) if path in self._cycles else 1.0
+        return left * change.paths.get(path, 1.0)
 
     def share_at_stake(self, change: Change) -> float:
         """The most of the time that a change could save: that of all the work that it touches."""
         touched, units = change.entries, self.work.unit_ns
-        reasons = sum(self._account.share_of_time(self._stalls, r) for r in change.stalls)
+        reasons = sum(self._account.share_of_time(self._working, r) for r in change.stalls)
         waited = self._account.share_of_time(touched) + reasons
-        following = self._account.share_of_time(self._stalls, *_FOR_OTHERS)
+        following = self._account.share_of_time(self._working, *_FOR_OTHERS)
         top = max(units.values(), default=0) or 1
         loads = (ns / top * (1 - self.path_left(path, change)) for path, ns in units.items())
         filled = 1 - 1 / (change.warps * change.spread)
@@ -158,16 +140,15 @@ class WhatIf:
             *loads,
         )
 
-    def _apply(self, change: Change, waits_left: float) -> Work:
+    def _apply(self, change: Change, sampled: float) -> Work:
         work, account = self._present, self._account
-        sampled = waits_left / self._all_waits if self._all_waits else 1.0
         more = change.warps * change.spread
         units = {path: ns * self.path_left(path, change) for path, ns in work.unit_ns.items()}
         for path, ns in change.added_ns.items():
             units[path] = units.get(path, 0) + ns
         is_traced = not (change.stalls or any(entry.role == "waiting" for entry in change.waits))
         if account.has_code and is_traced:
-            chain = self._with_misses_left(self._chain(change, self._links), change)
+            chain = self._with_misses_left(self._links.chain(change), change)
         else:  # only the stall counters place a kind of stall, or a wait for TMA
             chain = work.chain.times(sampled)
         evened = self._evened(units)
@@ -181,7 +162,7 @@ class WhatIf:
             imbalance=max(work.imbalance * evened / change.spread, 1),
             blocks=work.blocks * change.blocks,
             own_l1_share=work.own_l1_share / change.blocks,
-            scatter=scatter(account, lambda entry: change.traffic_left(entry) >= 1),
+            scatter=scatter(account, lambda entry: change.all_traffic.get(entry, 1) >= 1),
             launches=1 / more if change.per_unit_of_work else 1,
             unexplained_ns=work.unexplained_ns * sampled / more,
             exposed_ns=work.exposed_ns * self._epilogue_left(change) / more,
@@ -199,16 +180,6 @@ class WhatIf:
         lasting = min(1 / self._account.extent.busy / self.work.imbalance, 1)
         return lasting + (1 - lasting) * min(after / before, 1) if before else 1
 
-    def _chain(self, change: Change, entries: Iterable[Entry]) -> Chain:
-        issue, results = 0.0, []
-        for entry in entries:
-            link = self._links[entry]
-            kept = 1 - link.alone * (1 - change.alone)
-            issue += link.issue * kept * change.runs.get(entry, 1.0)
-            if any(link.result):
-                results.append(link.result.times(kept * change.waits_left(entry)))
-        return joined((Chain(cycles=issue), *results))
-
     def _with_misses_left(self, chain: Chain, change: Change) -> Chain:
         """Where loads go away, the others miss as often as the traffic that is left says."""
         gone = sum(e.traffic for e, left in change.runs.items() if not left and is_load(e))
@@ -221,22 +192,7 @@ class WhatIf:
         return chain._replace(to_l1=trips - l2, to_l2=l2, to_dram=dram)
 
     def _epilogue_left(self, change: Change) -> float:
-        waits = sum(self._waits(change, self._epilogue).values())
-        return change.epilogue * (waits / self._epilogue_waits if self._epilogue_waits else 1)
-
-    def _waits(self, change: Change, entries: Iterable[Entry]) -> dict[str, float]:
-        """The warps' time that is left, by stall reason."""
-        left: dict[str, float] = defaultdict(float)
-        present = barriers = 0.0
-        for entry in entries:
-            for reason, share in self._stalls[entry].items():
-                if reason == "barrier":
-                    barriers += share * change.stall_left(entry, reason)
-                elif reason != "not_selected":
-                    present += share
-                    left[reason] += share * change.stall_left(entry, reason)
-        left["barrier"] = barriers * sum(left.values()) / present if present else barriers
-        return left
+        return change.epilogue * self._epilogue.fraction(self._epilogue.left(change))
 
 
 def _scaled(stalls: dict[str, float], time: float | None) -> dict[str, float]:

@@ -72,8 +72,8 @@ def read_work(account: Account, chain: Chain) -> Work:
 
 def scatter(account: Account, counts: Callable[[Entry], bool] = bool) -> Scatter:
     """`counts` picks the accesses that are still scattered."""
-    lone = account.where(lambda e: e.excess_sectors and e.lines > e.sectors / 2 and counts(e))
-    loads = sum(entry.excess_sectors for entry in lone if entry.kind == "load")
+    lone = (e for e in account.of_kind("load") if e.lines > e.sectors / 2 and counts(e))
+    loads = sum(entry.excess_sectors for entry in lone)
     stores = sum(e.excess_sectors for e in account.of_kind("store") if counts(e))
     traffic = account.traffic
     to_l2 = traffic.loaded_sectors * traffic.past_l1 + sum(

@@ -44,10 +44,8 @@ def atomic_contention(inquiry: Inquiry) -> Outcome:
     code shows whether the address is fixed.
     """
     account = inquiry.account
-    found = list(filter(None, (_in_global(inquiry), _in_shared(inquiry))))
-    if found:
-        predict = inquiry.profile.what_if.predict
-        return max(found, key=lambda one: predict(one.change).gain)
+    if found := inquiry.best(_in_global(inquiry), _in_shared(inquiry)):
+        return found
     if account.grade in ("counted", "totals") and not account.of_kind("atomic", "shared atomic"):
         return Absent("no atomic ran", inquiry.cite(m.ATOMIC_LOAD, m.OPCODES))
     return None

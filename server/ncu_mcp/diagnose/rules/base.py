@@ -44,6 +44,13 @@ class Inquiry:
     def missing_sections(self) -> list[str]:
         return [concept.section for concept in self.needs if not self.profile.read(concept)]
 
+    def best(self, *outcomes: "Found | None") -> "Found | None":
+        """Of a rule's forms, the one that gains most."""
+        found = list(filter(None, outcomes))
+        if len(found) < 2:
+            return next(iter(found), None)
+        return max(found, key=lambda one: self.profile.what_if.predict(one.change).gain)
+
     def cite(self, *wanted: Concept | Path) -> tuple[Reading, ...]:
         """Those that were measured. If none was, the figures that an estimate starts from."""
         readings: list[Reading] = []

@@ -1,5 +1,5 @@
 from ncu_mcp.account.account import Account
-from ncu_mcp.account.entry import Entry
+from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.measures import executed
 from ncu_mcp.account.utilisation import LIMITING
 from ncu_mcp.diagnose.rules.base import Absent, Found, Inquiry, Outcome, percent, rule
@@ -42,9 +42,9 @@ def fp64_arithmetic(inquiry: Inquiry) -> Outcome:
         return Absent("no FP64 instruction ran", (measured.reading,))
     is_stored = account.stores_doubles
     conversions = [] if is_stored else [e for e in doubles if e.operation.is_conversion]
-    converting = account.pressures.get(Path.XU, 0) * (
-        1 - inquiry.profile.what_if.path_left(Path.XU, Change(runs=dict.fromkeys(conversions, 0.0)))
-    )
+    on_xu = total_runs(account.demands.get(Path.XU, ()))
+    converted = total_runs(e for e in conversions if e in account.demands.get(Path.XU, ()))
+    converting = converted and account.pressures.get(Path.XU, 0) * converted / on_xu
     busiest = max(load or 0, converting)
     # Where DRAM limits, only storing floats would help, and the data's type is the user's choice.
     is_streaming = account.pressures.get(Path.DRAM, 0) >= max(busiest, LIMITING / 100)

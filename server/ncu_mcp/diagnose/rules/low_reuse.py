@@ -63,9 +63,7 @@ def low_reuse(inquiry: Inquiry) -> Outcome:
     again. Or a product's tile is so small that rereading its inputs fills L2.
     """
     forms = (_operands, _updated_in_shared, _later_passes, _small_tile, _alike)
-    found = list(filter(None, (form(inquiry) for form in forms)))
-    predict = inquiry.profile.what_if.predict
-    return max(found, key=lambda one: predict(one.change).gain, default=None)
+    return inquiry.best(*(form(inquiry) for form in forms))
 
 
 def _reread(account: Account) -> list[Entry]:

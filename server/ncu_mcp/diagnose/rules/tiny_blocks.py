@@ -2,6 +2,7 @@ from ncu_mcp.diagnose.rules.base import Found, Inquiry, Outcome, percent, rule
 from ncu_mcp.diagnose.toolchains.base import Edit
 from ncu_mcp.gpu.residency import read_block, read_sm
 from ncu_mcp.perf.change import Change
+from ncu_mcp.perf.time import starting_ns
 from ncu_mcp.report import metrics as m
 
 # From here the SMs are short of blocks for part of the time.
@@ -21,14 +22,15 @@ def tiny_blocks(inquiry: Inquiry) -> Outcome:
     """
     profile = inquiry.profile
     blocks, duration = inquiry.need(m.GRID_SIZE), inquiry.need(m.DURATION)
-    if not (blocks and duration and duration.value and inquiry.need(m.CLOCK)):
+    clock = inquiry.need(m.CLOCK)
+    if not (blocks and duration and duration.value and clock and clock.value):
         return None
-    timing = profile.what_if.modelled
-    if not _LEAST_SHARE <= timing.starting / duration.value <= _MOST_SHARE:
+    starting = starting_ns(blocks.value, clock.value / 1e9)
+    if not _LEAST_SHARE <= starting / duration.value <= _MOST_SHARE:
         return None
-    share = min(timing.starting / duration.value, 1)
-    rest = max(timing.busy, timing.starting / m.WARP_SIZE)
-    joined = 2 ** (round(_HEADROOM * timing.starting / rest) - 1).bit_length()
+    share = min(starting / duration.value, 1)
+    rest = max(profile.what_if.modelled.busy, starting / m.WARP_SIZE)
+    joined = 2 ** (round(_HEADROOM * starting / rest) - 1).bit_length()
     sm, block = read_sm(profile.launch), read_block(profile.launch)
     # Blocks of one warp also run out of block slots before they fill the warp slots.
     slots = sm.max_warps / (sm.max_blocks * block.warps) if sm and block else 1
