@@ -11,18 +11,24 @@ from tests.benchmarks.series import BEATEN, IN_RANGE
 from tests.support import real
 
 
-def scores(session):
+def pairs(session):
+    """Each example's fault, its slow report, and what the fix gained."""
     for slow in sorted(Path(real.measured("check/")).glob("*/*-slow-diagnosis.ncu-rep")):
         for fixed in slow.parent.glob("*-fixed-triage.ncu-rep"):
             gain = api.compare_reports(session, str(slow), str(fixed)).speedup
-            findings = api.diagnose(session, str(slow)).findings
-            ours = next(its.speedup for its in findings if its.id == slow.parent.name)
-            yield {
-                "first": findings[0].id == slow.parent.name,
-                "in range": ours.low / IN_RANGE <= gain <= ours.high * IN_RANGE,
-                "above the range": gain > ours.high * IN_RANGE,
-                "above the ceiling": gain > ours.ceiling * BEATEN,
-            }
+            yield slow.parent.name, slow, gain
+
+
+def scores(session):
+    for id, slow, gain in pairs(session):
+        findings = api.diagnose(session, str(slow)).findings
+        ours = next(its.speedup for its in findings if its.id == id)
+        yield {
+            "first": findings[0].id == id,
+            "in range": ours.low / IN_RANGE <= gain <= ours.high * IN_RANGE,
+            "above the range": gain > ours.high * IN_RANGE,
+            "above the ceiling": gain > ours.ceiling * BEATEN,
+        }
 
 
 if __name__ == "__main__":

@@ -19,14 +19,27 @@ CONSTANT_GAIN = 1.5
 AS_GOOD, CLEAR_GAIN, IN_RANGE, BEATEN = 0.87, 1.1, 1.03, 1.05
 
 
+def every():
+    return json.loads((real.corpus() / "measured/series.json").read_text())
+
+
 def parts():
-    """Every third series by name is set aside: no parameter and no rule was made to suit it."""
-    every = json.loads((real.corpus() / "measured/series.json").read_text())
-    aside = sorted(every)[2::3]
+    """Every third series by name was set aside until the model had been scored once."""
+    all_series = every()
+    aside = sorted(all_series)[2::3]
     return {
-        "fitted": {name: its for name, its in every.items() if name not in aside},
-        "set aside": {name: every[name] for name in aside},
+        "first 20": {name: its for name, its in all_series.items() if name not in aside},
+        "other 9": {name: all_series[name] for name in aside},
     }
+
+
+def best_gains(series):
+    """For each finding that is the first label of a single change."""
+    gains = {}
+    for one in series["variants"].values():
+        if one["single_change"] and not (id := one["fixes"][0]).startswith("other:"):
+            gains[id] = max(one["speedup"], gains.get(id, 0))
+    return gains
 
 
 def launches(series):
@@ -60,11 +73,9 @@ class Score:
     def edits(self):
         """For each kind that was tried: its real gain, whether it is a dud, and our figures."""
         found = {finding.id: finding.speedup for finding in self.diagnosis.findings}
-        for id in {one["fixes"][0] for one in self.singles}:
-            if not id.startswith("other:"):
-                gain = max(one["speedup"] for one in self.singles if one["fixes"][0] == id)
-                is_dud = all(one["speedup"] < DUD for one in self.singles if id in one["fixes"])
-                yield gain, is_dud, found.get(id)
+        for id, gain in best_gains(self.series).items():
+            is_dud = all(one["speedup"] < DUD for one in self.singles if id in one["fixes"])
+            yield gain, is_dud, found.get(id)
 
     @property
     def ceiling(self):

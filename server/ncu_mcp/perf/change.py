@@ -108,10 +108,8 @@ class Change:
     def then(self, later: "Change") -> "Change":
         return Change(
             runs=_product(self.runs, later.runs),
-            traffic=_product(
-                self.all_traffic, later.all_traffic, {**self.traffic, **later.traffic}
-            ),
-            waits=_product(self.all_waits, later.all_waits, {**self.waits, **later.waits}),
+            traffic=_product(self.all_traffic, later.all_traffic, [*self.traffic, *later.traffic]),
+            waits=_product(self.all_waits, later.all_waits, [*self.waits, *later.waits]),
             paths=_product(self.paths, later.paths),
             stalls=_product(self.stalls, later.stalls),
             alone=self.alone * later.alone,

@@ -20,25 +20,25 @@ def _given(value: float, source: str) -> float:
 class Parameters:
     launch_ns: float = fitted(2300, 1500, 4000)
     block_start_cycles: float = _given(1.19, "the sweep of block sizes: 0.6 ns at 1.98 GHz")
-    block_turn_ns: float = fitted(225, 50, 1000)  # from a block's end to its successor's start
+    block_turn_ns: float = fitted(223, 50, 1000)  # from a block's end to its successor's start
 
     # The share of its peak that a unit can sustain.
     dram_roof: float = fitted(0.891, 0.8, 0.96)
     scattered_dram_roof: float = fitted(0.614, 0.4, 0.9)  # a sector or two from each page
     l2_roof: float = fitted(0.971, 0.7, 1)
-    scattered_l2_roof: float = fitted(0.784, 0.5, 1)  # stores to parts of sectors
+    scattered_l2_roof: float = fitted(0.792, 0.5, 1)  # stores to parts of sectors
     atomic_roof: float = fitted(0.808, 0.6, 1)
     sm_roof: float = fitted(0.96, 0.8, 1)
 
     l1_cycles: float = _given(30, "an assumption; it differs little from Volta to Blackwell")
-    l2_cycles: float = fitted(314, 150, 500)
+    l2_cycles: float = fitted(324, 150, 500)
     dram_ns: float = fitted(215, 100, 500)  # beyond L2
-    copy_cycles: float = fitted(1460, 500, 2500)  # until a whole tile has arrived
-    l1_turns_waited: float = fitted(0.318, 0, 1)  # the part of its own turns that a block waits for
+    copy_cycles: float = fitted(1070, 500, 2500)  # until a whole tile has arrived
+    l1_turns_waited: float = fitted(0.375, 0, 1)  # the part of its own turns that a block waits for
 
     # Times combine as the root of a sum of powers. With 1 they would add, and with more overlap.
-    unit_overlap: float = fitted(4.41, 2, 12)
-    wait_overlap: float = fitted(2.23, 1.5, 4)
+    unit_overlap: float = fitted(4.07, 2, 12)
+    wait_overlap: float = fitted(2.34, 1.5, 4)
 
     # How much further the waits can be from the truth than a unit's count can.
     wait_doubt: float = _given(3, "an assumption: about 25% against 8%")

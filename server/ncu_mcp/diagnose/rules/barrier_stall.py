@@ -143,11 +143,14 @@ def _severity(share: float) -> Derived:
 
 
 def _serial(inquiry: Inquiry) -> Found | None:
-    account, profile = inquiry.account, inquiry.profile
+    account, profile, sizes = inquiry.account, inquiry.profile, inquiry.sizes
     if not account.has_code or profile.issues_well:
         return None
     if not account.of_kind("barrier") or (share := profile.what_if.share_alone) < _LEAST_SERIAL:
         return None
+    # The warps that wait still run the control of each step.
+    loops = {entry.loop for entry in account.of_kind("barrier") if entry.loop}
+    control = account.where(lambda entry: entry.loop in loops and entry.role == "overhead")
     return Found(
         summary=f"a few warps work while the others wait at a barrier, for {share:.0%} of a "
         "block's time",
@@ -156,7 +159,7 @@ def _serial(inquiry: Inquiry) -> Found | None:
         fix="Spread that step over all warps, or let each warp do it for itself and drop the "
         "barrier. Blocks of fewer warps also leave fewer waiting.",
         edit=Edit.BARRIERS,
-        change=Change(alone=inquiry.sizes.serial_steps),
+        change=Change(runs=dict.fromkeys(control, sizes.set_up), alone=sizes.serial_steps),
         kind="rewrite",
     )
 

@@ -5,7 +5,7 @@ from ncu_mcp.perf.change import Change
 from ncu_mcp.report import metrics as m
 
 # A loop that fits the instruction cache waits for fetches for a few percent of its time.
-_LEAST_SHARE = 0.2
+_LEAST_SHARE = 0.15
 # Fetches can hold the schedulers to two thirds of their rate, which otherwise looks healthy.
 _MOST_OF_THE_TIME = 0.5
 # Branches miss the smallest cache even then.
@@ -22,7 +22,7 @@ _LEFT = 0.25
 def instruction_cache(inquiry: Inquiry) -> Outcome:
     """The hot code is larger than the instruction cache, so warps wait for fetches.
 
-    It fires when fetches take 20% of the warps' time and the schedulers issue poorly, or else
+    It fires when fetches take 15% of the warps' time and the schedulers issue poorly, or else
     half of it. Kernels under 20 us are exempt: the profiler flushes the cache, so their first
     fetches dominate.
     """

@@ -19,7 +19,7 @@ _LEAST_IMBALANCE = 1.5
 _LARGEST_SIDE, _USUAL_SIDE = 8, 4
 _REGISTER_BYTES = 256  # for data, in each thread
 # The sums of a block's tile can take half of an SM's registers.
-_SM_REGISTERS, _LARGEST_GROWTH = 2**16, 4
+_SM_REGISTERS, _LARGEST_GROWTH = 2**16, 8
 _LEAST_REREADS = 3
 _DRAM_IDLE = 35.0
 _LEAST_WAIT, _WIDEST = 0.2, 16
@@ -81,7 +81,10 @@ def _operands(inquiry: Inquiry) -> Found | None:
     if not reread or inquiry.profile.has_asynchronous_maths:
         return None
     operands = [*reread, *account.where(lambda e: e.kind == "constant load" and e.role == "memory")]
-    loading = max(_needed_load(account, path, operands) for path in _CACHE_PATHS)
+    needed = max(_needed_load(account, path, operands) for path in _CACHE_PATHS)
+    # Conflicts make each load dearer, so fewer loads pay even where their cure would do.
+    is_counted = account.grade == "counted"
+    loading = max(needed, _load(account, Path.L1_DATA, operands) * is_counted)
     arithmetic = account.where(lambda entry: entry.role == "arithmetic")
     computing, pipe = max(
         ((_needed_load(account, p, arithmetic), p) for p in _PIPES), key=lambda pair: pair[0]
@@ -108,7 +111,13 @@ def _operands(inquiry: Inquiry) -> Found | None:
         )
     )
     # Tiles suit sums in a loop, and cost instructions of their own, which tells where issue limits.
-    doubts = [not loops, not is_limiting, pipe is Path.ALU, is_guess]
+    doubts = [
+        needed < imbalance * computing,
+        not loops,
+        not is_limiting,
+        pipe is Path.ALU,
+        is_guess,
+    ]
     times = account.reuse.rereads
     space = "shared" if is_tiled else "global"
     repeated = (
@@ -319,6 +328,12 @@ def _guessed(inquiry: Inquiry) -> list[Entry]:
     if profile.limit.limiter != "l1" or dram is None or dram >= _DRAM_IDLE or not arithmetic:
         return []
     return profile.account.of_kind("load", "shared load")
+
+
+def _load(account: Account, path: Path, entries: list[Entry]) -> float:
+    demands = account.demands.get(path, {})
+    own = sum(demands[entry].cycles for entry in entries if entry in demands)
+    return own and account.pressures.get(path, 0) * own / sum(d.cycles for d in demands.values())
 
 
 def _needed_load(account: Account, path: Path, entries: list[Entry]) -> float:

@@ -1,0 +1,1 @@
+"""Fit the model to the measured series."""
