@@ -61,6 +61,10 @@ class Score:
         return max(one["speedup"] for one in self.series["variants"].values())
 
     @property
+    def planned_gain(self):
+        return next((step.expected for step in reversed(self.diagnosis.plan)), None) or 1
+
+    @property
     def best_place(self):
         """Of the best single change among the findings, from 1. None if no change won."""
         best = max(one["speedup"] for one in self.singles)
@@ -122,6 +126,7 @@ def summary(scores):
         "gain error of a constant": median(error(CONSTANT_GAIN, gain) for gain, _ in winners),
         "in range": share(s.low / IN_RANGE <= gain <= s.high * IN_RANGE for gain, s in ranged),
         "high over low": median(ours.high / ours.low for _, ours in ranged),
+        "plan error": median(error(its.planned_gain, its.best_gain) for its in scores),
         "beaten": share(its.is_beaten for its in scores),
         "ceiling over best": median(its.ceiling / its.best_gain for its in scores if its.ceiling),
         "duds urged": share(expected(ours) >= WINNER for _, is_dud, ours in edits if is_dud),

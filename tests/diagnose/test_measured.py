@@ -6,13 +6,17 @@ from pathlib import Path
 import pytest
 
 from ncu_mcp import api
-from ncu_mcp.render.markdown.diagnosis import render_diagnose
+from ncu_mcp.api.profiles import load_profile
+from ncu_mcp.diagnose.gains import state_gain
+from ncu_mcp.diagnose.rules.base import Inquiry
+from ncu_mcp.diagnose.rules.load_latency import load_latency
+from ncu_mcp.render.markdown.diagnosis import gain, render_diagnose
 from tests.benchmarks import series
 from tests.support import real
 
 
 def base(session, name):
-    its = series.parts()["fitted"][name]
+    its = series.every()[name]
     return api.diagnose(session, real.measured(its["report"]), launch=its["launch"])
 
 
@@ -22,12 +26,11 @@ def in_range(session, report, name):
 
 @pytest.mark.lengthy
 def test_the_series_keep_their_scores(session):
-    every = (its for part in series.parts().values() for its in part.values())
-    scores = [series.score(session, its, with_variants=False) for its in every]
+    scores = [series.score(session, its, with_variants=False) for its in series.every().values()]
     figures = {name: value for name, (value, _) in series.summary(scores).items()}
     assert figures["time error"] <= 0.1 and figures["times within 35%"] >= 0.9
     assert figures["best first"] >= 0.85 and figures["top three"] >= 0.9
-    assert figures["gain error"] <= 0.16 < figures["gain error of a constant"]
+    assert figures["gain error"] <= 0.13 < figures["gain error of a constant"]
     assert figures["in range"] >= 0.75 and figures["high over low"] <= 1.5
     assert figures["beaten"] == 0 and figures["ceiling over best"] <= 2.5
     assert figures["duds urged"] <= 0.15
@@ -38,19 +41,53 @@ def test_the_series_keep_their_scores(session):
     ("name", "id", "words", "line"),
     [
         ("hpc_batched_lu", "low-reuse", "in registers", None),
-        ("mat_flash_simt", "low-reuse", "4 x 4 outputs", 33),
+        ("mat_flash_simt", "low-reuse", "8 x 8 would fit", 33),
         ("ml_causal_softmax", "low-reuse", "later passes", None),
-        ("tri_moe_matmul", "low-reuse", "4 times the outputs", None),
+        ("tri_moe_matmul", "low-reuse", "times the outputs", None),
         ("hpc_spmv_powerlaw", "load-imbalance", "long rows", None),
         ("tri_cross_entropy", "narrow-loads", "alignment", None),
-        ("ml_selective_scan", "small-grid", "needs the one before", None),
+        ("ml_selective_scan", "low-reuse", "into shared memory", 26),
     ],
 )
 def test_the_restructuring_that_won_comes_first(session, name, id, words, line):
     first = base(session, name).findings[0]
     assert first.id == id and words in first.fix
-    assert first.lines or id == "small-grid"
+    assert first.lines
     assert line in (None, *(one.line for one in first.lines))
+
+
+def test_a_scan_is_not_told_to_cut_its_loop(session):
+    fixes = {finding.id: finding.fix for finding in base(session, "ml_selective_scan").findings}
+    assert "needs the one before" in fixes["small-grid"]
+
+
+def test_steps_with_loops_of_their_own_are_no_reduction_tree(session):
+    findings = {finding.id: finding for finding in base(session, "hpc_batched_lu").findings}
+    assert "a few warps work" in findings["barrier-stall"].summary
+    assert "tree" not in findings["divergence"].change + findings["divergence"].fix
+
+
+def test_a_stage_that_costs_a_block_is_predicted_to_lose(session):
+    opened = session.reports.open(real.measured("mat_mma_pipeline.ncu-rep"))
+    profile = load_profile(session, opened, 0)
+    speedup = state_gain(profile, load_latency.check(Inquiry(profile)).change)
+    assert speedup.expected < 0.95  # a fourth stage really gave 0.83x
+    assert gain(speedup).startswith("likely to lose")
+
+
+def test_the_plan_finds_a_cause_that_its_first_step_uncovers(session):
+    report = real.measured("check/uncoalesced-global/uncoalesced_global-slow-diagnosis.ncu-rep")
+    diagnosis = api.diagnose(session, report)
+    assert [step.id for step in diagnosis.plan[:2]] == ["uncoalesced-global", "narrow-loads"]
+    later = diagnosis.findings[-1]
+    assert later.summary.startswith("after the plan's earlier steps")
+    launch = session.reports.open(report).reader.launch(0)
+    assert all(one.value == launch.value(one.metric) for one in later.evidence)
+
+
+def test_a_full_link_leaves_no_waits_behind(session):
+    report = real.measured("check/remote-memory/remote_memory-slow-diagnosis.ncu-rep")
+    assert api.diagnose(session, report).findings[0].speedup.expected > 15  # it gained 31x
 
 
 def test_a_kernel_at_its_floor_is_told_to_stop(session):
@@ -80,8 +117,8 @@ def test_our_own_examples_lead_with_their_faults(session, id):
     report = real.measured(f"check/{id}/{id.replace('-', '_')}-slow-diagnosis.ncu-rep")
     first = api.diagnose(session, report).findings[0]
     checks = json.loads(Path(real.measured("check/summary.json")).read_text())["checks"]
-    gain = next(check["figures"]["real_gain"] for check in checks if check["name"] == id)
-    assert first.id == id and gain <= 1.05 * first.speedup.ceiling
+    measured = next(check["figures"]["real_gain"] for check in checks if check["name"] == id)
+    assert first.id == id and measured <= 1.05 * first.speedup.ceiling
 
 
 @pytest.mark.parametrize(

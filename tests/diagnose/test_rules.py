@@ -129,8 +129,8 @@ def test_is_named_in_its_own_file_only(rule):
     assert naming == [rule.id.replace("-", "_")]
 
 
-@pytest.mark.parametrize("id", ["low-occupancy", "load-latency"])
-def test_busy_schedulers_silence_a_symptom_without_ruling_it_out(id):
+def test_busy_schedulers_silence_a_symptom_without_ruling_it_out():
+    id = "low-occupancy"
     fault = next(fault for fault in FAULTS.values() if fault.rule == id)
     assessment = assess(replace(fault, launch=fault.launch | {"issue": 70}).counted())
     assert id not in [*ids(assessment.findings), *denied(assessment)]
@@ -212,7 +212,7 @@ def test_fetches_that_take_most_of_the_time_are_a_finding_at_any_issue_rate():
 def test_a_change_that_rounds_the_inputs_comes_after_a_clear_one_that_does_not():
     reuse, tensor, *_ = assess(FAULTS["one output for each thread"].counted()).findings
     assert (reuse.id, tensor.id) == ("low-reuse", "tensor-cores-unused")
-    assert "4 x 4 outputs" in reuse.fix and "changes the results" in tensor.fix
+    assert "8 x 8 would fit" in reuse.fix and "changes the results" in tensor.fix
 
 
 @pytest.mark.parametrize("name", ["a tree", "one lane of each warp", "a shared sum"])

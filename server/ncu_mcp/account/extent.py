@@ -8,8 +8,6 @@ from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
 from ncu_mcp.report.model import Launch
 
-# A one-block kernel takes 2 us under `ncu`; filling and draining the GPU adds about 1 us.
-LAUNCH_NS = 3_000
 _DOUBLE_DATA_RATE = 2
 
 

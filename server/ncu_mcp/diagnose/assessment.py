@@ -65,6 +65,7 @@ def assess(profile: Profile) -> Assessment:
     listed: list[Candidate] = []
     later: list[Candidate] = []
     missing = {}
+    closed: set[str] = set()  # the rules whose gain was bounded
     is_suspected = {rule.id: profile.limit.limiter in rule.suspected_under for rule in RULES}
     for rule in () if has_failed(profile.launch) or profile.limit.waits_for_peers else RULES:
         inquiry = Inquiry(profile)
@@ -88,12 +89,14 @@ def assess(profile: Profile) -> Assessment:
                     later.append(candidate)
                 case "wont_pay":
                     result.wont_pay.append(candidate.finding)
+                case None:
+                    closed.add(rule.id)
     listed = in_order(listed)
     if _has_no_model(profile):  # gains are then guesses, while a defect was counted
         listed.sort(key=lambda candidate: candidate.finding.kind != "defect")
     ranked = listed[:_MOST_FINDINGS] or first_of_a_pair(profile, later)
     if ranked:
-        ranked += _add_plan(profile, result, ranked, [*listed, *later], missing)
+        ranked += _add_plan(profile, result, ranked, [*listed, *later], missing, closed)
         result.explains_limit = relieves_limiter(profile, ranked[0].found.change)
     result.findings = [candidate.finding for candidate in ranked]
     settled = {*result.detected, *(entry.id for entry in result.ruled_out)}
@@ -118,11 +121,14 @@ def _add_plan(
     ranked: list[Candidate],
     found: list[Candidate],
     missing: Mapping[str, list[str]],
+    closed: set[str],
 ) -> list[Candidate]:
     """Returns the steps that aren't ranked. They are findings, though they pay only in the plan."""
     first, known = ranked[0].finding, {one.finding.id: one for one in found}
-    closed = {first.id, *result.detected, *(one.id for one in result.ruled_out)}
-    steps = later_steps(profile, ranked[0].found.change, [r for r in RULES if r.id not in closed])
+    closed = {*closed, first.id, *result.detected, *(one.id for one in result.ruled_out)}
+    # Predicted waits are too weak a sign to find a symptom by.
+    rules = [r for r in RULES if r.id not in closed and (r.id in known or r.kind != "symptom")]
+    steps = later_steps(profile, ranked[0].found.change, rules)
     result.plan = [PlanStep(id=first.id, expected=first.speedup.expected)]
     added = []
     for rule, its, so_far in steps:

@@ -14,6 +14,7 @@ from ncu_mcp.diagnose.figures.stages import Stage, find_stage
 from ncu_mcp.diagnose.limiter import Limit, find_limit
 from ncu_mcp.diagnose.toolchains.base import Toolchain
 from ncu_mcp.diagnose.toolchains.recognise import find_toolchain
+from ncu_mcp.gpu.parameters import PARAMETERS
 from ncu_mcp.perf.what_if import WhatIf
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
@@ -103,6 +104,11 @@ class Profile:
     @property
     def is_short(self) -> bool:
         return self.duration_ns is not None and self.duration_ns < SHORT_KERNEL_NS
+
+    @property
+    def is_mostly_fixed_cost(self) -> bool:
+        """Spreading the same work then can't halve the time, and only batching helps."""
+        return 0 < (self.duration_ns or 0) < 2 * (PARAMETERS.launch_ns + PARAMETERS.ramp_ns)
 
     def stall(self, reason: str) -> Stall | None:
         return read_stall(self.launch, reason)

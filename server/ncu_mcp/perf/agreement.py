@@ -5,21 +5,22 @@ parts that are known least well.
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 
-from ncu_mcp.perf.parameters import PARAMETERS
+from ncu_mcp.gpu.parameters import PARAMETERS
 from ncu_mcp.perf.time import time
 from ncu_mcp.perf.work import Work
 from ncu_mcp.report.metrics import Path
 
 _NEAR = 1.1
 _TINY = 1e-4
-_MOST_SLOWER = 1.2  # than its usual rate, that a unit is ever taken to be
-# The parts' weights shift as they grow, so they move in steps of at most this power of e.
-_STEP, _MOST_STEPS, _CLOSE = 0.2, 100, 0.002
-# No count says how many atomics had to wait for the one before.
-_LIKE_WAITS = (Path.HOT_SLICE, Path.L2_ATOMIC)
+# As powers of e: how much faster, and how much slower, than its usual rate a unit may be.
+_FASTEST, _SLOWEST = -0.04, 0.08
+_UNNOTICED = 1.03
+_BISECTIONS, _CHOICES = 14, 8
+# No count says how many atomics had to wait for the one before, or what a link can sustain.
+_LOOSE = (Path.HOT_SLICE, Path.L2_ATOMIC, Path.REMOTE)
+_LOOSER = 14  # so that those may be up to three times as slow
 
 
 def as_measured(work: Work, duration_ns: float, exposed: float, untraced: float) -> Work:
@@ -33,36 +34,46 @@ def as_measured(work: Work, duration_ns: float, exposed: float, untraced: float)
     wanted = running * (1 - exposed)
     if timing.overlapped < wanted:
         work = replace(work, unexplained_ns=untraced * wanted)
-    most = {p: ns * _MOST_SLOWER for p, ns in work.unit_ns.items() if p not in _LIKE_WAITS}
-    for _ in range(_MOST_STEPS):
-        if (nearer := _nearer(work, wanted, most)) is work:
-            break
-        work = nearer
-    return replace(work, exposed_ns=exposed * running)
+    return replace(_likeliest(work, wanted), exposed_ns=exposed * running)
 
 
-def _nearer(work: Work, wanted: float, most: Mapping[Path | None, float]) -> Work:
+def _likeliest(work: Work, wanted: float) -> Work:
     timing = time(work)
-    if abs(gap := math.log(wanted / timing.overlapped)) < _CLOSE:
-        return work
-    # The power with which the whole time follows each part.
-    of_waits = (timing.waiting / timing.overlapped) ** PARAMETERS.wait_overlap
-    powers = {path: ns**PARAMETERS.unit_overlap for path, ns in timing.units.items() if ns}
-    total = sum(powers.values())
-    of_units = {path: (1 - of_waits) * power / total for path, power in powers.items()}
-    doubt = PARAMETERS.wait_doubt**2
-    pulls = {
-        path: its * (doubt if path in _LIKE_WAITS else 1)
-        for path, its in of_units.items()
-        if gap < 0 or work.unit_ns[path] < most.get(path, math.inf)
+    top = max(timing.units.values(), default=0) or 1
+    weights = {
+        path: _LOOSER if path in _LOOSE else (ns / top) ** PARAMETERS.unit_overlap
+        for path, ns in timing.units.items()
     }
-    pull = of_waits * doubt
-    step = gap / (pull * of_waits + sum(pulls[path] * of_units[path] for path in pulls))
-    step *= min(_STEP / abs(step * max(pull, *pulls.values(), 0)), 1)
-    traced, waiting = timing.waiting - work.unexplained_ns, timing.waiting * math.exp(step * pull)
+
+    def slowed(power: float) -> Work:
+        units = {path: ns * math.exp(power * weights[path]) for path, ns in work.unit_ns.items()}
+        return replace(work, unit_ns=units)
+
+    def waits_beside(power: float) -> float:
+        return max(_waits_within(wanted, time(slowed(power)).busy), _TINY * timing.waiting)
+
+    # The power at which the units would take up the whole gap.
+    fast, slow = _FASTEST, _SLOWEST
+    for _ in range(_BISECTIONS):
+        middle = (fast + slow) / 2
+        fast, slow = (middle, slow) if waits_beside(middle) > timing.waiting else (fast, middle)
+    power = min(
+        (fast * part / _CHOICES for part in range(_CHOICES + 1)),
+        key=lambda x: (
+            x**2 + (math.log(waits_beside(x) / timing.waiting) / PARAMETERS.wait_doubt) ** 2
+        ),
+    )
+    # Beside a full unit, short waits hardly show in the duration, so those are kept.
+    hidden = min(timing.waiting, _waits_within(_UNNOTICED * timing.busy, timing.busy))
+    waiting, traced = max(waits_beside(power), hidden), timing.waiting - work.unexplained_ns
     return replace(
-        work,
-        unit_ns={p: ns * math.exp(step * pulls.get(p, 0)) for p, ns in work.unit_ns.items()},
+        slowed(power),
         rounds=work.rounds * min(waiting / traced, 1),
         unexplained_ns=max(waiting - traced, 0),
     )
+
+
+def _waits_within(ns: float, busy_ns: float) -> float:
+    """The waits that would make up this time, beside these units."""
+    overlap = PARAMETERS.wait_overlap
+    return float(max(ns**overlap - busy_ns**overlap, 0) ** (1 / overlap))

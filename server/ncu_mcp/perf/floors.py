@@ -12,8 +12,8 @@ from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.flops import count_operations
 from ncu_mcp.account.structure.products import are_packed
 from ncu_mcp.gpu import peaks
+from ncu_mcp.gpu.parameters import PARAMETERS
 from ncu_mcp.gpu.peaks import FloorKind
-from ncu_mcp.perf.parameters import PARAMETERS
 from ncu_mcp.perf.work import Work
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path

@@ -6,7 +6,7 @@ the value to the edits that were timed. Unless a comment says otherwise, it is t
 
 from dataclasses import dataclass
 
-from ncu_mcp.perf.parameters import fitted
+from ncu_mcp.gpu.parameters import fitted
 
 
 def _size(value: float, least: float, most: float) -> float:
@@ -41,7 +41,7 @@ class Sizes:
     dearer_warps: float = _size(0.342, 0.3, 0.85)
 
     # Real gains lie between those of an edit whose fractions have these powers.
-    low_power: float = _size(0.336, 0.2, 0.8)
+    low_power: float = _size(0.283, 0.2, 0.8)
     high_power: float = _size(2.5, 1, 2.5)
     slack: float = _size(1.07, 1, 1.15)  # a further factor on each side, for the model's own error
 

@@ -1,10 +1,10 @@
 """The one function that gives a time. It sees a launch's work, and never how long that took."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ncu_mcp.gpu.parameters import PARAMETERS, Parameters, combined
 from ncu_mcp.perf.chain import Chain
-from ncu_mcp.perf.parameters import PARAMETERS, Parameters
 from ncu_mcp.perf.work import Work
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
@@ -35,13 +35,13 @@ def time(work: Work, parameters: Parameters = PARAMETERS) -> Timing:
     slowest: dict[int | None, float] = {}
     for path, ns in units.items():
         slowest[_GROUPS.get(path)] = max(slowest.get(_GROUPS.get(path), 0), ns)
-    busy = _combined(slowest.values(), parameters.unit_overlap)
+    busy = combined(slowest.values(), parameters.unit_overlap)
     turns = max(work.unit_ns.get(path, 0) for path in _L1) * work.own_l1_share
     block = chain_ns(work.chain, work.ghz, parameters) + parameters.l1_turns_waited * turns
     waiting = (block + parameters.block_turn_ns) * work.rounds + work.unexplained_ns
     starting = starting_ns(work.blocks, work.ghz, parameters)
     fixed = parameters.launch_ns * work.launches
-    overlapped = _combined((busy, waiting), parameters.wait_overlap)
+    overlapped = combined((busy, waiting), parameters.wait_overlap)
     running = max(overlapped + work.exposed_ns, starting)
     return Timing(fixed + running, fixed, units, busy, waiting, overlapped, starting)
 
@@ -75,7 +75,3 @@ def _roof(path: Path | None, work: Work, parameters: Parameters) -> float:
         case None:
             return parameters.sm_roof
     return parameters.sm_roof / work.imbalance
-
-
-def _combined(times: Iterable[float], overlap: float) -> float:
-    return float(sum(ns**overlap for ns in times) ** (1 / overlap))

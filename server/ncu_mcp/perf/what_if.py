@@ -1,7 +1,7 @@
 """What a change gains: the time of the launch's work, over that of the work which it leaves.
 
-The work is first made to agree with the measured duration. Waits that the model doesn't explain
-are added to it, and a change removes those only as far as the samples blame what it touches.
+The work is first made to agree with the measured duration. A change removes the waits which that
+adds only as far as the samples blame what it touches.
 """
 
 from collections.abc import Mapping

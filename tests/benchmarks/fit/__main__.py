@@ -1,7 +1,7 @@
 """Fit the model's parameters and the sizes of edits, and score them with each series left out.
 
 Run: python -m tests.benchmarks.fit
-Copy the values that it prints to perf/parameters.py and then, after a second run, perf/sizes.py.
+Copy the values that it prints to gpu/parameters.py and then, after a second run, perf/sizes.py.
 """
 
 from ncu_mcp.session import Session

@@ -1,7 +1,6 @@
 """The typical sizes of edits, from the gains that were measured."""
 
 import itertools
-import math
 import statistics
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property

@@ -5,7 +5,7 @@ import statistics
 from dataclasses import fields, replace
 
 from ncu_mcp.api.profiles import load_profile
-from ncu_mcp.perf.parameters import PARAMETERS, Parameters
+from ncu_mcp.gpu.parameters import PARAMETERS, Parameters
 from ncu_mcp.perf.time import time
 from tests.benchmarks import series
 from tests.benchmarks.fixes import error

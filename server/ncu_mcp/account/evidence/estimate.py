@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from ncu_mcp.account.demands import demands_of
 from ncu_mcp.account.entry import Entry, total_runs
-from ncu_mcp.account.extent import LAUNCH_NS, Extent
+from ncu_mcp.account.extent import Extent
 from ncu_mcp.account.utilisation import ATOMIC_CYCLES
-from ncu_mcp.account.waits.latency import Delay, overlap
+from ncu_mcp.account.waits.latency import Delay
 from ncu_mcp.gpu.chip import Chip
 from ncu_mcp.gpu.integrated import is_integrated
+from ncu_mcp.gpu.parameters import PARAMETERS, combined
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
 from ncu_mcp.report.model import Launch
@@ -60,14 +61,16 @@ def fit_trips(
         busiest = max(
             total({d: its.get(path, 0) for d, its in busy.items()}, trips) for path in Path
         )
-        return overlap(total(waits, trips) / _resident_warps(extent), busiest)
+        return combined(
+            (total(waits, trips) / _resident_warps(extent), busiest), PARAMETERS.wait_overlap
+        )
 
     scale, trips = 1.0, float(_USUAL_TRIPS)
     if extent.instructions:
         trips = _solve(lambda trips: total(runs, trips), extent.instructions)
         scale = extent.instructions / total(runs, trips)
     elif extent.cycles and extent.clock_hz:
-        trips = _solve(cycles, extent.cycles - LAUNCH_NS * extent.clock_hz / 1e9)
+        trips = _solve(cycles, extent.cycles - PARAMETERS.launch_ns * extent.clock_hz / 1e9)
     if scale > _MOST_MISSED:
         return None
     return [entry.times(scale * trips**depth) for entry, depth in zip(entries, depths, strict=True)]

@@ -1,7 +1,7 @@
 """Find reductions and scans that pass values between a block's threads, a barrier at each step."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -47,7 +47,9 @@ def find_trees(ledger: Ledger) -> list[Tree]:
         if loop and loop not in nesting and any(_is_step(ledger, entries, s) for s in _LOAD_FOR):
             before = [e for e in by_loop[loop.parent] if (e.position or 0) < loop.start]
             trees += _tree(ledger, entries, before[-1].runs if before else ledger.entries[0].runs)
-        elif steps := [e for part in _parts(entries) if _is_step(ledger, part) for e in part]:
+        elif steps := [
+            e for part in _parts(entries, by_loop) if _is_step(ledger, part) for e in part
+        ]:
             trees += _tree(ledger, steps, max(e.runs for e in steps if _is_barrier(e)))
     return trees
 
@@ -60,10 +62,14 @@ def _tree(ledger: Ledger, entries: Sequence[Entry], passes: float) -> Iterator[T
         yield Tree(tuple(entries), passes, barriers, is_interleaved)
 
 
-def _parts(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
-    """Each stretch from one barrier up to and including the next."""
+def _parts(entries: Sequence[Entry], loops: Iterable[Loop | None]) -> Iterator[list[Entry]]:
+    """Each stretch from one barrier up to and including the next, unless it holds a loop."""
+    starts = [loop.start for loop in loops if loop]
     ends = [i + 1 for i, entry in enumerate(entries) if _is_barrier(entry)]
-    return (list(entries[start:end]) for start, end in pairwise(ends))
+    for start, end in pairwise(ends):
+        first, last = (entries[i - 1].position or 0 for i in (start, end))
+        if not any(first < position < last for position in starts):
+            yield list(entries[start:end])
 
 
 def _is_barrier(entry: Entry) -> bool:

@@ -7,12 +7,13 @@ from itertools import groupby, takewhile
 
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.gpu.chip import Chip
+from ncu_mcp.gpu.parameters import PARAMETERS
 from ncu_mcp.sass.dataflow import Dataflow
 from ncu_mcp.sass.operation import Kind
 
 # Cycles until a result can be used. They differ little from Volta to Blackwell.
 LOAD_CYCLES = 500
-_L1_CYCLES = 30
+_L1_CYCLES = PARAMETERS.l1_cycles
 HIT_SHARE = _L1_CYCLES / LOAD_CYCLES
 _ARITHMETIC_CYCLES = 4
 _BRANCH_CYCLES = 12
@@ -27,9 +28,6 @@ _CYCLES: Mapping[Kind, float] = {
 # Without the code, take it that two independent instructions share each wait.
 _OVERLAPPING = 2
 _COPIES_IN_FLIGHT = 32  # a pipeline has a few tiles, of about eight copies each
-# The warps of an SM queue for a unit like customers for a server. Sixteen of them hold it 80% busy
-# where their waits and its work take equal time, and so does a sum of cubes: 2 ** (-1 / 3) = 0.79.
-_KNEE = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +39,10 @@ class Delay:
     together: float = 1  # the cache lines that are awaited along with a load's own
 
 
-def overlap(waiting: float, busy: float) -> float:
-    """The time that results from the time of the waits and that of the busiest unit."""
-    return float((waiting**_KNEE + busy**_KNEE) ** (1 / _KNEE))
-
-
 def waiting_beside(busy: float) -> float:
     """The time of the waits, as a fraction of the whole, given the busiest unit's."""
-    return float(max(1 - busy**_KNEE, 0) ** (1 / _KNEE))
+    overlap = PARAMETERS.wait_overlap
+    return float(max(1 - busy**overlap, 0) ** (1 / overlap))
 
 
 def trace_delays(entries: Sequence[Entry], data: Dataflow, chip: Chip) -> list[Delay]:

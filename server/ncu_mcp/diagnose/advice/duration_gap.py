@@ -3,7 +3,7 @@
 import math
 
 from ncu_mcp.diagnose.profile import Profile
-from ncu_mcp.perf.parameters import PARAMETERS
+from ncu_mcp.gpu.parameters import PARAMETERS
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import CaptureSettings
 from ncu_mcp.results.base import Evidence

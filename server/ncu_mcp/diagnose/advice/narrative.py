@@ -216,9 +216,11 @@ def _unit_limit(profile: Profile, load: Load, assessment: Assessment) -> str:
     text = "The busiest unit is" if is_aside else "The kernel is limited by"
     text += f" {load.meaning}, at {shown:.0f}% of its peak"
     text += " while active" * load.reading.name.endswith(m.ACTIVE)
-    text += ", which saturates it when updates of one address take turns" * (
-        load.pressure >= SATURATED and shown < LIMITING and load.path is m.Path.HOT_SLICE
-    )
+    if load.held_cycles > 1 and shown < LIMITING:
+        fills = "saturates" if load.pressure >= SATURATED else "nearly fills"
+        text += f", which {fills} it when updates of one address take turns" * (
+            load.pressure >= LIMITING
+        )
     text += " (the mean times the number of slices, as the code updates one address)" * (
         load.path is m.Path.HOT_SLICE and load.reading.name in m.ATOMIC_LOAD.names
     )

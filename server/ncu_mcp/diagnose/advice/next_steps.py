@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from ncu_mcp.account.extent import LAUNCH_NS
 from ncu_mcp.account.idle import Cause
 from ncu_mcp.diagnose.assessment import Assessment, gains_little
 from ncu_mcp.diagnose.caveats import is_debug_build
@@ -117,7 +116,7 @@ def _costly_stage(profile: Profile, assessment: Assessment) -> str | None:
 
 def _without_findings(profile: Profile, assessment: Assessment) -> str | None:
     limiter, toolchain = profile.limit.limiter, profile.toolchain
-    is_brief = has_figures(profile) and 0 < (profile.duration_ns or 0) < 2 * LAUNCH_NS
+    is_brief = has_figures(profile) and profile.is_mostly_fixed_cost
     if limiter == "launch" or (limiter == "latency" and is_brief):
         return "Give each launch more work: batch, fuse with a neighbour, or use a CUDA graph."
     if limiter in ("tensor", "tmem", "latency") and profile.is_underfed:

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from ncu_mcp.account.extent import LAUNCH_NS
 from ncu_mcp.account.utilisation import blocks_per_sm, may_hide_hot_slice
 from ncu_mcp.diagnose.profile import Profile
+from ncu_mcp.gpu.parameters import PARAMETERS
 from ncu_mcp.gpu.residency import usable_share
 from ncu_mcp.perf.change import Change
 from ncu_mcp.report import metrics as m
@@ -57,7 +57,9 @@ def read_balance(profile: Profile) -> Balance | None:
     if not (mean and waves and per_sm and duration and longest and longest.value > 0):
         return None
     # Elapsed cycles include the launch, during which no SM works.
-    launch = max(_LAUNCH_CYCLES / longest.value, LAUNCH_NS / duration)
+    launch = max(
+        _LAUNCH_CYCLES / longest.value, (PARAMETERS.launch_ns + PARAMETERS.ramp_ns) / duration
+    )
     working = longest.value if busiest else longest.value * max(1 - launch, 0.1)
     usable = usable_share(profile.launch)
     rounds = (waves.value if waves.value > usable else per_sm) / usable

@@ -108,7 +108,7 @@ def divergence(inquiry: Inquiry) -> Outcome:
             "keeps a few. Halve `s` from half the block down to 1 instead, and `if (tid < s)` "
             "combine `x[tid]` with `x[tid + s]`." + REORDERS_SUMS
         )
-    elif mean < _FEW_LANES:
+    elif mean < _FEW_LANES and not (by_data and _all_enter(account, used)):
         fix = (
             "Most of the work is done by a few threads of each warp, as in a serial loop. Let a "
             "whole warp share each row or list, and combine sums by shuffles." + REORDERS_SUMS
@@ -138,6 +138,13 @@ def divergence(inquiry: Inquiry) -> Outcome:
         ),
         confidence="high" if is_partial or interleaved else "medium",
     )
+
+
+def _all_enter(account: Account, used: dict[Entry, float]) -> bool:
+    """Whether the busiest loop starts with most lanes, and so loses them on the way."""
+    loop = max(used, key=lambda entry: entry.runs).loop
+    before = [e for e in account.entries if loop and (e.position or 0) < loop.start]
+    return any(entry.lanes > m.WARP_SIZE / 2 for entry in before[-1:])
 
 
 def _rests_on_data(account: Account) -> bool:

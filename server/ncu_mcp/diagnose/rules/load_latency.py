@@ -13,8 +13,10 @@ from ncu_mcp.perf.sizes import Sizes
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
 
-# Halving a shorter wait wouldn't gain 5%.
-_LEAST_SHARE = 0.1
+# Halving a shorter wait wouldn't gain 5%. Healthy kernels wait for up to a fifth of their time.
+_LEAST_SHARE, _HEALTHY = 0.1, 0.2
+# Where the schedulers have other warps to issue, most of a wait is hidden.
+_LEAST_BESIDE_WORK = 1 / 3
 _ONCE_IN_A_ROUND = ("overhead", "synchronisation")
 # With this many hits the wait is a chain of dependent loads, not the trip to DRAM.
 _MOSTLY_HITS = 80.0
@@ -45,9 +47,10 @@ def _in_the_way(account: Account) -> list[Entry]:
 def load_latency(inquiry: Inquiry) -> Outcome:
     """Too few loads are in flight: warps wait for each one while bandwidth goes unused.
 
-    It fires when waiting for global loads or copies takes 10% of the time. A producer warp's waits
-    don't count. Tiles that go to shared memory through registers get asynchronous copies as their
-    fix, and those that have them get another stage, less what that costs in blocks on an SM.
+    It fires when waiting for global loads or copies takes 10% of the time, or a third of it while
+    the schedulers issue well. A producer warp's waits don't count. Tiles that go to shared memory
+    through registers get asynchronous copies as their fix, and those that have them get another
+    stage, less what that costs in blocks on an SM.
     """
     account, profile, sizes = inquiry.account, inquiry.profile, inquiry.sizes
     stall, awaited = profile.stall("long_scoreboard"), _awaited(account, profile.exposed)
@@ -61,7 +64,10 @@ def load_latency(inquiry: Inquiry) -> Outcome:
         return None
     if (load := profile.limit.load) and load.path is Path.DRAM and load.is_derived:
         return None  # that load is a lower bound, so no bandwidth is known to be left
-    if share < _LEAST_SHARE or profile.may_hide_jobs:
+    if (
+        share < (_LEAST_BESIDE_WORK if profile.issues_well else _LEAST_SHARE)
+        or profile.may_hide_jobs
+    ):
         return None
     found = Found(
         summary="bandwidth goes unused, which most often means that warps wait for global loads"
@@ -112,7 +118,7 @@ def load_latency(inquiry: Inquiry) -> Outcome:
         change=change,
         confidence="medium" if stage.blocks_kept and not others else "low",
         kind="rewrite",
-        is_always_shown=bool(profile.idleness),
+        is_always_shown=bool(profile.idleness) and share >= _HEALTHY,
     )
 
 

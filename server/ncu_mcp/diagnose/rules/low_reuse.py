@@ -145,10 +145,7 @@ def _tile_note(side: float | None, left: float) -> str:
         return f"The figure is for {1 - left:.0%} fewer loads; larger tiles can gain more."
     now, wanted = (2 ** max(round(2 * log2(side / part)), 0) for part in (1, left))
     room = f", and {_LARGEST_SIDE} x {_LARGEST_SIDE} would fit" * (wanted < _LARGEST_SIDE**2)
-    return (
-        f"The figure is for a tile of about {wanted} outputs in each thread. It now loads as much "
-        f"as one of {now}{room}."
-    )
+    return f"The figure is for about {wanted} outputs in each thread. It has about {now} now{room}."
 
 
 def _tile_side(account: Account) -> float | None:

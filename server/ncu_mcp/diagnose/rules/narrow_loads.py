@@ -17,6 +17,7 @@ _LEAST_LEFT = 1 / 8
 # A run of adjacent elements touches about its own bytes: a broadcast far fewer, a stride far more.
 _ADJACENT = (0.75, 1.6)
 _WORD = 4
+_MOSTLY_HITS = 50.0
 _WAVEFRONTS_OF_8_BYTES = 2
 
 
@@ -35,7 +36,8 @@ def _narrow(account: Account) -> list[Entry]:
     """The accesses that stream adjacent elements, a few bytes for each thread."""
     # What a product reads again, or L1 serves again, needs reuse first.
     is_product = account.multiplies_matrices or account.of_kind("tensor instruction")
-    is_stream = account.has_code and not is_product and account.traffic.past_l1 > 1 / 2
+    hits = account.launch.value(m.L1_HIT_RATE)
+    is_stream = account.has_code and not is_product and hits is not None and hits < _MOSTLY_HITS
     reread = [entry for entry in account.reuse.reread if not (is_stream and entry.loop)]
     others = {*reread, *(e for tree in account.trees for e in tree.entries)}
     pieces = _pieces(account)

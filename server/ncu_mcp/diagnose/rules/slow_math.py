@@ -103,6 +103,7 @@ def slow_math(inquiry: Inquiry) -> Outcome:
     if load < LIMITING / 100 or not (special := _special(account)):
         return None
     conversions = total_runs(e for e in special if e.operation.opcode in _CONVERSIONS)
+    spared = _with_arguments(account, special)
     return Found(
         summary=f"special functions and conversions keep their pipe (XU) {load:.0%} busy",
         evidence=inquiry.cite(Path.XU, m.ISSUE_RATE),
@@ -111,12 +112,20 @@ def slow_math(inquiry: Inquiry) -> Outcome:
         if conversions > total_runs(special) / 2
         else "Work each function out once, outside the loop, or carry it along as a product. "
         "This can change the last bits of the results.",
-        change=Change(
-            runs=dict.fromkeys(special, inquiry.sizes.special_functions), spares=frozenset(special)
-        ),
+        change=Change(runs=dict.fromkeys(spared, inquiry.sizes.special_functions), spares=spared),
         accuracy="approximate",
         confidence="medium",
     )
+
+
+def _with_arguments(account: Account, special: list[Entry]) -> frozenset[Entry]:
+    """The scalings that serve only these functions go with them."""
+    spared = set(special)
+    for entry in reversed(account.entries):
+        users = account.direct_users(entry) if entry.operation.opcode == "FMUL" else []
+        if users and spared.issuperset(users):
+            spared.add(entry)
+    return frozenset(spared)
 
 
 def _in_code(inquiry: Inquiry) -> Found | None:

@@ -1,6 +1,5 @@
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
-from ncu_mcp.account.extent import LAUNCH_NS
 from ncu_mcp.account.utilisation import blocks_per_sm, sm_count
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.diagnose.rules.base import Absent, Found, Inquiry, Outcome, factor, rule
@@ -9,8 +8,6 @@ from ncu_mcp.gpu.residency import resident_blocks, usable_share
 from ncu_mcp.perf.change import Change
 from ncu_mcp.report import metrics as m
 
-# Below twice the launch cost, spreading the same work can't halve the time. Only batching helps.
-_TOO_SHORT_TO_SPREAD_NS = 2 * LAUNCH_NS
 # A fuller wave than this leaves too few slots to be worth another division of the work.
 _MOST_WAVES = 0.75
 # With this many waves, the first and the last are too small a part of the time to matter.
@@ -46,8 +43,7 @@ def small_grid(inquiry: Inquiry) -> Outcome:
     if waves > _MOST_WAVES:
         return None
     spread = max(min(sms, wave) / blocks.value, 1.0)
-    duration = profile.duration_ns
-    batch = per_sm < 1 and duration is not None and duration < _TOO_SHORT_TO_SPREAD_NS
+    batch = per_sm < 1 and profile.is_mostly_fixed_cost
     more = 1 / waves / spread
     # A smaller tile loads more for each product, and waits as often in its loop over K.
     # A scan can't be cut along its length, so its threads would have to share each step.

@@ -28,6 +28,7 @@ PLAIN = {
     Edit.IN_REGISTERS: "Let each thread keep its part of the data in its own variables, and "
     "exchange values within the warp.",
     Edit.ONE_PASS: "Load each thread's elements once into its own variables, for all the passes.",
+    Edit.LOAD_ONCE: "Let the block load many rounds' worth together into shared memory.",
     Edit.LARGER_TILE: "Give each block a larger tile of the outputs.",
     Edit.TENSOR_CORES_EXACTLY: "Write it as a matrix product, and call a library's.",
     Edit.COMPUTE_ONCE: "Compute these values once, into a table or before the loop.",

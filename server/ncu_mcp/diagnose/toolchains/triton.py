@@ -35,6 +35,7 @@ TRITON = Toolchain(
         Edit.IN_REGISTERS: "Reductions and changes of layout go through shared memory. Do fewer of "
         "them in the loop, or lower `num_warps`.",
         Edit.ONE_PASS: "Load the whole row as one block, and use it for all the passes.",
+        Edit.LOAD_ONCE: "Load many rounds' worth as one block, before the rounds that use them.",
         Edit.LARGER_TILE: "Raise the block sizes of the output, and `num_warps` with them.",
         Edit.TENSOR_CORES_EXACTLY: "Write the sum of products with `tl.dot`.",
         Edit.COMPUTE_ONCE: "Compute these values once into a tensor and load them, or let each "

@@ -13,7 +13,7 @@ from ncu_mcp.results.diagnosis import Achieved, Diagnosis, DurationGap, Finding,
 from ncu_mcp.results.phrases import capitalised, listed
 from ncu_mcp.safe_text.quoting import code, place
 
-_USUAL_BYTES, _MOST_BYTES = 2200, 4000
+_USUAL_BYTES, _MOST_BYTES = 2000, 4000
 _MOST_RULED_OUT = 3  # they come in the order in which an engineer would suspect them
 # A unit or a rate below this share of its peak says nothing about the kernel's time.
 _NOTABLE = 0.1
@@ -33,7 +33,13 @@ class _Detail:
 
 
 # The first of these that fits the usual size is used, or else the last.
-_DETAILS = (_Detail(4, 3, 2), _Detail(3, 2, 2), _Detail(3, 1, 1), _Detail(3, 1, 1, False))
+_DETAILS = (
+    _Detail(4, 3, 2),
+    _Detail(3, 2, 2),
+    _Detail(3, 1, 1),
+    _Detail(3, 1, 1, False),
+    _Detail(2, 1, 1, False),
+)
 _SHORTEST = _Detail(1, 1, 1, False)
 
 
@@ -55,6 +61,8 @@ def gain(speedup: Speedup) -> str:
 def _size(speedup: Speedup) -> str:
     if speedup.expected is None:
         return "gain unknown"
+    if speedup.expected < 1 / WORTHWHILE:
+        return "likely to lose"
     if speedup.expected < WORTHWHILE:
         return "little gain by itself"
     basis = " for each unit of work" * speedup.per_unit_of_work
@@ -103,7 +111,10 @@ def _next_steps(result: Diagnosis, detail: _Detail) -> str | None:
     changes = [f"1. `{finding.id}`: {_first_change(result, detail)}" for finding in first]
     for number, finding in enumerate(later, 2):
         fix = finding.fix if number <= detail.with_fix else f"{finding.change}."
-        changes.append(f"{number}. `{finding.id}`: {_expected(finding)}. {_cause(finding)}. {fix}")
+        fix *= (finding.speedup.expected or 1) >= 1 / WORTHWHILE
+        changes.append(
+            f"{number}. `{finding.id}`: {_expected(finding)}. {_cause(finding)}. {fix}".rstrip()
+        )
     if rest := result.findings[detail.explained :]:
         named = [f"`{finding.id}` ({_expected(finding)})" for finding in rest]
         changes.append(f"{len(changes) + 1}. Also found: {listed(named)}.")

@@ -3,6 +3,7 @@
 `python -m tests.benchmarks.fit` fits those that have a range again, and scores them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 _LAUNCHES = "fitted to the measured launches"
@@ -19,6 +20,7 @@ def _given(value: float, source: str) -> float:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Parameters:
     launch_ns: float = fitted(2300, 1500, 4000)
+    ramp_ns: float = _given(700, "an assumption: filling and draining the GPU")
     block_start_cycles: float = _given(1.19, "the sweep of block sizes: 0.6 ns at 1.98 GHz")
     block_turn_ns: float = fitted(223, 50, 1000)  # from a block's end to its successor's start
 
@@ -49,3 +51,8 @@ class Parameters:
 
 
 PARAMETERS = Parameters()
+
+
+def combined(times: Iterable[float], overlap: float) -> float:
+    """The time of things that go on side by side."""
+    return float(sum(ns**overlap for ns in times) ** (1 / overlap))
