@@ -12,7 +12,7 @@ from ncu_mcp.frontends.tools import TOOLS
 from ncu_mcp.session import Session
 from ncu_mcp.watcher import Watcher
 
-USUAL_BYTES = 2200
+USUAL_BYTES = 2000
 CALLS = {
     "`diagnose`": ("diagnose", {}),
     "`import_report`": ("import_report", {}),
