@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from ncu_mcp import api
 from ncu_mcp.api.profiles import load_profile
+from ncu_mcp.diagnose.assessment import assess
 from ncu_mcp.results.diagnosis import Diagnosis
 from ncu_mcp.session import Session
 from tests.benchmarks.fixes import DUD, NEAR, WINNER, error
@@ -61,10 +62,6 @@ class Score:
         return max(one["speedup"] for one in self.series["variants"].values())
 
     @property
-    def planned_gain(self):
-        return next((step.expected for step in reversed(self.diagnosis.plan)), None) or 1
-
-    @property
     def best_place(self):
         """Of the best single change among the findings, from 1. None if no change won."""
         best = max(one["speedup"] for one in self.singles)
@@ -100,6 +97,20 @@ def score(session, series, *, with_variants=True):
     return Score(series, api.diagnose(session, path, launch=series["launch"]), errors)
 
 
+def plan_errors(session, series):
+    """From each edited kernel, the plan against what the fastest one still gained."""
+    opened = session.reports.open(real.measured(series["report"]))
+    profiles = [load_profile(session, opened, index) for index in launches(series)]
+    fastest = min(profile.duration_ns for profile in profiles)
+    for profile in profiles[1:]:
+        if (gain := profile.duration_ns / fastest) >= WINNER:
+            yield error(planned_gain(assess(profile).plan), gain)
+
+
+def planned_gain(plan):
+    return (plan and plan[-1].expected) or 1
+
+
 def summary(scores):
     def share(hits):
         hits = list(hits)
@@ -126,7 +137,9 @@ def summary(scores):
         "gain error of a constant": median(error(CONSTANT_GAIN, gain) for gain, _ in winners),
         "in range": share(s.low / IN_RANGE <= gain <= s.high * IN_RANGE for gain, s in ranged),
         "high over low": median(ours.high / ours.low for _, ours in ranged),
-        "plan error": median(error(its.planned_gain, its.best_gain) for its in scores),
+        "plan error": median(
+            error(planned_gain(its.diagnosis.plan), its.best_gain) for its in scores
+        ),
         "beaten": share(its.is_beaten for its in scores),
         "ceiling over best": median(its.ceiling / its.best_gain for its in scores if its.ceiling),
         "duds urged": share(expected(ours) >= WINNER for _, is_dud, ours in edits if is_dud),
@@ -139,12 +152,14 @@ def main():
             part: [score(session, series) for series in its.values()]
             for part, its in parts().items()
         }
+        later = [one for its in every().values() for one in plan_errors(session, its)]
     scores["all"] = [one for its in scores.values() for one in its]
     columns = [summary(its) for its in scores.values()]
     print(f"| | {' | '.join(scores)} |\n" + "|---" * (len(scores) + 1) + "|")
     for row in columns[0]:
         cells = (f"{column[row][0]:.3f} (of {column[row][1]})" for column in columns)
         print(f"| {row} | {' | '.join(cells)} |")
+    print(f"\nPlans from {len(later)} edited kernels: median error {statistics.median(later):.0%}.")
 
 
 if __name__ == "__main__":

@@ -135,6 +135,33 @@ def test_a_caller_is_told_what_the_call_can_change(session, name, words):
     assert words in in_range(session, "libraries.ncu-rep", name).findings[0].change
 
 
+@pytest.mark.parametrize(
+    ("slow", "fast"),
+    [
+        ("matmul-bf16-odd-size", "matmul-bf16"),
+        ("attention-flash", "attention-cudnn"),
+        ("attention-efficient", "attention-cudnn"),
+    ],
+)
+def test_a_call_that_gets_another_kernel_has_that_kernels_gain(session, slow, fast):
+    before, after = (in_range(session, "libraries.ncu-rep", name) for name in (slow, fast))
+    speedup = before.findings[0].speedup
+    assert speedup.low <= before.duration_ns / after.duration_ns <= speedup.high
+    assert len(before.plan) == 1
+
+
+def test_a_grid_that_a_library_sized_for_the_gpu_is_not_called_too_small(session):
+    findings = in_range(session, "libraries.ncu-rep", "index-add").findings
+    assert "small-grid" not in [finding.id for finding in findings]
+
+
+def test_the_floor_of_scattered_stores_holds_for_the_same_stores_in_order(session):
+    scattered, in_order = (
+        in_range(session, "sweeps.ncu-rep", f"strided-stores apart={apart}") for apart in (32, 1)
+    )
+    assert scattered.bytes_moved.needed <= 1.02 * in_order.bytes_moved.dram
+
+
 def test_a_layout_conversion_is_told_to_go(session):
     diagnosis = api.diagnose(session, real.measured("libraries.ncu-rep"), kernel="nhwcToNchwKernel")
-    assert "channels-last" in diagnosis.findings[0].change
+    assert "channels-last layout, which saves all of this kernel's time" in diagnosis.hypothesis

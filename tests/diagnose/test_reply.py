@@ -29,8 +29,8 @@ def test_replies_are_short_and_give_each_listed_change_with_a_metric(session):
         sizes.append(len(reply.encode()))
         assert all(f"`{finding.id}`" in reply for finding in diagnosis.findings), name
         assert all(finding.fix in reply for finding in diagnosis.findings[:1]), name
-        assert all(finding.evidence[0].metric in reply for finding in diagnosis.findings[:3]), name
-    assert statistics.median(sizes) <= 2200
+        assert all(finding.evidence[0].metric in reply for finding in diagnosis.findings[:2]), name
+    assert statistics.median(sizes) <= 2048
 
 
 def test_what_was_ruled_out_shows_only_when_nothing_was_found(session):

@@ -25,6 +25,7 @@ from ncu_mcp.account.waits import phases, stalls
 from ncu_mcp.account.waits.blame import Transfer, blame
 from ncu_mcp.account.waits.latency import HIT_SHARE, Delay, typical_delays, waiting_beside
 from ncu_mcp.gpu.chip import read_chip
+from ncu_mcp.gpu.parameters import PARAMETERS
 from ncu_mcp.report import counters
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
@@ -161,9 +162,14 @@ class Account(Ledger):
     def needed_bytes(self) -> float | None:
         """Each distinct byte once: the least of the bounds that the counts and the code give."""
         in_code = distinct_bytes(self, self.repeats, self.later_passes)
-        allocated = self.launch.value(m.ACCESSIBLE_BYTES)
-        bounds = (self.extent.dram_bytes, allocated or None, in_code or None)
-        return min((bound for bound in bounds if bound is not None), default=None)
+        allocated, moved = self.launch.value(m.ACCESSIBLE_BYTES), self.extent.dram_bytes
+        distinct = min(filter(None, (allocated, in_code)), default=None)
+        if distinct is None or (moved is not None and moved <= distinct):
+            return moved
+        # The last stores of a kernel that wastes nothing are still in L2 when it ends.
+        cache = self.launch.value(m.device("l2_cache_size")) or 0
+        stored = sum(entry.bytes for entry in self.of_kind("store"))
+        return distinct - min(stored, PARAMETERS.stores_kept * cache, distinct / 2)
 
     @property
     def stores_doubles(self) -> bool:

@@ -91,7 +91,7 @@ def assess(profile: Profile) -> Assessment:
                     result.wont_pay.append(candidate.finding)
                 case None:
                     closed.add(rule.id)
-    listed = in_order(listed)
+    listed = _one_for_each_swap(in_order(listed))
     if _has_no_model(profile):  # gains are then guesses, while a defect was counted
         listed.sort(key=lambda candidate: candidate.finding.kind != "defect")
     ranked = listed[:_MOST_FINDINGS] or first_of_a_pair(profile, later)
@@ -113,6 +113,12 @@ def assess(profile: Profile) -> Assessment:
         result.uncertainty.append("It is far from its floor, for a cause that no rule found.")
     result.ruled_out.sort(key=lambda entry: not is_suspected[entry.id])
     return result
+
+
+def _one_for_each_swap(candidates: list[Candidate]) -> list[Candidate]:
+    """A call that runs another kernel does away with all the faults of this one."""
+    swaps = [one for one in candidates if one.found.change.over_floor]
+    return [one for one in candidates if one not in swaps[1:]]
 
 
 def _add_plan(

@@ -1,15 +1,18 @@
 """A change that a rule has found, with its finding as the reply would give it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ncu_mcp.diagnose.confidence import lower_of
 from ncu_mcp.diagnose.gains import POOR_FIT, has_figures, misfit, state_gain
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.diagnose.ranking import place
 from ncu_mcp.diagnose.rules.base import Found, Rule
+from ncu_mcp.gpu.parameters import PARAMETERS
 from ncu_mcp.results.base import Confidence, Derived, Evidence
-from ncu_mcp.results.diagnosis import Finding
+from ncu_mcp.results.diagnosis import Finding, Speedup
+
+_GONE = Speedup(expected=None, ceiling=None, capped_by="the kernel would not run at all")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,6 +39,8 @@ def make_candidate(
         at_most = lower_of(at_most, "medium")
     is_estimate = is_in_the_code(rule, found) and profile.account.grade == "estimated"
     edit = found.edit or rule.edit
+    if edit in profile.toolchain.swaps:
+        found = replace(found, change=replace(found.change, over_floor=PARAMETERS.library_distance))
     finding = Finding(
         id=rule.id,
         kind=found.kind or rule.kind,
@@ -44,7 +49,7 @@ def make_candidate(
         evidence=[Evidence.of(reading) for reading in found.evidence],
         derived=[found.severity if is_measured else marked(found.severity, "estimated")],
         confidence=lower_of(found.confidence, at_most),
-        speedup=state_gain(profile, found.change),
+        speedup=_GONE if profile.toolchain.goes else state_gain(profile, found.change),
         fix=profile.toolchain.advice(edit, found.fix, found.note),
     )
     gain = finding.speedup.expected

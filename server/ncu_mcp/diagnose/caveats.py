@@ -131,7 +131,7 @@ def _position(report: Report, profile: Profile, program: "Program | None") -> It
             else "This kernel was timed by an autotuner, and may not be what production uses.",
         )
     if is_start_up:
-        yield caveat("initialisation", "This kernel runs only while the program starts up.")
+        yield caveat("initialisation", "This kernel seems to run only while the program starts up.")
     if cut := cut_short(report):
         yield caveat(CUT_SHORT, cut)
     if _COLLECTIVE.search(info.kernel) or profile.limit.waits_for_peers:

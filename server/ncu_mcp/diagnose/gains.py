@@ -47,7 +47,10 @@ def misfit(profile: Profile) -> float:
 
 def expected_gain(profile: Profile, change: Change) -> float:
     """Under 1 for an edit that would lose. A floor is surer than the model, so it bounds this."""
-    return min(profile.what_if.predict(change).gain, profile.what_if.ceiling(change))
+    gain, ceiling = profile.what_if.predict(change).gain, profile.what_if.ceiling(change)
+    if change.over_floor and has_figures(profile):
+        gain = max(gain, ceiling / change.over_floor)
+    return min(gain, ceiling)
 
 
 def state_gain(profile: Profile, change: Change) -> Speedup:
@@ -61,7 +64,9 @@ def state_gain(profile: Profile, change: Change) -> Speedup:
         low=round(low, 3),
         high=round(high, 3),
         ceiling=round(ceiling, 3),
-        capped_by=_cap(profile, prediction),
+        capped_by="that of the library's other kernel"
+        if change.over_floor
+        else _cap(profile, prediction),
         per_unit_of_work=change.per_unit_of_work,
     )
 

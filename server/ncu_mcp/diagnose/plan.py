@@ -59,9 +59,9 @@ def _after(
 
 
 def _leaves_room(profile: Profile, done: Change) -> bool:
-    """Work for another unit means other code, of which the account knows nothing."""
+    """Work for another unit, or another kernel, means code of which the account knows nothing."""
     is_at_floor = expected_gain(profile, done) * WORTHWHILE > profile.what_if.ceiling(done)
-    return not (done.per_unit_of_work or done.added_ns or is_at_floor)
+    return not (done.per_unit_of_work or done.added_ns or done.over_floor or is_at_floor)
 
 
 def _findings(edited: Profile, rules: Sequence[Rule]) -> Iterator[tuple[Rule, Found]]:

@@ -45,6 +45,9 @@ class Parameters:
     # How much further the waits can be from the truth than a unit's count can.
     wait_doubt: float = _given(3, "an assumption: about 25% against 8%")
 
+    library_distance: float = _given(1.35, "library kernels took 1.1 to 1.7 times their floors")
+    stores_kept: float = _given(0.4, "the share of L2 that a streaming kernel's stores stay in")
+
     # Floors are promises, so these two are the best that was seen.
     least_launch_ns: float = _given(2000, "a kernel of one block under `ncu`")
     best_dram_share: float = _given(0.94, "the best streaming kernels in the public reports")

@@ -34,6 +34,7 @@ class Change:
     # and whether doubles in memory become floats.
     spares: frozenset[Entry] = frozenset()
     narrows: bool = False
+    over_floor: float | None = None  # the time of another kernel, which takes this one's place
     per_unit_of_work: bool = False  # the launch's fixed cost is spread over more work
 
     @cached_property
@@ -103,6 +104,7 @@ class Change:
             warps=self.warps**power if self.warps > 1 else self.warps,
             spread=self.spread ** min(power, 1),
             blocks=self.blocks**power,
+            over_floor=self.over_floor and self.over_floor**power**-0.5,
         )
 
     def then(self, later: "Change") -> "Change":

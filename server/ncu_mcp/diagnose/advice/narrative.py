@@ -98,6 +98,8 @@ def _lead(profile: Profile, assessment: Assessment, lines: Sequence[LineRef]) ->
             f"{change}. That gains little by itself, but about {factor(last_step.expected)} with "
             "the rest of the plan."
         )
+    if profile.toolchain.goes:
+        return f"{change}, which saves all of this kernel's time."
     if first.speedup.expected is None:
         return f"{change}, for a gain that can't be predicted."
     about = "perhaps" if first.confidence == "low" else "about"

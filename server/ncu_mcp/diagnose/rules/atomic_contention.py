@@ -93,7 +93,8 @@ def _fix(account: Account, atomics: list[Entry], fixed: list[Entry]) -> str:
     if total_runs(fixed) <= most:
         return (
             "Combine before going to global memory: keep a copy for each block in shared memory, "
-            "or add up within the warp (`__shfl_down_sync`), then update each address once."
+            "or add up within the warp (`__shfl_down_sync`), then update each address once. If "
+            "a block reaches too many addresses for that, sort the items by address first."
         )
     if total_runs(entry for entry in fixed if account.direct_users(entry)) > most:
         return (

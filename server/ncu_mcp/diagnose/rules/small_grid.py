@@ -40,7 +40,9 @@ def small_grid(inquiry: Inquiry) -> Outcome:
     waves = blocks.value / wave
     if places and waves >= _MANY_WAVES:
         return Absent(f"there are {blocks.value:,.0f} blocks for {sms:.0f} SMs", evidence)
-    if waves > _MOST_WAVES:
+    # A library that sizes its grid by the SMs would launch no more blocks for a larger problem.
+    is_capped = not profile.toolchain.is_editable and blocks.value % sms == 0
+    if waves > _MOST_WAVES or is_capped:
         return None
     spread = max(min(sms, wave) / blocks.value, 1.0)
     batch = per_sm < 1 and profile.is_mostly_fixed_cost

@@ -59,6 +59,8 @@ class Toolchain:
     otherwise: str | None = None
     # For a kernel that the user only calls: what to do about each edit, in a few words.
     headlines: Mapping[Edit, str] = field(default_factory=dict, hash=False)
+    swaps: frozenset[Edit] = frozenset()  # those after which the call runs another kernel
+    goes: bool = False  # the advice is to do without this kernel
     line_info: str  # how to build with it
     remark: str | None = None  # the first of the next steps
     is_editable: bool = True  # whether the user wrote the kernel's own code

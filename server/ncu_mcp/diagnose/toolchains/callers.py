@@ -55,12 +55,14 @@ LIBRARY = Toolchain(
 )
 
 
-def _library(edits: Iterable[Edit], headline: str, words: str) -> Toolchain:
+def _library(edits: Iterable[Edit], headline: str, words: str, *, goes: bool = False) -> Toolchain:
     edits = list(edits)
     return replace(
         LIBRARY,
         words={**LIBRARY.words, **dict.fromkeys(edits, words)},
         headlines={**LIBRARY.headlines, **dict.fromkeys(edits, headline)},
+        swaps=frozenset(edits),
+        goes=goes,
     )
 
 
@@ -78,6 +80,7 @@ _BY_NAME = {
         "Use the channels-last layout",
         "This kernel only converts the layout around a convolution. It goes if the model and its "
         "inputs are channels-last (`memory_format=torch.channels_last`).",
+        goes=True,
     ),
     re.compile(r"flash_(?:fwd|bwd)|fmha_cutlass"): _library(
         (*_INSIDE, *_ACCESSES),

@@ -52,7 +52,7 @@ def render_diagnose(result: Diagnosis) -> str:
 def gain(speedup: Speedup) -> str:
     """With the ceiling."""
     if speedup.expected is None or speedup.ceiling is None:
-        return f"gain unknown, as {speedup.capped_by}"
+        return f"no figure, as {speedup.capped_by}"
     low, high = speedup.low or speedup.expected, speedup.high or speedup.expected
     within = f" ({text.factor(low)} to {text.factor(high)})" * (speedup.expected >= WORTHWHILE)
     return f"{_size(speedup)}{within}, at most {text.factor(speedup.ceiling)} with further changes"
