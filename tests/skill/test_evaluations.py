@@ -29,7 +29,8 @@ def project(tmp_path_factory):
     for name in real.SAMPLES:
         shutil.copy(real.report(f"nvidia:{name}"), folder)
     shutil.copy(ROOT / "tests/fixtures/gemm-nsys.txt", folder)
-    shutil.copy(real.measured("llm_generate.sqlite"), folder)
+    for name in ("llm_generate.sqlite", "mat_wmma_hgemm.ncu-rep"):
+        shutil.copy(real.measured(name), folder)
     shutil.copy(build_stub(tmp_path_factory.mktemp("stub")), folder / "app")
     matmul = {m.DURATION: 11_150, m.DRAM_READ_BYTES: 3e7, m.DRAM_WRITE_BYTES: 1e6}
     write_raw_csv(folder / "matmul.csv", [launch(matmul, kernel="matmul", dram=45)])
