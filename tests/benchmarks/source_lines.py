@@ -1,7 +1,7 @@
 """Accuracy and speed of `map_to_source`: `python -m tests.benchmarks.source_lines ORIGINALS`.
 
 ORIGINALS holds the complete reports, under the names that the corpus gives its copies
-(`reports/NAME`). Exits 1 if a target is missed. docs/source.md has the latest figures.
+(`reports/NAME`). Exits 1 if a target is missed. docs/benchmarks.md has the latest figures.
 """
 
 import statistics

@@ -10,6 +10,7 @@ from ncu_mcp.api.profiles import load_profile
 from ncu_mcp.diagnose.gains import state_gain
 from ncu_mcp.diagnose.rules.base import Inquiry
 from ncu_mcp.diagnose.rules.load_latency import load_latency
+from ncu_mcp.program.libraries import is_library_kernel
 from ncu_mcp.render.markdown.diagnosis import gain, render_diagnose
 from tests.benchmarks import series
 from tests.support import real
@@ -165,3 +166,31 @@ def test_the_floor_of_scattered_stores_holds_for_the_same_stores_in_order(sessio
 def test_a_layout_conversion_is_told_to_go(session):
     diagnosis = api.diagnose(session, real.measured("libraries.ncu-rep"), kernel="nhwcToNchwKernel")
     assert "channels-last layout, which saves all of this kernel's time" in diagnosis.hypothesis
+
+
+def test_a_program_that_the_host_bounds_is_not_told_to_tune_a_kernel(session):
+    diagnosis = api.diagnose(session, real.measured("llm_generate.sqlite"))
+    assert "bound by the host" in diagnosis.hypothesis and "at most 1.04x" in diagnosis.hypothesis
+    assert diagnosis.uncertainty == ["This file has times only, and no counters."]
+
+
+def test_a_traced_kernel_has_the_same_time_in_both_tools(session):
+    trace = real.measured("resnet_train.sqlite")
+    diagnosis, first = api.diagnose(session, trace), api.import_report(session, trace).kernels[0]
+    assert diagnosis.duration_ns == first.typical_ns and "bound by" not in diagnosis.hypothesis
+
+
+def test_every_kernel_of_a_stock_model_is_a_librarys(session):
+    for name in ("resnet_train.sqlite", "resnet_train-operators.sqlite"):
+        launches = session.reports.open(real.measured(name)).reader.report.launches
+        assert [one.signature for one in launches if not is_library_kernel(one)] == []
+
+
+def test_the_user_of_jax_is_told_to_change_the_model(session):
+    diagnosis = api.diagnose(session, real.measured("auto/jax_step/jax_step-survey.ncu-rep"))
+    assert diagnosis.toolchain == "library" and "XLA made" in " ".join(diagnosis.next_steps)
+
+
+def test_many_library_calls_before_one_kernel_of_ones_own_are_not_start_up(session):
+    diagnosis = api.diagnose(session, real.measured("libraries.ncu-rep"))
+    assert diagnosis.kernel == "cunn_SpatialSoftMaxForward"  # 45% of the time

@@ -39,10 +39,8 @@ def test_llamas_gap_is_put_before_its_attention(session):
 
 def test_resnets_groups(session):
     groups = api.import_report(session, real.measured("resnet_train.sqlite")).program.groups
-    assert [(group.name, round(group.share, 1)) for group in groups[:2]] == [
-        ("batch norm", 0.4),
-        ("elementwise kernels", 0.2),
-    ]
+    shares = {group.name: round(group.share, 1) for group in groups[:3]}
+    assert shares == {"batch norm": 0.4, "convolutions": 0.2, "elementwise kernels": 0.2}
 
 
 def test_the_autotuners_choice_is_the_typical_launch(session):

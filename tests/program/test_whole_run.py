@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 
@@ -188,8 +189,11 @@ def test_the_next_capture_reaches_the_diagnosed_kernel(session):
             assert [i for i in launches if i.kernel == pattern] == [info]
 
 
-def test_a_saving_in_a_minor_kernel_is_not_the_next_step(session):
-    overview = api.import_report(session, real.report("exports/old-text-reductions-atomic.txt"))
+def test_a_saving_in_a_minor_kernel_is_not_the_next_step(session, tmp_path):
+    page = Path(real.report("exports/old-text-reductions-atomic.txt")).read_text()
+    slower = tmp_path / "minor-kernels-with-room.txt"
+    slower.write_text(re.sub(r" (79|8[012])\.(\d\d)$", r" 65.\2", page, flags=re.MULTILINE))
+    overview = api.import_report(session, str(slower))
     assert overview.kernels[0].share > 0.99 and overview.opportunities[0].launch != 0
     assert "`launch=0`" in overview.next_steps[0]
     assert "could save" not in render_import_report(overview)

@@ -8,7 +8,7 @@ from ncu_mcp.api.arguments import KernelArg, LaunchArg, NvtxRangeArg, ReportArg,
 from ncu_mcp.api.profiles import Profiles, load_profile
 from ncu_mcp.api.source import finding_lines
 from ncu_mcp.capture.plan.suggest import suggest_capture
-from ncu_mcp.diagnose.advice import narrative
+from ncu_mcp.diagnose.advice import narrative, whole_program
 from ncu_mcp.diagnose.advice.duration_gap import explain_gap
 from ncu_mcp.diagnose.advice.ncu_estimates import reject_estimates
 from ncu_mcp.diagnose.advice.next_steps import next_steps
@@ -69,6 +69,8 @@ def diagnose(
     timelines = opened.reader.timelines(info.index, sampled) if sampled else ()
     gap = explain_gap(profile, whole.settings, measured_ns) if measured_ns else None
     modelled = modelled_ns(profile)
+    bound = whole_program.other_bound(selection.program)
+    hypothesis = narrative.hypothesis(profile, assessment, findings[0].lines if findings else ())
     result = Diagnosis(
         report_id=opened.id,
         gpu=info.gpu,
@@ -79,12 +81,12 @@ def diagnose(
         block=info.block,
         toolchain=profile.toolchain.name,
         selection=selection.why,
-        duration_ns=info.duration_ns,
+        duration_ns=selection.traced_ns or info.duration_ns,
         modelled_ns=modelled and round(modelled),
         floors=list_floors(profile),
         bytes_moved=describe_bytes(profile, next(iter(lines.get(low_reuse.id, ())), None)),
         limiter=profile.limit.limiter,
-        hypothesis=narrative.hypothesis(profile, assessment, findings[0].lines if findings else ()),
+        hypothesis=bound or hypothesis,
         evidence=[Evidence.of(reading) for reading in narrative.limiter_evidence(profile)],
         confidence=assessment.confidence,
         uncertainty=assessment.uncertainty,
@@ -108,7 +110,7 @@ def diagnose(
             *find_caveats(whole, profile, selection.program, against_other_timer=gap is not None),
             *sampling_caveats(profile.launch, whole.settings, timelines),
         ],
-        next_steps=next_steps(profile, assessment),
+        next_steps=[whole_program.NEXT_STEP] if bound else next_steps(profile, assessment),
         missing_sections=assessment.missing_sections,
         next_capture=_next_capture(
             whole, profile, assessment, selection, realistic=gap is not None

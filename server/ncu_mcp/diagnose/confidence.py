@@ -24,6 +24,8 @@ def rate_confidence(profile: Profile) -> tuple[Confidence, list[str]]:
     loads = profile.loads
     if is_whole_graph(profile.launch):
         return "low", ["These loads are means over all the graph's kernels and the gaps between."]
+    if not profile.launch.metrics:
+        return "low", ["This file has times only, and no counters."]
     if profile.duration_ns is None and profile.launch.info.duration_ns:
         return "low", ["The duration was not measured, but worked out from a count and its rate."]
     if not loads.complete or profile.duration_ns is None:
@@ -49,8 +51,8 @@ def _unclear(profile: Profile) -> str | None:
     loads = profile.loads
     if abs(profile.totals_peak - LIMITING) < _BORDERLINE:
         return (
-            f"The highest load, {profile.totals_peak:.0f}%, is near the {LIMITING:.0f}% from which "
-            "a unit limits."
+            f"The highest load, {profile.totals_peak:.0f}% of the whole duration, is near the "
+            f"{LIMITING:.0f}% from which a unit limits."
         )
     if (dram := loads.of_path(Path.DRAM)) is None or dram.is_derived:
         return "DRAM's load was not measured."

@@ -18,7 +18,8 @@ what a fix could gain or whether it worked, and whenever you see an Nsight Compu
 1. Prefer a report that exists. Call `diagnose` on it; with many kernels, `import_report` first.
 2. With no report, or when `diagnose` gives a next capture, call `collect_profile`. It runs the \
 user's program. Start with goal `auto`; a refusal gives the corrected call.
-3. Call `map_to_source` for the line, loop and declaration to edit.
+3. Aim at the floor that `diagnose` gives: stop at it, and restructure if the listed fixes leave \
+much of the distance. `map_to_source` gives the line, loop and declaration to edit.
 4. After an edit, call `collect_profile` with the earlier report as `baseline`.
 5. Answer in five parts: hypothesis, evidence (metric names and values), confidence, next \
 experiments, next capture. Cite only figures that a tool returned; `check_claims` checks them. \
@@ -59,8 +60,8 @@ def trace_to_code(report: str, source_root: str = "") -> str:
         f"Find the code to change for this report: {report}\n"
         f"Source: {source_root or 'the project folder'}\n\n"
         "Call `diagnose`, then `map_to_source` with its first finding. Read the loop, the index "
-        "expression and the declaration that it names, and propose the smallest edit, with the "
-        "expected gain and its ceiling. For a library kernel, advise on the call instead."
+        "expression and the declaration that it names, and propose the edit that gets closest to "
+        "the floor, with its expected gain. For a library kernel, advise on the call instead."
     )
 
 

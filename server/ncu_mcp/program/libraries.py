@@ -5,8 +5,8 @@ import re
 from ncu_mcp.report.model import LaunchInfo
 
 _NAMESPACE = re.compile(
-    r"\b(?:at|c10|native|cublas\w*|cudnn\w*|cusparse|cusolver|cutensor\w*|cub|thrust|gemvx"
-    r"|pytorch_flash|cutlass::reference)::"
+    r"\b(?:at|c10|native|cublas\w*|\w*cudnn\w*|cusparse|cusolver|cutensor\w*|cub|thrust|gemvx"
+    r"|pytorch_flash|cutlass::reference)::|^_ZN\d+\w+?_cudnn\d"
 )
 # Users borrow the libraries' words, so only whole names count.
 _NAME = re.compile(
@@ -14,7 +14,8 @@ _NAME = re.compile(
     r"|(?:maxwell|volta|turing|ampere)_\w*gemm\w*_\d+x\d+\w*_[ntc]{2}"
     r"|nccl(?:Dev)?Kernel\w*|fmha_cutlass[FB]_\w+"
     r"|gemv(?:2[NT]|NSP)_kernel(?:_val)?|gemmk1_kernel|gemmSN_[NT]{2}_kernel|splitKreduce_kernel"
-    r"|implicit_convolve(?:Nd)?_[sd]gemm|(?:regular|vector)_fft(?:_factor|_[rc]2[rc])?"
+    r"|(?:implicit|explicit|precomputed)_convolve(?:Nd)?_[sd]gemm|convolve_common_engine_\w+"
+    r"|(?:regular|vector)_fft(?:_factor|_[rc]2[rc])?"
     r"|(?:vectorized|unrolled|index|_scatter_gather)_elementwise_kernel"
     r"|elementwise_kernel_with_index|distribution_elementwise_grid_stride_kernel"
     r"|softmax_warp_(?:for|back)ward|cunn_\w+|CatArrayBatchedCopy\w*|vectorized_gather_kernel"
@@ -28,7 +29,7 @@ _BUILT_FROM_CUTLASS = re.compile(r"\bcutlass(?:3x)?_(?:sm)?\d+_\w*(?:gemm|fprop|
 # Types that only the libraries' own kernels are instantiated with.
 _INNER_TYPE = re.compile(
     r"\b(?:cublasGemv\w+<|KernelCoeffs?<|TensorIterator(?:Base)? ?&|TensorInfo<"
-    r"|reduce_kernel<[^<>]*ReduceOp<)"
+    r"|cudnnKernelDataType_t|reduce_kernel<[^<>]*ReduceOp<)"
 )
 
 

@@ -20,6 +20,7 @@ class Selection:
     launch: LaunchInfo
     why: str | None  # how the launch was chosen, when the caller didn't name it
     program: "Program | None" = None  # if the choice needed it
+    traced_ns: float | None = None  # at its main size, as a trace's row can hold several
 
     @property
     def why_with_doubts(self) -> str | None:
@@ -43,7 +44,8 @@ def select_launch(
     program = _program_of(report)
     ranked = program.rank(program.within(kernel, nvtx_range))
     chosen = program.subject(ranked)
-    return Selection(chosen.launch, " ".join(_reasons(program, ranked, chosen)), program)
+    why = " ".join(_reasons(program, ranked, chosen))
+    return Selection(chosen.launch, why, program, chosen.typical_ns if report.trace else None)
 
 
 def main_launch(launches: Sequence[LaunchInfo]) -> LaunchInfo:

@@ -78,7 +78,10 @@ def _prepares_data(table: Table) -> Mask:
             first = table.start[~kind[table.kernel]].min()
             is_before = _last_starts(table) < first if table.has_order else is_elementwise
             is_small = times <= _MOST_TO_PREPARE * times[~kind].sum()
-            prepares |= kind & is_before & (counts <= few) & is_small
+            early = kind & is_before & (counts <= few) & is_small
+            # Many different calls are the script's work, whatever follows them.
+            is_work = np.count_nonzero(early & ~is_elementwise) > few
+            prepares |= early & is_elementwise if is_work else early
     return prepares
 
 

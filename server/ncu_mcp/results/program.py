@@ -17,6 +17,11 @@ class TimeShares(Result):
     launch_gaps: float  # idle, for no longer than a launch takes
     host_gaps: float  # idle for longer
 
+    @property
+    def most_gain(self) -> float:
+        """From faster kernels."""
+        return 1 / max(1 - self.kernels, 0.01)
+
 
 class Wait(Result):
     """The kernel before which the GPU is idle for longest."""

@@ -24,6 +24,11 @@ _AS_BUSY = 5.0
 _MOST = 0.5
 # A full unit is no roof if the kernel is further than this from its floor.
 _NEAR_A_ROOF = 1.5
+_AIMS = {
+    "memory": "stream its data once, at DRAM's full rate",
+    "arithmetic": "issue little but that arithmetic, on every SM",
+    "tensor": "keep the tensor cores busy, with their fastest instructions",
+}
 _FILLERS = {
     "arithmetic": "the algorithm's own arithmetic",
     "overhead": "addressing and control",
@@ -74,10 +79,11 @@ def _floor(distance: Distance, assessment: Assessment) -> str:
 
 
 def _restructure(assessment: Assessment, distance: Distance) -> str:
+    aim = f"so restructure it to {_AIMS[distance.kind]}."
     if not assessment.plan:
-        return "No local fix was found, so restructure it with that time as the aim."
+        return f"No local fix was found, {aim}"
     left = distance.factor / (assessment.plan[-1].expected or 1)
-    return f"The fixes below leave {factor(left)} of that, so aim at the floor and restructure it."
+    return f"After the fixes below it would still take {factor(left)}, {aim}"
 
 
 def _lead(profile: Profile, assessment: Assessment, lines: Sequence[LineRef]) -> str | None:

@@ -42,6 +42,8 @@ def find_distance(profile: Profile) -> Distance | None:
     if not (has_floors(profile) and profile.duration_ns):
         return None
     floors, duration = profile.what_if.floors, profile.duration_ns
+    if profile.account.grade == "counters" and "memory" not in floors.times:
+        return None  # neither its bytes nor its arithmetic are known
     ns = min(floors.times[floors.exact], duration)
     is_bound = not (profile.account.has_code or profile.account.has_counted_sectors)
     return Distance(floors.exact, ns, duration / ns, max(duration / floors.lowest, 1), is_bound)

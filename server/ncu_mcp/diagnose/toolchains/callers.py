@@ -54,6 +54,16 @@ LIBRARY = Toolchain(
     is_editable=False,
 )
 
+XLA = replace(
+    LIBRARY,
+    headlines=dict.fromkeys(Edit, "Only the compiler can change this") | _HEADLINES,
+    otherwise="XLA wrote this code. Change the operations behind it, or write them as your own "
+    "kernel, such as with Pallas.",
+    line_info="XLA's kernels have no line info.",
+    remark="XLA made this kernel, so change the model. `XLA_FLAGS=--xla_dump_to=FOLDER` writes out "
+    "the operations that it fused.",
+)
+
 
 def _library(edits: Iterable[Edit], headline: str, words: str, *, goes: bool = False) -> Toolchain:
     edits = list(edits)

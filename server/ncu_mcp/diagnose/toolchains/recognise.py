@@ -17,6 +17,7 @@ _BY_NAME = (
     (re.compile(r"__omp_offloading_"), directives.CLANG_OPENMP),
     (re.compile(r"nvkernel_"), directives.OPENMP),
     (re.compile(r"\w+_\d+_gpu(?:__red)?$"), directives.OPENACC),
+    (re.compile(r"(?:loop|input)_[a-z_]+_fusion(?:_\d+)?$"), callers.XLA),
     (re.compile(r"kernel_cutlass_"), cutlass.CUTE_DSL),
     (re.compile(r"julia_\w+_\d{3,}\b|.*\bCuDeviceArray<"), threads.JULIA),
 )

@@ -149,7 +149,7 @@ def _pace(program: ProgramSummary, shares: TimeShares) -> Iterator[str]:
             f"The longest wait, {_time(wait.share * shares.span_ns)} "
             f"{'in the mean step' if program.phases else 'in all'}, comes before {waiting}."
         )
-    yield f"Faster kernels could gain at most {factor(1 / max(1 - shares.kernels, 0.01))}."
+    yield f"Faster kernels could gain at most {factor(shares.most_gain)}."
     yield _CURES[str(program.bound)]
 
 
