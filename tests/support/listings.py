@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ncu_mcp.report.model import INSTRUCTION_BYTES, Instruction, KernelCode
 from ncu_mcp.report.readers.native.cubin import Cubin
-from ncu_mcp.report.readers.native.nvdisasm import disassemble
+from ncu_mcp.report.readers.native.nvdisasm import list_functions, place
 
 FOLDER = Path(__file__).resolve().parents[1] / "fixtures" / "kernels"
 ARCHITECTURES = ["sm_86", "sm_120a"]  # for which the textbook kernels are compiled
@@ -40,15 +40,22 @@ def compile_cubin(source, architecture):
         return Cubin(output.read_bytes())
 
 
+def compile_kernels(source, architecture):
+    """Each kernel's name and instructions."""
+    cubin = compile_cubin(source, architecture)
+    listing = list_functions(cubin, list(cubin.functions))
+    for name in sorted(cubin.functions):
+        texts = list(place(listing, cubin, {name: 0}).values())
+        while texts[-1] == "NOP":  # padding
+            texts.pop()
+        yield name, texts
+
+
 def compile_listings(architecture):
-    parts = []
-    for cubin in (compile_cubin(source, architecture) for source in _SOURCES[architecture]):
-        for name in sorted(cubin.functions):
-            texts = list(disassemble(cubin, {name: 0}).values())
-            while texts[-1] == "NOP":  # padding
-                texts.pop()
-            parts.append("\n".join([name, *texts]))
-    return "\n\n".join(parts) + "\n"
+    kernels = (
+        one for source in _SOURCES[architecture] for one in compile_kernels(source, architecture)
+    )
+    return "\n\n".join("\n".join([name, *texts]) for name, texts in kernels) + "\n"
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import islice
 
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.report import metrics as m
@@ -137,6 +138,7 @@ def _usual_path(flow):
     rare = set()
     for source, target in flow.jumps.items():
         skips_call = any(o.opcode == "CALL" for o in operations[source + 1 : target][:6])
-        tests_angle = any("105615" in o.operands for o in operations[source - 8 : source])
+        tests = (o for o in reversed(operations[:source]) if o.writes & operations[source].reads)
+        tests_angle = any("105615" in test.operands for test in islice(tests, 1))
         rare |= set(range(source + 1, target)) if skips_call or tests_angle else set()
     return [position for position in range(end) if position not in rare]
