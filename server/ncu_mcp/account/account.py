@@ -143,19 +143,17 @@ class Account(Ledger):
     @cached_property
     def product(self) -> Product | None:
         """One that the tensor cores don't do yet."""
-        is_open = self.extent.instructions and not self.of_kind("tensor instruction")
-        return find_product(self, self.needed_bytes or 0) if is_open else None
+        if not self.extent.instructions or self.of_kind("tensor instruction"):
+            return None
+        most = distinct_bytes(self, self.repeats, self.later_passes)
+        if (cache := self.launch.value(m.device("l2_cache_size"))) and self.needed_bytes:
+            most = min(most, self.needed_bytes + cache)
+        return find_product(self, self.repeats, self.needed_bytes or 0, most)
 
     @property
     def multiplies_matrices(self) -> bool:
         """Whether both factors of its product are matrices. A filter is the same for all."""
-        if not (self.has_code and self.product and self.product.has_two_factors):
-            return False
-        operands = self.product.operands
-        alike = (e for e in operands if e in self.repeats and self.repeats[e].in_every_block)
-        filters = (entry for entry in alike if round(entry.sectors / entry.runs) == 1)
-        has_one_output = total_runs(self.of_kind("store")) <= self.entries[0].runs
-        return not has_one_output or total_runs(filters) < total_runs(operands) / 4
+        return bool(self.product and self.product.is_of_matrices)
 
     @cached_property
     def needed_bytes(self) -> float | None:

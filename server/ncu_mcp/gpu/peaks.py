@@ -13,7 +13,7 @@ _TENSOR_PEAKS = {(7, 0): 1024, (8, 0): 2048, (9, 0): 4096, (10, 0): 8192}
 _MOST_TENSOR = dict.fromkeys(((7, 2), (7, 5), (8, 6), (8, 9), (12, 0), (12, 1)), 1024)
 _MOST_TENSOR |= {(8, 7): 2048, (10, 1): 8192, (10, 3): 8192, (11, 0): 8192} | _TENSOR_PEAKS
 _FP64_TENSOR = {(8, 0): 128, (9, 0): 256, (10, 0): 128}
-_TF32_FROM = (8, 0)
+_TAKEN_FROM = {"INT8": (7, 2), "TF32": (8, 0), "FP8": (8, 9)}  # before that, FP16 stands in
 _BESIDE_FP16 = {"FP16": 1, "BF16": 1, "TF32": 1 / 2, "FP8": 2, "INT8": 2, "FP4": 4}
 # These have 128 lanes for pairs of halves, and the others 64.
 _WIDE_FP16 = ((8, 0), (9, 0))
@@ -46,7 +46,7 @@ def most_per_cycle(launch: Launch, work: Work) -> float:
         return 0
     if work.type == "FP64":
         return _FP64_TENSOR.get(capability, 0)
-    kind = "FP16" if work.type == "TF32" and capability < _TF32_FROM else work.type
+    kind = work.type if capability >= _TAKEN_FROM.get(work.type, (0, 0)) else "FP16"
     return _MOST_TENSOR.get(capability, 0) * _BESIDE_FP16.get(kind, 0) * (1 + work.is_sparse)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.flops import count_operations
-from ncu_mcp.account.structure.products import are_packed
+from ncu_mcp.account.structure.factors import are_packed
 from ncu_mcp.gpu import peaks
 from ncu_mcp.gpu.peaks import FloorKind
 from ncu_mcp.perf.parameters import PARAMETERS

@@ -16,8 +16,9 @@ _LEAST_SHARE, _LEAST_OF_ARITHMETIC = 0.2, 0.8
 _VALUES_PER_TERM = 1 / 16
 # The measured `mma` kernels keep the tensor cores up to this busy.
 _SUSTAINED = 0.4
+_ROUNDED = "They round the inputs to TF32, BF16 or FP16, which changes the results."
 _INPUTS = {
-    "TF32": "They round the inputs to TF32, BF16 or FP16, which changes the results.",
+    "FP8": "They take these 8-bit floats as they are, or as FP16, and add in FP32.",
     "FP16": "They take these 16-bit inputs as they are, and add in FP32.",
     "INT8": "They take 8-bit integers and add them exactly.",
     "FP64": "This GPU's take FP64 as it is.",
@@ -38,9 +39,10 @@ def _products(account: Account) -> list[Entry]:
 def tensor_cores_unused(inquiry: Inquiry) -> Outcome:
     """The kernel sums products of reused values, as a matrix product does, without tensor cores.
 
-    It fires for any type that this GPU's tensor cores take: FP32 as TF32, FP16, BF16, INT8 or FP64.
-    One filter that all threads share is no matrix. The gain is for a hand-written `mma` kernel, and
-    the ceiling for the tensor cores' peak.
+    It fires for any type that this GPU's tensor cores take: FP32 as TF32, FP16, BF16, FP8, INT8 or
+    FP64, and for squared distances. Each value of one factor must meet several of the other, which
+    isn't so with a vector or a single filter. The gain is for a hand-written `mma` kernel, and the
+    ceiling for the tensor cores' peak.
     """
     account, profile = inquiry.account, inquiry.profile
     product, least = account.product, tensor_time(account)
@@ -48,7 +50,8 @@ def tensor_cores_unused(inquiry: Inquiry) -> Outcome:
         return None
     if not _has_two_matrices(account, product):
         return None
-    share, rounds = account.share_of_runs(product.entries), product.type == "TF32"
+    share, rounds = account.share_of_runs(product.entries), product.rounds_inputs
+    inputs = _ROUNDED if rounds else _INPUTS[product.type]
     operands = product.operands or set(account.reuse.reread)
     values = sum(entry.bytes for entry in operands) / product.value_bytes
     left = min(_VALUES_PER_TERM * product.terms / (values or 1), 1)
@@ -60,7 +63,7 @@ def tensor_cores_unused(inquiry: Inquiry) -> Outcome:
         "cores are idle",
         evidence=inquiry.cite(Path.FP64 if product.type == "FP64" else Path.FMA, Path.TENSOR),
         severity=percent("multiply-add share", share, "multiply-adds / all instructions"),
-        fix=f"Write it as a matrix product, with cuBLAS, CUTLASS or `mma`. {_INPUTS[product.type]}",
+        fix=f"Write it as a matrix product, with cuBLAS, CUTLASS or `mma`. {inputs}",
         edit=Edit.TENSOR_CORES if rounds else Edit.TENSOR_CORES_EXACTLY,
         change=Change(
             runs=dict.fromkeys((*operands, *feeding), left)
