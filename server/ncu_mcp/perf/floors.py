@@ -70,7 +70,7 @@ def find_floors(
     product = account.product
     return Floors(
         {kind: PARAMETERS.least_launch_ns + ns for kind, ns in times.items()},
-        rounds_inputs=bool(product and product.type == "TF32"),
+        rounds_inputs=bool(product and product.rounds_inputs),
     )
 
 
@@ -78,7 +78,7 @@ def tensor_time(account: Account) -> float | None:
     """That of its products at the best rate of the tensor cores, which may need other opcodes."""
     extent, counts = account.extent, {}
     if product := account.product:
-        counts[peaks.Work(product.type, True)] = 2 * product.terms
+        counts[peaks.Work(product.type, True)] = 2 * product.distinct_terms
     elif account.grade in ("counted", "totals"):
         counts = {
             kind: n for kind, n in (count_operations(account) or {}).items() if kind.is_tensor
@@ -118,7 +118,7 @@ def _needs(account: Account) -> dict[Entry, float]:
     needs = {}
     for entry in filter(_is_necessary, account.entries):
         operation, repeat = entry.operation, account.repeats.get(entry)
-        need = entry.lanes / m.WARP_SIZE / (repeat.times if repeat else 1)
+        need = entry.lanes / m.WARP_SIZE / (repeat.likely if repeat else 1)
         if entry.kind == "tensor instruction":
             need = 1.0
         elif is_packed and entry.kind == "instruction" and operation.opcode[0] != "H":
