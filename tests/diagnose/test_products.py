@@ -34,8 +34,8 @@ def test_matrix_products_are_told_from_the_rest(architecture):
     def kind(name):
         # Long loops over so few bytes would make anything a product.
         options = {} if KERNELS[name].label else {"trips": 3}
-        account = profile(name, architecture, **options).account
-        return account.product.type.lower() if account.multiplies_matrices else None
+        product = profile(name, architecture, **options).account.product
+        return product.type.lower() if product and product.is_of_matrices else None
 
     names = [name for name in KERNELS if (name, architecture) not in MISSED]
     assert {name: kind(name) for name in names} == {name: KERNELS[name].label for name in names}
@@ -63,6 +63,12 @@ def test_each_type_has_its_own_rate_and_advice(name, terms_per_cycle, words, acc
     assert least.rounds_inputs == (accuracy == "narrower")
     cycles = subject.account.product.terms / terms_per_cycle / SMS
     assert least.times["tensor"] - PARAMETERS.least_launch_ns == pytest.approx(cycles, rel=0.01)
+
+
+def test_weights_in_constant_memory_suit_tensor_cores_but_are_no_tile():
+    subject = profile("convolution_from_constants")
+    assert finding(subject)
+    assert not subject.account.multiplies_matrices
 
 
 def test_every_term_is_counted():

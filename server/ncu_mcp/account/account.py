@@ -152,8 +152,9 @@ class Account(Ledger):
 
     @property
     def multiplies_matrices(self) -> bool:
-        """Whether both factors of its product are matrices. A filter is the same for all."""
-        return bool(self.product and self.product.is_of_matrices)
+        """Whether both factors of its product are matrices that it reads through L1."""
+        product = self.product
+        return bool(product and product.is_of_matrices and not product.has_constant_factor)
 
     @cached_property
     def needed_bytes(self) -> float | None:

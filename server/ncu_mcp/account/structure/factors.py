@@ -32,6 +32,10 @@ class Factor:
     name: str  # its register, or its place in constant memory
     setters: frozenset[Entry]
 
+    @property
+    def is_constant(self) -> bool:
+        return all("LDC" in entry.operation.opcode for entry in self.setters)
+
 
 @dataclass(frozen=True, slots=True)
 class Origin:

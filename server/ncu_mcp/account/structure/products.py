@@ -42,6 +42,7 @@ class Product:
     type: str  # in which tensor cores would take it
     rounds_inputs: bool  # some of which are FP32
     is_of_matrices: bool  # its sums are long, and neither factor is a vector or a filter
+    has_constant_factor: bool = False  # which comes from constant memory, and not through L1
 
     @property
     def value_bytes(self) -> int:
@@ -80,6 +81,7 @@ def find_product(
     if terms >= _PAST_FILTERS * most_bytes:  # reuse that the indices don't show
         reused |= _of_two_dense_arrays(ledger, repeats, {e: origins[e] for e in entries})
     in_matrices = (e for e in entries if e in reused and depths[e] >= _LEAST_DEPTH)
+    constant = (e for e in entries if any(factor.is_constant for factor in pairs[e]))
     by_type: Counter[tuple[str, bool]] = Counter()
     for entry in entries:
         by_type[types[entry]] += math.ceil(entry.runs)
@@ -90,6 +92,7 @@ def find_product(
         sum(count_terms([entry]) / _times(repeats, entry) for entry in entries),
         *by_type.most_common(1)[0][0],
         is_of_matrices=count_terms(in_matrices) > terms / 3,
+        has_constant_factor=count_terms(constant) > terms / 2,
     )
 
 

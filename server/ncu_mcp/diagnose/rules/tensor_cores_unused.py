@@ -83,4 +83,4 @@ def _has_two_matrices(account: Account, product: Product) -> bool:
         is_pure = total_runs(product.entries) >= _LEAST_OF_ARITHMETIC * arithmetic
         is_most = account.share_of_runs(product.entries) >= _LEAST_SHARE
         return is_pure and is_most and bool(account.reuse.reread)
-    return account.multiplies_matrices
+    return product.is_of_matrices
