@@ -89,3 +89,8 @@ def test_a_reply_cut_to_fit_says_so_even_with_one_finding(session):
     long = brief.model_copy(update={"hypothesis": "Slow. " * 300})
     assert "has the rest" not in render_diagnose(brief)
     assert "has the rest" in render_diagnose(long)
+
+
+def test_a_page_without_bytes_or_instructions_gives_no_distance_to_a_floor(session):
+    page = real.report("exports/old-text-reductions-atomic.txt")
+    assert "floor" not in api.diagnose(session, page, launch=1).hypothesis

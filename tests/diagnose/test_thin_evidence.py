@@ -115,8 +115,3 @@ def test_a_whole_graph_gets_no_advice_for_a_kernel(session):
     assert (diagnosis.limiter, diagnosis.findings, diagnosis.next_capture) == ("unknown", [], None)
     assert "--graph-profiling node" in diagnosis.next_steps[0]
     assert api.diagnose(session, page(IDLE, name="graph")).limiter == "latency"
-
-
-def test_a_page_without_bytes_or_instructions_gives_no_distance_to_a_floor(session):
-    page = real.report("exports/old-text-reductions-atomic.txt")
-    assert "floor" not in api.diagnose(session, page, launch=1).hypothesis
