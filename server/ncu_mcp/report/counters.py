@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Instruction
@@ -15,7 +16,10 @@ class Counter:
     names: tuple[str, ...]
 
     def of(self, instruction: Instruction) -> float:
-        return next((instruction.counters[n] for n in self.names if n in instruction.counters), 0)
+        for name in self.names:  # a generator takes several times as long, for every instruction
+            if name in instruction.counters:
+                return instruction.counters[name]
+        return 0
 
     def name_in(self, collected: Collection[str]) -> str | None:
         return next((name for name in self.names if name in collected), None)
@@ -49,10 +53,12 @@ SHOWN = (
 
 def stalls(instruction: Instruction) -> dict[str, float]:
     """Samples by stall reason. They add up to the instruction's samples."""
-    return {
-        name.removeprefix(STALL_PREFIX): value
-        for name, value in instruction.counters.items()
-        # The others repeat a part of a plain reason.
-        if name.startswith(STALL_PREFIX)
-        and not name.endswith(("_not_issued", "_pipe_l1tex", "_pipe_mio"))
-    }
+    counted = instruction.counters.items()
+    return {reason: value for name, value in counted if (reason := _stall_reason(name))}
+
+
+@lru_cache(maxsize=256)
+def _stall_reason(name: str) -> str | None:
+    repeats_a_part = name.endswith(("_not_issued", "_pipe_l1tex", "_pipe_mio"))  # of a plain reason
+    is_reason = name.startswith(STALL_PREFIX) and not repeats_a_part
+    return name.removeprefix(STALL_PREFIX) if is_reason else None

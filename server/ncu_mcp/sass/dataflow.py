@@ -1,5 +1,6 @@
 """Which instructions produce the values that each instruction reads."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
@@ -9,7 +10,10 @@ Definitions = dict[str, frozenset[int]]  # by register: the instructions that ma
 
 # Values are carried round at most a few nested loops, and each pass covers one more.
 _MOST_PASSES = 4
+# Each of a long series of conditional updates may be the last. The limit keeps their cost linear.
+_MOST_DEFINITIONS = 256
 _NONE: frozenset[int] = frozenset()
+_ON_ENTRY = frozenset((-1,))  # stands for whatever set a register before the block
 
 
 class Dataflow:
@@ -28,7 +32,7 @@ class Dataflow:
 
     def sources_of(self, position: int, registers: Collection[str]) -> frozenset[int]:
         its = self._by_register[position]
-        return _NONE.union(*(its[register] for register in registers if register in its))
+        return _NONE.union(*filter(None, map(its.get, registers)))
 
     def feeding(self, starts: Iterable[int], passes: Callable[[int], bool]) -> set[int]:
         """`starts` and all that they are computed from, looking on through what `passes`."""
@@ -54,54 +58,85 @@ def _closure(
 
 
 def _reaching_definitions(flow: Flow) -> dict[int, Definitions]:
-    blocks = list(_basic_blocks(flow))
-    leaving: dict[int, Definitions] = {}
+    """Each block is followed once. The passes then only carry values from block to block."""
     read: dict[int, Definitions] = {}
+    written = {block: _follow_block(flow, block, read) for block in _basic_blocks(flow)}
+    entering: dict[range, Definitions] = {}
+    leaving: dict[int, Definitions] = {}
     for _ in range(_MOST_PASSES):
-        before = dict(leaving)
-        for block in blocks:
-            live = _merged([leaving[i] for i in flow.predecessors[block.start] if i in leaving])
-            _follow_block(flow, block, live, read)
-            leaving[block[-1]] = live
-        if leaving == before or not any(flow.loops):
+        has_changed = False
+        for block, own in written.items():
+            earlier = [leaving[i] for i in flow.predecessors[block.start] if i in leaving]
+            live = _merged(earlier, block.start)
+            if live != entering.get(block):
+                entering[block], has_changed = live, True
+                leaving[block[-1]] = live | _given(live, own, block[-1])
+        if not (has_changed and any(flow.loops)):
             break
+    for block, live in entering.items():
+        for position in block:
+            read[position] = _given(live, read[position], position)
     return read
 
 
-def _follow_block(
-    flow: Flow, block: range, live: Definitions, read: dict[int, Definitions]
-) -> None:
+def _follow_block(flow: Flow, block: range, read: dict[int, Definitions]) -> Definitions:
+    """Adds what its instructions read, and returns what it writes."""
+    live: Definitions = {}
     guarded: dict[str | None, Definitions] = {}  # what is certain under each predicate
     for position in block:
         operation = flow.operations[position]
         certain = guarded.setdefault(operation.guard, {})
         read[position] = {
-            name: certain.get(name, live[name]) for name in operation.reads if name in live
+            name: certain.get(name) or live.get(name, _ON_ENTRY) for name in operation.reads
         }
         own = frozenset((position,))
         for name in operation.writes:
-            # Where its predicate is off, the register keeps what it had.
-            kept = guarded.get(_opposite(operation.guard), {}).get(name) or live.get(name, _NONE)
-            live[name] = kept | own if operation.guard else own
+            if operation.guard:  # where its predicate is off, the register keeps what it had
+                otherwise = guarded.get(_opposite(operation.guard), {}).get(name)
+                live[name] = _nearest((otherwise or live.get(name, _ON_ENTRY)) | own, position)
+            else:
+                live[name] = own
             for its in guarded.values():
                 its.pop(name, None)
             certain[name] = own
             if "P" in name:
                 guarded.pop(name, None)
                 guarded.pop(f"!{name}", None)
+    return live
 
 
-def _opposite(guard: str | None) -> str | None:
-    return guard and (guard[1:] if guard[0] == "!" else f"!{guard}")
+def _given(entering: Definitions, in_block: Definitions, position: int) -> Definitions:
+    """With the definitions for which `_ON_ENTRY` stands."""
+    found = dict(in_block)
+    for name, positions in in_block.items():
+        if positions is _ON_ENTRY:
+            found[name] = entering.get(name, _NONE)
+        elif positions >= _ON_ENTRY:
+            found[name] = _nearest(entering.get(name, _NONE) | (positions - _ON_ENTRY), position)
+    return found
 
 
-def _merged(states: list[Definitions]) -> Definitions:
-    merged = dict(states[0]) if states else {}
+def _nearest(definitions: frozenset[int], position: int) -> frozenset[int]:
+    """Backwards from `position`, and then round the loop."""
+    if len(definitions) <= _MOST_DEFINITIONS:
+        return definitions
+    in_order = sorted(definitions)
+    cut = bisect(in_order, position)
+    return frozenset((in_order[cut:] + in_order[:cut])[-_MOST_DEFINITIONS // 2 :])
+
+
+def _opposite(guard: str) -> str:
+    return guard[1:] if guard[0] == "!" else f"!{guard}"
+
+
+def _merged(states: list[Definitions], position: int) -> Definitions:
+    merged = states[0] if states else {}
     for state in states[1:]:
-        for name, positions in state.items():
-            known = merged.get(name, _NONE)
-            if known is not positions:
-                merged[name] = known | positions
+        differing = {name for name, _ in merged.items() ^ state.items()}
+        merged = merged | {
+            name: _nearest(merged.get(name, _NONE) | state.get(name, _NONE), position)
+            for name in differing
+        }
     return merged
 
 

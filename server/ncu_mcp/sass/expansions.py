@@ -5,10 +5,12 @@ depend on it, up to the length that nvcc gives it.
 """
 
 import heapq
+import re
 from bisect import bisect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from string import digits
 from typing import Literal
 
 from ncu_mcp.sass.dataflow import Dataflow
@@ -53,11 +55,23 @@ class _Pattern:
 
 
 def _is(opcode: str, modifier: str) -> Callable[[Operation], bool]:
-    return lambda o: o.opcode in (opcode, f"U{opcode}") and modifier in o.modifiers
+    opcodes = (opcode, f"U{opcode}")
+    return lambda o: o.opcode in opcodes and modifier in o.modifiers
 
 
 def _has(*constants: str) -> Callable[[Operation], bool]:
-    return lambda o: any(operand.lstrip("-").startswith(constants) for operand in o.operands)
+    pattern = re.compile(f",-*(?:{'|'.join(map(re.escape, constants))})")
+    return lambda o: bool(pattern.search(",".join(("", *o.operands))))
+
+
+def _may_start(operation: Operation) -> bool:
+    """Every pattern starts at a special function or at a number."""
+    return "MUFU" in operation.opcode or _has_number(operation)
+
+
+_has_number = _has(*digits)
+_has_sine_coefficient = _has(*_SINE_COEFFICIENTS)
+_has_special_bound = _has(*_SPECIAL_BOUNDS)
 
 
 _PATTERNS = (
@@ -80,12 +94,14 @@ _PATTERNS = (
 def find_expansions(flow: Flow, data: Dataflow) -> dict[int, Function]:
     found: dict[int, Function] = {}
     operations = flow.operations
+    starts_division = _is("I2F", "RP")
     for start in data.sources:
-        if _is("I2F", "RP")(operations[start]):
+        if starts_division(operations[start]):
             members = _integer_division(flow, data, start)
             found.update(dict.fromkeys(members, "integer division or modulo"))
+    markers = {i: sources for i, sources in data.sources.items() if _may_start(operations[i])}
     for pattern in _PATTERNS:
-        for marker, sources in data.sources.items():
+        for marker, sources in markers.items():
             if marker not in found and pattern.starts(operations[marker]):
                 start = max(sources, default=marker) if pattern.at_operand else marker
                 for member in _sequence(flow, data, start, pattern):
@@ -121,7 +137,7 @@ def _sequence(flow: Flow, data: Dataflow, start: int, pattern: _Pattern) -> list
     members = list(islice(following, pattern.length))
     if pattern.function == "sine or cosine":  # `sincos` evaluates a second polynomial
         more = list(islice(following, pattern.length))
-        terms = [n for n, i in enumerate(more) if _has(*_SINE_COEFFICIENTS)(operations[i])]
+        terms = [n for n, i in enumerate(more) if _has_sine_coefficient(operations[i])]
         members += more[: terms[-1] + _AFTER_COEFFICIENTS] if terms else []
     argument = operations[start].reads
     is_refined = any(
@@ -185,7 +201,7 @@ def _add_range_checks(flow: Flow, data: Dataflow, found: dict[int, Function]) ->
     floats = sorted(i for i, function in found.items() if "integer" not in function)
     for position in data.sources if floats else ():
         operation = flow.operations[position]
-        if "SETP" in operation.opcode and _has(*_SPECIAL_BOUNDS)(operation):
+        if "SETP" in operation.opcode and _has_special_bound(operation):
             nearest = floats[min(bisect(floats, position), len(floats) - 1)]
             guarded = (i for i in data.users[position] if flow.operations[i].kind not in MEMORY)
             for member in (position, *guarded):

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import product
+from sys import intern
 from typing import Literal
 
 Kind = Literal[
@@ -53,7 +55,9 @@ _BULK_COPIES = ("UTMALDG", "UTMASTG", "UTMAREDG", "UBLKCP", "UBLKRED")
 _BULK_KINDS: dict[tuple[str, ...], Kind] = {("G", "S"): "store", ("S", "S"): "shared store"}
 _WIDTHS = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "F64": 8, "128": 16, "256": 32}
 _CONVERSIONS = ("I2F", "I2FP", "F2I", "F2F")
-_FLOAT_MATH = re.compile(r"[FHD](?:FMA|MUL|ADD)2?(?:32I|_32I)?")
+_FLOAT_MATH = frozenset(
+    map("".join, product("FHD", ("FMA", "MUL", "ADD"), ("", "2"), ("", "32I", "_32I")))
+)
 _PAIRED = ("FFMA2", "FMUL2", "FADD2")  # two FP32 operations for each thread
 _WRITE_NOTHING = ("BAR", "NANOSLEEP", "R2P")
 # These name a predicate result before their register result.
@@ -104,7 +108,7 @@ class Operation:
 
     @property
     def is_float_math(self) -> bool:
-        return bool(_FLOAT_MATH.fullmatch(self.opcode)) and not self.is_move
+        return self.opcode in _FLOAT_MATH and not self.is_move
 
     @property
     def is_paired(self) -> bool:
@@ -202,18 +206,16 @@ class Operation:
         names: set[str] = set()
         for position in positions[: len(self.operands)]:
             operand = self.operands[position]
-            for match in _REGISTER.finditer(operand):
-                bank, number, pair = match.groups()
+            for bank, number, is_pair in _registers_in(operand):
                 if bank.endswith("P"):
                     width = 1
                 elif "[" in operand:
-                    is_descriptor = operand[: match.start()].endswith("desc[") and operand[0] != "i"
                     # Before Ampere, only `.E` shows that an address is a pair.
                     is_long = "E" in self.modifiers and not any(".64" in o for o in self.operands)
-                    width = 2 if pair or is_descriptor or is_long else 1
+                    width = 2 if is_pair or is_long else 1
                 else:
                     width = self._width(position)
-                names.update(f"{bank}{int(number) + i}" for i in range(width))
+                names.update(_consecutive(bank, number, width))
         return frozenset(names)
 
     def _width(self, position: int) -> int:
@@ -284,11 +286,29 @@ class Operation:
         return max(values * bits // 8 // _WARP_BYTES, 1)
 
 
+@lru_cache(maxsize=2**12)
+def _registers_in(operand: str) -> tuple[tuple[str, int, bool], ...]:
+    """Each one's bank and number, and whether it is spelt as a pair or as a descriptor."""
+    return tuple(
+        (
+            match[1],
+            int(match[2]),
+            bool(match[3]) or (operand[: match.start()].endswith("desc[") and operand[0] != "i"),
+        )
+        for match in _REGISTER.finditer(operand)
+    )
+
+
+@lru_cache(maxsize=2**12)
+def _consecutive(bank: str, first: int, count: int) -> tuple[str, ...]:
+    return tuple(f"{bank}{first + i}" for i in range(count))
+
+
 @lru_cache(maxsize=2**14)
 def parse_sass(text: str | None) -> Operation:
     match = _PARTS.match(text or "")
     assert match  # every part is optional
     guard, mnemonic, rest = match.groups()
-    opcode, *modifiers = mnemonic.split(".")
-    operands = filter(None, (operand.strip() for operand in rest.rstrip("; ").split(",")))
+    opcode, *modifiers = map(intern, mnemonic.split("."))
+    operands = map(intern, filter(None, map(str.strip, rest.rstrip("; ").split(","))))
     return Operation(opcode, tuple(modifiers), tuple(operands), None if guard == "PT" else guard)

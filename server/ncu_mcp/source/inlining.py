@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import groupby
 
 from ncu_mcp.report.model import Frame, KernelCode
 from ncu_mcp.sass.flow import Flow, Subroutine
@@ -70,7 +71,8 @@ class Placement:
 def place(flow: Flow) -> list[tuple[Placement, ...]]:
     """For each instruction, where its cost goes. Nowhere if it has no line."""
     files = {frame.file for instruction in flow.instructions for frame in instruction.frames}
-    owners = {file: owner_of(file, home_of(flow.code)) for file in files}
+    home = home_of(flow.code)
+    owners = {file: owner_of(file, home) for file in files}
     homes = {i: subroutine for subroutine in flow.subroutines for i in subroutine.body}
     lineless = {subroutine for subroutine in flow.subroutines if _lacks_lines(flow, subroutine)}
     entered: dict[Subroutine, list[tuple[tuple[Frame, ...], float]]] = {}
@@ -91,14 +93,20 @@ def place(flow: Flow) -> list[tuple[Placement, ...]]:
         own = () if subroutine in lineless else own
         return [(own + chain, part) for chain, part in entered[subroutine]] or [(own, 1.0)]
 
-    placed = [
-        tuple(
+    def placements(position: int) -> tuple[Placement, ...]:
+        return tuple(
             Placement(chain, min(range(len(chain)), key=lambda i: owners[chain[i].file]), part)
             for chain, part in chains(position)
             if chain
         )
-        for position in range(len(flow.instructions))
-    ]
+
+    # Neighbours mostly come from one line.
+    runs = groupby(
+        range(len(flow.instructions)), lambda i: (flow.instructions[i].frames, homes.get(i))
+    )
+    placed = []
+    for first, *rest in (positions for _, positions in runs):
+        placed += [placements(first)] * (1 + len(rest))
     for position in _callers_work(flow, placed):
         (placement,) = placed[position]
         if owners[placement.callers[0].file] <= owners[placement.frame.file]:
@@ -118,7 +126,7 @@ def _leave_wrappers(
                 calls[chain[depth + 1 :]].append((chain[depth], operation))
     wrappers = {callers for callers, contents in calls.items() if _is_wrapper(contents)}
     for position, placements in enumerate(placed):
-        if len(placements) == 1:
+        if wrappers and len(placements) == 1:
             (one,) = placements
             while one.callers in wrappers and owners[one.callers[0].file] <= owners[one.frame.file]:
                 one = replace(one, lead=one.lead + 1)

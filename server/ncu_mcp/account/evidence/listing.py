@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from ncu_mcp.account.entry import Entry
+from ncu_mcp.account.entry import Entry, Role
 from ncu_mcp.account.evidence import estimate
 from ncu_mcp.account.extent import Extent
 from ncu_mcp.account.structure.roles import find_roles
@@ -16,8 +16,8 @@ from ncu_mcp.report import counters
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import KernelCode, Launch
 from ncu_mcp.sass.dataflow import Dataflow
-from ncu_mcp.sass.expansions import find_expansions
-from ncu_mcp.sass.flow import Flow
+from ncu_mcp.sass.expansions import Function, find_expansions
+from ncu_mcp.sass.flow import Flow, Loop
 from ncu_mcp.sass.operation import Kind
 
 if TYPE_CHECKING:
@@ -85,18 +85,19 @@ def _list_entries(flow: Flow, data: Dataflow, tallies: "Mapping[int, Tally]") ->
     roles = find_roles(flow, data, expansions)
     entries = []
     for position, role in roles.items():
-        entry = replace(
-            counted_entry(flow, position),
-            role=role,
-            loop=flow.loops[position],
-            function=expansions.get(position),
-        )
+        entry = counted_entry(flow, position, role, flow.loops[position], expansions.get(position))
         tally = tallies.get(position)
         entries.append(_completed(entry, tally, flow) if tally and tally.runs else entry)
     return entries
 
 
-def counted_entry(flow: Flow, position: int) -> Entry:
+def counted_entry(
+    flow: Flow,
+    position: int,
+    role: Role = "overhead",
+    loop: Loop | None = None,
+    function: Function | None = None,
+) -> Entry:
     instruction, operation = flow.instructions[position], flow.operations[position]
     runs = flow.runs[position]
     sectors, local = counters.SECTORS.of(instruction), counters.LOCAL_SECTORS.of(instruction)
@@ -118,7 +119,10 @@ def counted_entry(flow: Flow, position: int) -> Entry:
     return Entry(
         operation=operation,
         kind=kind,
+        role=role,
         position=position,
+        loop=loop,
+        function=function,
         runs=runs,
         threads=counters.THREADS.of(instruction) if has_lanes else runs * m.WARP_SIZE,
         width=operation.width,
@@ -133,10 +137,10 @@ def counted_entry(flow: Flow, position: int) -> Entry:
 
 def _completed(entry: Entry, tally: "Tally", flow: Flow) -> Entry:
     scale = entry.runs / tally.runs
-    if not counters.THREADS.name_in(flow.code.collected):
-        entry = replace(entry, threads=tally.threads * scale)
+    has_lanes = counters.THREADS.name_in(flow.code.collected)
     return replace(
         entry,
+        threads=entry.threads if has_lanes else tally.threads * scale,
         sectors=tally.sectors * scale,
         ideal_sectors=tally.ideal_sectors * scale,
         lines=tally.lines * scale,

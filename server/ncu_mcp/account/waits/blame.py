@@ -44,12 +44,14 @@ def blame(flow: Flow) -> list[Transfer]:
     transfers = []
     queues: dict[tuple[str, tuple[Kind, ...], Loop | None], dict[int, float]] = defaultdict(dict)
     for victim, instruction in enumerate(flow.instructions):
+        itself = {victim: 1.0}
         for reason, samples in counters.stalls(instruction).items():
             if kinds := _queue(reason, flow.operations[victim]):
                 queues[reason, kinds, flow.outer_loop(victim)][victim] = samples
-            else:
-                causes = _causes(flow, victim, reason) or [victim]
+            elif causes := _causes(flow, victim, reason):
                 transfers.append(_split(flow, reason, {victim: samples}, causes))
+            else:
+                transfers.append(Transfer(reason, {victim: samples}, itself))
     members = defaultdict(list)
     for position, operation in enumerate(flow.operations):
         if flow.runs[position] and operation.guard != "!PT":

@@ -16,8 +16,7 @@ LOAD_CYCLES = 500
 _L1_CYCLES = PARAMETERS.l1_cycles
 HIT_SHARE = _L1_CYCLES / LOAD_CYCLES
 _ARITHMETIC_CYCLES = 4
-_BRANCH_CYCLES = 12
-_BARRIER_CYCLES = 20
+_ISSUE_CYCLES: Mapping[Kind, float] = {"branch": 12, "barrier": 20}
 _SLOW_FP64_CYCLES, _FAST_FP64_CYCLES = 45, 8
 _CYCLES: Mapping[Kind, float] = {
     **dict.fromkeys(("load", "atomic"), LOAD_CYCLES),
@@ -48,7 +47,7 @@ def waiting_beside(busy: float) -> float:
 def trace_delays(entries: Sequence[Entry], data: Dataflow, chip: Chip) -> list[Delay]:
     """Issue the instructions in address order. Loads that are in flight together share a wait."""
     warp = _Warp(entries, data, chip)
-    outer = {loop for entry in entries if entry.loop for loop in entry.loop.nest[1:]}
+    outer = {outer for loop in {e.loop for e in entries} if loop for outer in loop.nest[1:]}
     for loop, its in groupby(entries, key=lambda entry: entry.loop):
         body = list(its)
         if loop and loop not in outer:  # only a second round waits for the one before
@@ -77,18 +76,19 @@ class _Warp:
             self.caused.pop(entry, None)
 
     def issue(self, entries: Iterable[Entry]) -> None:
-        ready = self._ready
+        ready, at = self._ready, self._at.__getitem__
         for entry in entries:
             assert entry.position is not None
-            sources = (self._at[i] for i in self._data.sources[entry.position])
-            last = max((s for s in sources if s in ready), key=ready.__getitem__, default=None)
-            self.own[entry] = _issue_cycles(entry)
+            sources = filter(ready.__contains__, map(at, self._data.sources[entry.position]))
+            last = max(sources, key=ready.__getitem__, default=None)
+            self.own[entry] = cycles = _issue_cycles(entry)
             if last and (wait := ready[last] - self._clock) > 0:
                 self._wait(entry, last, wait)
-            self._clock += _issue_cycles(entry)
+            self._clock += cycles
             if entry.threads and entry.operation.writes:
                 ready[entry] = self._clock + _result_cycles(entry, self._chip) - 1
-                self._in_flight[entry.kind] += [entry] * (entry.kind != "instruction")
+                if entry.kind != "instruction":
+                    self._in_flight[entry.kind].append(entry)
 
     def _wait(self, entry: Entry, last: Entry, wait: float) -> None:
         if last.kind == "instruction":
@@ -149,7 +149,7 @@ def _is_awaited(entry: Entry) -> bool:
 
 
 def _issue_cycles(entry: Entry) -> float:
-    return {"branch": _BRANCH_CYCLES, "barrier": _BARRIER_CYCLES}.get(entry.kind, 1)
+    return _ISSUE_CYCLES.get(entry.kind, 1)
 
 
 def _result_cycles(entry: Entry, chip: Chip) -> float:
