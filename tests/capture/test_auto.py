@@ -213,3 +213,11 @@ def test_a_late_timeout_names_the_survey_that_it_keeps(collect, stand_in):
     stand_in.play({"report": real.report(p.SLOW)}, {"seconds": 60})
     message = error_of(collect, goal="auto", timeout_s=12)
     assert "timed out after 12 s" in message and "survey's report `r-" in message
+
+
+def test_only_a_plan_says_what_auto_will_do_next(collect, play):
+    play(program([*[p.RANDOM, p.FILL] * 15, *[p.WINNER] * 9]))
+    assert "After this survey" in str(collect(goal="auto", dry_run=True).notes)
+    stopped = collect(goal="auto", launch_count=28)
+    assert [step.goal for step in stopped.steps] == ["survey"]
+    assert "After this survey" not in str(stopped.notes) and "kill=true" not in str(stopped.notes)

@@ -7,6 +7,7 @@ import pytest
 
 from ncu_mcp import api
 from ncu_mcp.compare import noise
+from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.render.markdown.comparison import render_compare_reports
 from ncu_mcp.report import metrics as m
 from tests.benchmarks import verdicts
@@ -103,3 +104,11 @@ def test_what_the_clocks_explain_is_not_a_change(session, save, count, time, clo
 def test_a_slow_launch_that_cancels_a_slowdown_is_not_no_change(session, save):
     paths = save(*timed(1000, 1000, 1500, 1000, 1000)), save(*timed(*[1100] * 5))
     assert api.compare_reports(session, *paths).verdict == "not_comparable"
+
+
+def test_a_survey_that_was_cut_short_says_so_beside_itself(session):
+    survey = real.measured("auto/resnet_train/resnet_train-survey.ncu-rep")
+    with pytest.raises(NcuMcpError, match="stopped at its limit of 500"):
+        api.compare_reports(session, survey, survey)
+    shapes = api.compare_reports(session, survey, survey, kernel="nhwcAddPaddingKernel")
+    assert "stopped at its limit of 500" in str(shapes.differences)

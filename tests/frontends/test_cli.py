@@ -94,7 +94,7 @@ def test_diagnose_imports_no_heavy_library():
     done = run("diagnose", SLOW, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pydantic" in imported
-    assert not imported & {"mcp", "pandas", "matplotlib", "rich", "jinja2", "psutil"}
+    assert not imported & {"mcp", "pandas", "PIL", "rich", "jinja2", "psutil"}
     assert not imported & {
         "ncu_mcp.export",
         "ncu_mcp.capture.run.process",

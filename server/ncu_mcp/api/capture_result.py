@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from ncu_mcp.api.comparison import compare_reports
 from ncu_mcp.api.diagnosis import diagnose
 from ncu_mcp.api.export import export_raw
+from ncu_mcp.api.profiles import loading_ahead
 from ncu_mcp.capture.baseline import Baseline
 from ncu_mcp.capture.call import Call
 from ncu_mcp.capture.outcome import counterpart
@@ -109,7 +109,8 @@ def _diagnose_aimed(
     if not (choice and choice.aimed and opened):
         return {}, []
     found = find_aimed(choice.aimed, opened.reader.report)
-    diagnoses = {k: diagnose(session, opened.id, launch=its.index) for k, its in found.items()}
+    with loading_ahead(session, opened, (its.index for its in found.values())):
+        diagnoses = {k: diagnose(session, opened.id, launch=its.index) for k, its in found.items()}
     return diagnoses, list(mismatches(choice.program, choice.aimed, found, opened.reader.report))
 
 
@@ -118,6 +119,8 @@ def _compare(
 ) -> tuple[Comparison | None, list[str]]:
     if not (baseline and opened):
         return None, []
+    from ncu_mcp.api.comparison import compare_reports  # most captures need none of its imports
+
     ids, launch = (baseline.opened.id, opened.id), baseline.launch
     if not launch:
         return compare_reports(session, *ids), []

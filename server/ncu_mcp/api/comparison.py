@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ncu_mcp.api.arguments import KernelArg
 from ncu_mcp.api.diagnosis import unit_loads
-from ncu_mcp.api.profiles import Profiles, load_profile
+from ncu_mcp.api.profiles import Profiles, load_profile, loading_ahead
 from ncu_mcp.capture.plan.suggest import suggest_capture
 from ncu_mcp.compare import credit, launches, scope, summary
 from ncu_mcp.compare.launches import Side
@@ -52,7 +52,7 @@ def compare_reports(
         from ncu_mcp.program.program import Program
 
         ids = first.id, second.id
-        return compare_steps(Program(old_report), Program(new_report), ids, fail_over_pct)
+        return compare_steps(Program.of(old_report), Program.of(new_report), ids, fail_over_pct)
     if first.id == second.id and None in (before_launch, after_launch):
         chosen = scope.within(old_report, kernel, before_launch, after_launch)
     elif (before_launch, after_launch) == (None, None):
@@ -60,9 +60,12 @@ def compare_reports(
     else:
         chosen = scope.two_launches(old_report, new_report, kernel, before_launch, after_launch)
     start, *between, end = chosen.launches
-    old = _side(session, first, start, named=before_launch is not None)
-    new = _side(session, second, end, named=after_launch is not None)
-    steps = [(first, old), *((first, _side(session, first, i)) for i in between), (second, new)]
+    indexes = [info.index for info in (chosen.launches if first.id == second.id else between)]
+    with loading_ahead(session, first, indexes):
+        old = _side(session, first, start, named=before_launch is not None)
+        middle = [(first, _side(session, first, info)) for info in between]
+        new = _side(session, second, end, named=after_launch is not None)
+    steps = [(first, old), *middle, (second, new)]
     for opened in map(session.reports.open, series or ()):
         info, _ = counterpart(start, old_report, opened.reader.report)
         steps.append((opened, _side(session, opened, info)))
@@ -88,12 +91,10 @@ def compare_reports(
         before=runs[0],
         after=runs[len(between) + 1],
         differences=[
-            *launches.differences(old, new, same_job=pair is not None),
-            *summary.assumptions(run),
+            *(launches.differences(old, new, same_job=pair is not None) if total else ()),
+            *(summary.assumptions(run) if total else ()),
             *dict.fromkeys(filter(None, map(cut_short, (old_report, new_report)))),
-        ]
-        if total
-        else [],
+        ],
         configurations=configurations,
         launch_changes=launches.launch_changes(old, new) if pair else [],
         opcode_changes=mix_changes(old.profile.account, new.profile.account) if pair else [],

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from ncu_mcp.api.comparison import compare_reports
 from ncu_mcp.api.diagnosis import diagnose, load_timeline
 from ncu_mcp.api.inspection import inspect_kernel
 from ncu_mcp.api.overview import import_report
@@ -94,6 +93,8 @@ def _compare(
     session: Session, baseline: str, launch: int | None, diagnosis: Diagnosis, is_default: bool
 ) -> Comparison:
     """Its `after` is always the diagnosed launch."""
+    from ncu_mcp.api.comparison import compare_reports  # most pages need none of its imports
+
     after = diagnosis.report_id
     if is_default and launch is None:
         # With no launch named, it compares medians, as `compare_reports` does by default.

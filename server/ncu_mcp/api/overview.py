@@ -1,13 +1,14 @@
 """What a report holds, and where its time could be saved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
 from ncu_mcp.api.arguments import KernelArg, NvtxRangeArg, ReportArg
 from ncu_mcp.api.diagnosis import capture_after_failure
-from ncu_mcp.api.profiles import Profiles, load_profile
+from ncu_mcp.api.profiles import Glance, Profiles, load_profile, loading_ahead
 from ncu_mcp.capture.plan.suggest import suggest_capture
 from ncu_mcp.diagnose.caveats import caveat, failure_caveats, has_failed, has_peers
 from ncu_mcp.diagnose.coverage import coverage
@@ -55,18 +56,20 @@ def import_report(
 
     opened = session.reports.open(report)
     whole = opened.reader.report
-    program = Program(whole)
+    program = Program.of(whole)
     among = program.within(kernel, nvtx_range)
     ranked = program.rank(among)
     kernels = summary.summarise_kernels(program, ranked, top)
     all_ns = sum(its.group.total_ns or 0 for its in ranked)
     opportunities = []
     analysed = 0 if whole.from_nsight_systems else min(top, _KERNELS_ANALYSED)
-    for position, its in enumerate(ranked[:analysed]):
-        is_major = (its.group.total_ns or 0) >= _WORTH_DISASSEMBLING * all_ns
-        profile = _profile(session, opened, its.launch.index, with_code=is_major)
-        kernels[position] = kernels[position].model_copy(update={"limiter": profile.limit.limiter})
-        opportunities += _opportunity(its, session.service(Profiles).assess(profile).findings)
+    glanced = [
+        (its.launch.index, (its.group.total_ns or 0) >= _WORTH_DISASSEMBLING * all_ns)
+        for its in ranked[:analysed]
+    ]
+    for position, (limiter, first) in enumerate(_glance_at(session, opened, glanced)):
+        kernels[position] = kernels[position].model_copy(update={"limiter": limiter})
+        opportunities += _opportunity(ranked[position], first)
     opportunities.sort(key=lambda opportunity: -opportunity.saveable_ns)
     subject = program.subject(ranked)
     # The kernels that matter are then inside a graph, where this trace can't see them.
@@ -105,12 +108,37 @@ def import_report(
     )
 
 
+def _glance_at(
+    session: Session, opened: OpenReport, launches: Sequence[tuple[int, bool]]
+) -> list[Glance]:
+    """Each is a launch's index, and whether its code is worth reading."""
+    profiles = session.service(Profiles)
+
+    def glance(index: int, with_code: bool) -> Glance:
+        profile = _profile(session, opened, index, with_code=with_code)
+        return profile.limit.limiter, profiles.assess(profile).findings[:1]
+
+    new = [
+        i
+        for i, is_major in launches
+        if is_major and not profiles.glances.find((opened.id, i, True))
+    ]
+    with loading_ahead(session, opened, (index for index in new if _code_tells(opened, index))):
+        return [profiles.glances.get((opened.id, *its), partial(glance, *its)) for its in launches]
+
+
 def _profile(session: Session, opened: OpenReport, index: int, *, with_code: bool) -> Profile:
-    launch = opened.reader.launch(index)
-    # With only a duration, as in a survey, the code would tell nothing.
-    if with_code and any(map(launch.read, (m.COMPUTE_TOTAL, m.IDEAL_SECTORS, m.EXECUTED))):
+    if with_code and _code_tells(opened, index):
         return load_profile(session, opened, index)
+    launch = opened.reader.launch(index)
     return Profile(launch, None, has_peers(opened.reader.report, launch))
+
+
+def _code_tells(opened: OpenReport, index: int) -> bool:
+    """With only a duration, as in a survey, it would tell nothing."""
+    return any(
+        map(opened.reader.launch(index).read, (m.COMPUTE_TOTAL, m.IDEAL_SECTORS, m.EXECUTED))
+    )
 
 
 def _opportunity(kernel: "Ranked", findings: list[Finding]) -> list[Opportunity]:

@@ -7,7 +7,7 @@ from ncu_mcp.capture import follow_up
 from ncu_mcp.capture.auto import run_auto
 from ncu_mcp.capture.checks.call import refusals
 from ncu_mcp.capture.checks.refusal import enforce
-from ncu_mcp.capture.describe import describe, plan_of
+from ncu_mcp.capture.describe import describe, plan_of, with_outlook
 from ncu_mcp.capture.ncu_run import take
 from ncu_mcp.capture.outcome.permission import sudo_refusal, without_sudo
 from ncu_mcp.capture.plan.auto_steps import first_step, survey_step
@@ -53,7 +53,9 @@ def prepare(given: Request, installation: Installation) -> Call:
     elif first.goal != "trace" and not (setting.ncu or asked.dry_run):
         problem = "No ncu was found, so nothing can be captured here."
         raise NcuMcpError(problem, f"{INSTALL_REMEDY} {_ELSEWHERE}")
-    return Call(asked, workspace, describe(plan_of(first, workspace), asked, workspace, *notes))
+    plan = plan_of(first, workspace)
+    planned = describe(plan, asked, workspace)
+    return Call(asked, workspace, with_outlook(planned, plan, asked, workspace, *notes))
 
 
 def carry_out(call: Call, reports: ReportStore, progress: Progress) -> Outcome:

@@ -20,11 +20,10 @@ def plan_of(request: Request, workspace: Workspace, stem: Path | None = None) ->
     return make(request, workspace.setting, stem or workspace.unused_stem(request))
 
 
-def describe(plan: Plan, asked: Request, workspace: Workspace, *first_notes: str) -> Planned:
+def describe(plan: Plan, asked: Request, workspace: Workspace) -> Planned:
+    """What stays true once the run is over."""
     is_traced = plan.request.goal == "trace"
     notes = [
-        *first_notes,
-        *(_auto_notes(plan, asked, workspace) if asked.goal == "auto" else ()),
         *plan.notes,
         *surroundings_notes(plan.request, workspace),
         *(() if is_traced else reuse.earlier_note(plan, workspace)),
@@ -41,6 +40,14 @@ def describe(plan: Plan, asked: Request, workspace: Workspace, *first_notes: str
         notes=notes,
         surroundings=surroundings(plan.request, workspace),
     )
+
+
+def with_outlook(
+    planned: Planned, plan: Plan, asked: Request, workspace: Workspace, *first_notes: str
+) -> Planned:
+    """With what is still to come, for a plan or for a run that is under way."""
+    coming = _auto_notes(plan, asked, workspace) if asked.goal == "auto" else ()
+    return planned.model_copy(update={"notes": [*first_notes, *coming, *planned.notes]})
 
 
 def _auto_notes(plan: Plan, asked: Request, workspace: Workspace) -> Iterator[str]:

@@ -28,7 +28,7 @@ def choose(taken: Taken) -> Choice:
         settings = replace(report.settings, options=as_recorded(request))
         program = Program(replace(report, settings=settings))
         return Choice(program=program, ranked=program.rank())
-    program = Program(report)
+    program = Program.of(report)
     try:
         among = program.within(None, request.nvtx_range)
     except NcuMcpError as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ncu_mcp.capture.describe import describe, plan_of
+from ncu_mcp.capture.describe import describe, plan_of, with_outlook
 from ncu_mcp.capture.outcome import explain
 from ncu_mcp.capture.outcome.completeness import check_collected
 from ncu_mcp.capture.outcome.shortfalls import shortfalls
@@ -34,7 +34,8 @@ def take(
     with workspace.reserved_stem(request) as stem:
         plan = plan_of(request, workspace, stem)
         inputs = reuse.fingerprint(plan, workspace)
-        progress.planned = planned = describe(plan, context.asked, workspace)
+        planned = describe(plan, context.asked, workspace)
+        progress.planned = with_outlook(planned, plan, context.asked, workspace)
         if progress.cancelled.is_set():
             return Taken(plan=plan, planned=planned, status="cancelled")
 

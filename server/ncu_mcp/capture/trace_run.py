@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ncu_mcp.capture.describe import describe, plan_of
+from ncu_mcp.capture.describe import describe, plan_of, with_outlook
 from ncu_mcp.capture.outcome import explain, trace_failures
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.plan.tracing import NSYS_SUFFIX
@@ -28,7 +28,8 @@ def take_trace(context: Context, request: Request, span: Span = (0, 1)) -> Taken
     workspace, progress = context.workspace, context.progress
     with workspace.reserved_stem(request) as stem:
         plan = plan_of(request, workspace, stem)
-        progress.planned = planned = describe(plan, context.asked, workspace)
+        planned = describe(plan, context.asked, workspace)
+        progress.planned = with_outlook(planned, plan, context.asked, workspace)
         cancelled = Taken(plan=plan, planned=planned, status="cancelled")
         if progress.cancelled.is_set():
             return cancelled

@@ -13,6 +13,7 @@ from ncu_mcp.compare.run_change import RunChange, compare_runs, of_one_pair
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.program.filters import filter_launches
 from ncu_mcp.program.kernels import group_kernels, group_of
+from ncu_mcp.program.limit import cut_short
 from ncu_mcp.program.selection import main_launch, select_launch, work_kernels
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.safe_text.quoting import code
@@ -125,7 +126,7 @@ def within(
     ):
         raise NcuMcpError(
             "`before` and `after` are the same report, and it's not clear which launches "
-            "to compare.",
+            f"to compare. {cut_short(report) or ''}".rstrip(),
             "Give both `before_launch` and `after_launch`; `import_report` lists them.",
         )
     steps.sort(key=lambda configuration: configuration.typical.index)

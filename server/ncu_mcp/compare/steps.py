@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ncu_mcp.compare.noise import Timing
+from ncu_mcp.program.kernels import UNEVEN
 from ncu_mcp.program.pace import Pace, find_pace
 from ncu_mcp.program.program import Program
 from ncu_mcp.program.steps import Phase
 from ncu_mcp.results.comparison import Comparison, ConfigurationChange, Run, Total
 from ncu_mcp.results.phrases import BOUNDS, percent
-from ncu_mcp.results.program import UNEVEN
 from ncu_mcp.safe_text.quoting import code
 
 # Assumed: two runs differ by more than the steps of one, and the host by more than the GPU.

@@ -1,6 +1,5 @@
 """The command line: `serve`, and a subcommand for each tool."""
 
-import gc
 import os
 import signal
 import sys
@@ -12,7 +11,8 @@ import click
 
 from ncu_mcp import __version__
 from ncu_mcp.errors import NcuMcpError, nearest
-from ncu_mcp.frontends import terminal
+from ncu_mcp.frontends import startup, terminal
+from ncu_mcp.frontends.head_start import reading_ahead
 from ncu_mcp.frontends.tools import TOOLS, Tool
 from ncu_mcp.session import Session
 
@@ -28,21 +28,30 @@ class _Commands(click.Group):
         return [*(tool.name for tool in TOOLS), *super().list_commands(ctx)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for tool in TOOLS:
-            if tool.name == cmd_name.replace("-", "_"):
-                return _command(tool)
+        if tool := _tool_named(cmd_name):
+            return _command(tool)
         command = super().get_command(ctx, cmd_name)
         if command is None and (guess := nearest(cmd_name, self.list_commands(ctx))):
             ctx.fail(f"No such command {cmd_name!r}. Did you mean {guess!r}?")
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        startup.collect_rarely(is_server=args[0] == "serve")
+        if (tool := _tool_named(args[0])) and not ctx.resilient_parsing:
+            _unwind_on_signals()
+            ctx.obj = session = ctx.with_resource(Session())
+            if not tool.waits_for_a_job:
+                startup.import_lightly()
+                ctx.with_resource(reading_ahead(session, args[1:], needs_code=tool.needs_code))
+        return super().resolve_command(ctx, args)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="ncu-mcp")
 def main() -> None:
     """Explain slow CUDA kernels from Nsight Compute reports."""
-    # An analysis makes many small objects that all stay alive, so frequent collections only cost.
-    gc.set_threshold(100_000)
 
 
 @main.command()
@@ -63,6 +72,10 @@ def install_skill(folder: Path) -> None:
         click.echo(f"Installed the skill in {skill.install(Path(os.path.expanduser(folder)))}")
     except (NcuMcpError, OSError) as error:
         raise click.ClickException(str(error)) from None
+
+
+def _tool_named(name: str) -> Tool | None:
+    return next((tool for tool in TOOLS if tool.name == name.replace("-", "_")), None)
 
 
 def _command(tool: Tool) -> click.Command:
@@ -119,13 +132,17 @@ def _read_pairs(
     return dict(pair.split("=", 1) for pair in pairs) or None
 
 
-def _run(tool: Tool, arguments: dict[str, Any]) -> None:
-    # Unwind on these signals too, so that closing the session ends a running capture.
+def _unwind_on_signals() -> None:
+    """On these too, so that closing the session ends a running capture."""
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+
+
+def _run(tool: Tool, arguments: dict[str, Any]) -> None:
+    session: Session = click.get_current_context().obj
     try:
-        with Session() as session, terminal.watcher(show_progress=tool.waits_for_a_job) as watcher:
+        with session, terminal.watcher(show_progress=tool.waits_for_a_job) as watcher:
             result, text = tool.call(session, arguments, watcher)
     except NcuMcpError as error:
         raise click.ClickException(str(error)) from None

@@ -8,23 +8,25 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeVar
-
-from pydantic import BaseModel, ValidationError, create_model
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from ncu_mcp.errors import NcuMcpError, nearest
-from ncu_mcp.results.base import Result
 from ncu_mcp.safe_text.quoting import code
 from ncu_mcp.session import Session
 from ncu_mcp.watcher import Watcher
 
+if TYPE_CHECKING:  # the command line starts to read a report before it imports pydantic
+    from pydantic import BaseModel
+
+    from ncu_mcp.results.base import Result
+
 Effect = Literal["reads", "writes_new_files", "controls_job", "runs_program"]
 Format = Literal["markdown", "json"]
-ResultT = TypeVar("ResultT", bound=Result)
+ResultT = TypeVar("ResultT", bound="Result")
 
 
 class _Parts(NamedTuple):
-    operation: Callable[..., Result]
+    operation: Callable[..., "Result"]
     render: Callable[[Any], str]
 
 
@@ -33,9 +35,10 @@ class Tool:
     name: str
     load: Callable[[], _Parts]  # imports on first use, so that a command starts fast
     effect: Effect = "reads"
+    needs_code: bool = False  # that of one launch, which can then be read ahead
 
     @property
-    def operation(self) -> Callable[..., Result]:
+    def operation(self) -> Callable[..., "Result"]:
         return self.load().operation
 
     @property
@@ -53,7 +56,9 @@ class Tool:
         return self.effect in ("runs_program", "controls_job")
 
     @cached_property
-    def arguments(self) -> type[BaseModel]:
+    def arguments(self) -> type["BaseModel"]:
+        from pydantic import create_model
+
         parameters = list(inspect.signature(self.operation).parameters.values())[1:]
         fields: dict[str, Any] = {
             p.name: (p.annotation, ... if p.default is p.empty else p.default)
@@ -72,7 +77,7 @@ class Tool:
 
     def call(
         self, session: Session, arguments: Mapping[str, Any], watcher: Watcher
-    ) -> tuple[Result, str]:
+    ) -> tuple["Result", str]:
         """Return the result, and its text in the format asked for. Raises only NcuMcpError."""
         values = self._validate(arguments)
         as_json = values.pop("format") == "json"
@@ -98,6 +103,8 @@ class Tool:
             ) from error
 
     def _validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        from pydantic import ValidationError
+
         valid = list(self.arguments.model_fields)
         for name in arguments:
             if name not in valid:
@@ -220,10 +227,10 @@ def _check_environment() -> _Parts:
 
 TOOLS = (
     Tool("import_report", _import_report),
-    Tool("diagnose", _diagnose),
-    Tool("map_to_source", _map_to_source),
-    Tool("inspect_kernel", _inspect_kernel),
-    Tool("compare_reports", _compare_reports),
+    Tool("diagnose", _diagnose, needs_code=True),
+    Tool("map_to_source", _map_to_source, needs_code=True),
+    Tool("inspect_kernel", _inspect_kernel, needs_code=True),
+    Tool("compare_reports", _compare_reports, needs_code=True),
     Tool("query_metrics", _query_metrics),
     Tool("check_claims", _check_claims),
     Tool("export_raw", _export_raw, "writes_new_files"),

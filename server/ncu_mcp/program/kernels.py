@@ -12,6 +12,7 @@ from ncu_mcp.report.model import UNNAMED_KERNEL, Dim3, LaunchInfo
 
 # Locked clocks repeat to a few percent, so a first launch this much slower did extra work.
 WARM_UP_EXCESS = 1.15
+UNEVEN = 1.25  # a step that is this much longer or shorter than the median is not typical
 # What torch.compile calls all its kernels, unless it is told to name them.
 _GENERIC_NAME = re.compile(r"triton_*(?:\d\w*)?")
 

@@ -1,13 +1,17 @@
 """What a step's time goes to, and so whether kernels are the problem."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ncu_mcp.program.kernels import UNEVEN
 from ncu_mcp.program.overlap import cover
 from ncu_mcp.program.steps import Phase
 from ncu_mcp.program.table import Floats, Table
-from ncu_mcp.results.program import UNEVEN, Bound
+
+if TYPE_CHECKING:  # a launch is chosen before pydantic is imported
+    from ncu_mcp.results.program import Bound
 
 # A launch from Python takes up to this long. In a longer gap the host has other work.
 _LAUNCH_GAP_NS = 50_000
@@ -20,7 +24,7 @@ _CLEARLY_BUSY = 0.7
 class Pace:
     """Of the steps on one GPU, or of its whole run if there are none. Shares add up to 1."""
 
-    bound: Bound | None  # None where PyTorch's operator ranges may be what keeps the GPU idle
+    bound: "Bound | None"  # None where PyTorch's operator ranges may be what keeps the GPU idle
     span_ns: float  # of the mean step
     typical_busy: float
     kernels: float  # less what copies hide, if they take longer
@@ -69,7 +73,7 @@ def find_pace(table: Table, phase: Phase | None) -> Pace:
     )
 
 
-def _bound(busy: float, tiny: float, copies: float, launch_gaps: float, host: float) -> Bound:
+def _bound(busy: float, tiny: float, copies: float, launch_gaps: float, host: float) -> "Bound":
     launching = launch_gaps + tiny
     if busy >= _CLEARLY_BUSY or busy - tiny >= max(copies, launching + host):
         return "kernels"

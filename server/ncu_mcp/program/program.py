@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self, cast
 
 import numpy as np
 
@@ -51,6 +52,13 @@ class Program:
             else of_rows(report.launches, has_order=not report.from_nsight_systems)
         )
         self.is_cut = bool(report.trace.is_cut if report.trace else launch_limit(report))
+
+    @classmethod
+    def of(cls, report: Report) -> Self:
+        """The report's own, so that its steps are found once."""
+        if cls not in report.derived:
+            report.derived[cls] = cls(report)
+        return cast(Self, report.derived[cls])
 
     @cached_property
     def tuning(self) -> Tuning:

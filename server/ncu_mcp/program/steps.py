@@ -7,6 +7,7 @@ Stretches that hold the same launches are steps. The kernel whose steps explain 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from random import Random  # NumPy's is slow to import
 
 import numpy as np
 
@@ -117,7 +118,7 @@ class _Sequence:
         # A graph's nodes differ even where they run one kernel, so a step never splits a graph.
         symbols = table.node[lane].astype(np.int64) * len(table.kernels) + table.kernel[lane]
         self._places = list(split_by(symbols).values())
-        marks = np.random.default_rng(0).integers(2**64, size=len(table.kernels), dtype=np.uint64)
+        marks = np.frombuffer(Random(0).randbytes(8 * len(table.kernels)), np.uint64)
         # A sum of random marks tells stretches apart whatever the order within them.
         self._marks = np.append(np.uint64(0), np.cumsum(marks[table.kernel[lane]]))
         self._work = np.append(0, np.cumsum(table.time[lane] + 1))

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+from ncu_mcp.results import phrases
 from ncu_mcp.results.base import Caveat, Evidence, NextCapture
 from ncu_mcp.results.phrases import factor as factor
 from ncu_mcp.safe_text.quoting import block, code
@@ -73,12 +74,8 @@ def with_prefix(value: float, unit: str) -> str:
 
 
 def duration(nanoseconds: float | None) -> str:
-    if nanoseconds is None:
-        return "not measured"
-    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
-        if nanoseconds >= size:
-            return f"{number(nanoseconds / size)} {unit}"
-    return f"{number(nanoseconds)} ns"
+    """A measured one, which has a digit more than an estimate."""
+    return "not measured" if nanoseconds is None else phrases.duration(nanoseconds, digits=4)
 
 
 def shape(dimensions: Sequence[int]) -> str:

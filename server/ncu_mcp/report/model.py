@@ -192,6 +192,8 @@ class Report:
     activities: tuple[Activity, ...] = ()
     trace: "Trace | None" = None  # its `launches` then sum up each of the trace's variants
     aimed_at: tuple[LaunchInfo, ...] = ()  # by the capture that made it, most important first
+    # What higher layers have worked out from it, by type. A changed copy starts with nothing.
+    derived: dict[type, object] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def launch_count(self) -> int:

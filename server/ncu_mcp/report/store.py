@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,6 +24,7 @@ from ncu_mcp.safe_text.quoting import code
 _BUDGET_BYTES = 128 * 2**20
 _BYTES_PER_REPORT = 8 * 2**20
 _BYTES_PER_LAUNCH = 500
+_WITH_COLUMNS = 3  # a trace's launches, and what is derived from them
 _LONGEST_PATH = 4096
 _PATHS_KEPT = 2000
 _PRINTED = re.compile(r'Metric Name|Section: |Total Time|"cell_type"|\w__\S+\s.*\s[0-9][0-9.,]*$')
@@ -33,6 +36,12 @@ class OpenReport:
     path: Path | None  # None for pasted text
     reader: Reader
     text_bytes: int = 0  # text is held in memory, unlike a binary report
+
+    def reading_ahead(self, indexes: Sequence[int]) -> AbstractContextManager[None]:
+        """A hint that these launches' code will be asked for within the block."""
+        if indexes and isinstance(self.reader, NativeReader):
+            return self.reader.reading_ahead(indexes)
+        return nullcontext()
 
 
 class ReportStore:
@@ -132,7 +141,8 @@ def _is_pasted(name: str) -> bool:
 
 def _weigh(opened: OpenReport) -> int:
     launches, trace = len(opened.reader.report.launches), opened.reader.report.trace
-    held = trace.launches.nbytes + trace.copies.nbytes if trace else opened.text_bytes
+    held = _WITH_COLUMNS * trace.launches.nbytes if trace else opened.text_bytes
+    held += trace.copies.nbytes if trace else 0
     return _BYTES_PER_REPORT + held + launches * _BYTES_PER_LAUNCH
 
 

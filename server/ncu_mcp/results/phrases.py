@@ -37,6 +37,7 @@ ROLES = {
     "overhead": "addressing, tests and loop control",
     "expansion": "divisions and precise functions",
 }
+_TIME_UNITS = (("s", 1e9), ("ms", 1e6), ("us", 1e3), ("ns", 1))
 
 
 def listed(items: Iterable[str], joint: str = "and") -> str:
@@ -57,9 +58,6 @@ def capitalised(words: str) -> str:
     return words[:1].upper() + words[1:]
 
 
-def duration(nanoseconds: float) -> str:
-    """To three digits."""
-    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
-        if nanoseconds >= size:
-            return f"{float(f'{nanoseconds / size:.3g}'):g} {unit}"
-    return f"{nanoseconds:.0f} ns"
+def duration(nanoseconds: float, digits: int = 3) -> str:
+    unit, size = next((pair for pair in _TIME_UNITS if nanoseconds >= pair[1]), _TIME_UNITS[-1])
+    return f"{float(f'{nanoseconds / size:.{digits}g}'):,.10g} {unit}"

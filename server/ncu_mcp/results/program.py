@@ -5,7 +5,6 @@ from typing import Literal
 from ncu_mcp.results.base import LineRef, Result
 
 Bound = Literal["kernels", "host", "copies", "launches"]
-UNEVEN = 1.25  # a step that is this much longer or shorter than the median is not typical
 
 
 class TimeShares(Result):

@@ -21,7 +21,7 @@ def shortfalls(request: Request, asked: Request, reader: Reader) -> Iterator[str
     is_chosen = asked.goal == "auto" and not asked.names_one_kernel
     if cut := cut_short(report):
         yield cut
-    program = Program(report)
+    program = Program.of(report)
     tuned = dict.fromkeys(program.table.kernels[its].kernel for its in program.tuning.unsettled)
     if tuned and not (request.per_shape or report.aimed_at or asked.baseline):
         names = listed(code(name, 80) for name in list(tuned)[:_NAMES_LISTED])
@@ -35,7 +35,7 @@ def shortfalls(request: Request, asked: Request, reader: Reader) -> Iterator[str
             "block, or set TORCHINDUCTOR_UNIQUE_KERNEL_NAMES=1 in `env`."
         )
     is_own = not program.table.is_library.all()
-    if request.imports_source and is_own and not any(reader.code(0).sources.values()):
+    if request.imports_source and is_own and not reader.has_sources(0):
         yield (
             "No source was imported. Build with -lineinfo, and give `source_folders` if the files "
             "have moved since the build."

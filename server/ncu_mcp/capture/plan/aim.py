@@ -56,10 +56,8 @@ def aim_at(
 
 def by_position(launch: LaunchInfo, report: Report) -> dict[str, Any]:
     """The report's own filter, and a skip of all that came before `launch`."""
-    options = report.settings.options
     launches = [info for info in report.launches if info.rank == launch.rank]
-    skip = count(options.get("launch-skip")) + len(list(_earlier(launch, launches)))
-    return _NO_FILTER | _same_filter(options) | {"launch_skip": skip or None}
+    return _NO_FILTER | _by_position(launch, launches, report.settings.options)
 
 
 def with_name(request: Request, named: Request) -> Request:
@@ -138,7 +136,14 @@ def _by_count(
     if not only_by_count and not any(name in options for name in _NARROWING):
         return own | {"skip_before_match": skipped or None, "launch_skip": before or None}
     # The launches that the report left out are unknown, so only its own filter can count them.
-    return _same_filter(options) | {"launch_skip": skipped + len(list(_earlier(launch, launches)))}
+    return _by_position(launch, launches, options)
+
+
+def _by_position(
+    launch: LaunchInfo, launches: Sequence[LaunchInfo], options: Mapping[str, str]
+) -> dict[str, Any]:
+    skip = count(options.get("launch-skip")) + len(list(_earlier(launch, launches)))
+    return _same_filter(options) | {"launch_skip": skip}
 
 
 def follows_other_shapes(launch: LaunchInfo, report: Report) -> bool:

@@ -104,7 +104,7 @@ def _from_trace(
     from ncu_mcp.capture.plan.aim_from_trace import aim_from_trace
     from ncu_mcp.program.program import Program
 
-    program = program or Program(report)
+    program = program or Program.of(report)
     aimed = aim_from_trace(program, program.rank(program.among([launch])), request).request
     return replace(aimed, kill=program.is_cut or None)
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from ncu_mcp.program.families import COLLECTIVES
+from ncu_mcp.program.kernels import UNEVEN
 from ncu_mcp.render import text
 from ncu_mcp.render.text import bullets, table
 from ncu_mcp.results.overview import KernelSummary
-from ncu_mcp.results.phrases import BOUNDS, capitalised, factor, listed, percent
-from ncu_mcp.results.program import UNEVEN, Change, Group, ProgramSummary, TimeShares
+from ncu_mcp.results.phrases import BOUNDS, capitalised, duration, factor, listed, percent
+from ncu_mcp.results.program import Change, Group, ProgramSummary, TimeShares
 from ncu_mcp.safe_text.quoting import code, place
 
 _CURES = {
@@ -26,9 +27,9 @@ _PHASES_NAMED, _GROUPS_NAMED = 2, 4
 
 
 def headline(program: ProgramSummary) -> str:
-    what = f"A step takes {_time(program.step_ns)}, and" if program.step_ns else "The run"
-    if _stalls(program) and program.bound not in ("kernels", None):
-        what = f"A step takes {_time(program.step_ns)}, but some stall, so the run"
+    what = f"A step takes {duration(program.step_ns)}, and" if program.step_ns else "The run"
+    if program.step_ns and _stalls(program) and program.bound not in ("kernels", None):
+        what = f"A step takes {duration(program.step_ns)}, but some stall, so the run"
     if not program.bound:
         return f"{what} has a bound that this trace can't show"
     return f"{what} is bound by {BOUNDS[program.bound]}"
@@ -119,13 +120,13 @@ def _pace(program: ProgramSummary, shares: TimeShares) -> Iterator[str]:
         launches = text.count(main.launches, "launch", "launches")
         yield f"{busy} a typical step, which has {launches} and repeats {main.steps:,} times."
     else:
-        span = _time(shares.span_ns)
+        span = duration(shares.span_ns)
         yield f"No step repeats. {busy} the {span} from the first GPU work to the last."
     if program.step_ns and shares.span_ns * UNEVEN < program.step_ns:
-        yield f"That is a step of the size that costs most; the mean is {_time(shares.span_ns)}."
+        yield f"That is a step of the size that costs most; the mean is {duration(shares.span_ns)}."
     if _stalls(program):
         yield (
-            f"Some steps take longer: the mean is {_time(shares.span_ns)}, with kernels running "
+            f"Some steps take longer: the mean is {duration(shares.span_ns)}, with kernels running "
             f"for {percent(shares.kernels)}."
         )
     if program.has_operator_ranges:
@@ -146,7 +147,7 @@ def _pace(program: ProgramSummary, shares: TimeShares) -> Iterator[str]:
     if program.bound == "host" and (wait := program.wait) and wait.share >= _NOTABLE:
         waiting = code(wait.kernel, 80) + f" ({wait.family})" * bool(wait.family)
         yield (
-            f"The longest wait, {_time(wait.share * shares.span_ns)} "
+            f"The longest wait, {duration(wait.share * shares.span_ns)} "
             f"{'in the mean step' if program.phases else 'in all'}, comes before {waiting}."
         )
     yield f"Faster kernels could gain at most {factor(1 / max(1 - shares.kernels, 0.01))}."
@@ -155,7 +156,8 @@ def _pace(program: ProgramSummary, shares: TimeShares) -> Iterator[str]:
 
 def _scope(program: ProgramSummary) -> Iterator[str]:
     others = [
-        f"{phase.steps:,} steps of {_time(phase.step_ns)} led by {code(phase.kernel, 60)}"
+        f"{phase.steps:,} steps{f' of {duration(phase.step_ns)}' if phase.step_ns else ''} "
+        f"led by {code(phase.kernel, 60)}"
         for phase in program.phases[1 : 1 + _PHASES_NAMED]
     ]
     if others:
@@ -166,8 +168,8 @@ def _scope(program: ProgramSummary) -> Iterator[str]:
         yield "Communication takes more of that time than any other kernels."
     if program.start_up_ns > program.steady_ns:
         yield (
-            f"Start-up and autotuning have another {_time(program.start_up_ns)} of kernels, which "
-            "the shares leave out."
+            f"Start-up and autotuning have another {duration(program.start_up_ns)} of kernels, "
+            "which the shares leave out."
         )
     if program.whole_graphs_share >= _NOTABLE:
         yield (
@@ -178,7 +180,3 @@ def _scope(program: ProgramSummary) -> Iterator[str]:
         yield f"These times are for the busiest of {program.gpus} GPUs."
     if program.is_cut_short:
         yield "The program went on after the trace ended."
-
-
-def _time(ns: float | None) -> str:
-    return text.duration(ns and float(f"{ns:.3g}"))

@@ -19,6 +19,9 @@ class Reader(Protocol):
     def code(self, index: int) -> KernelCode:
         """Empty where the format has no per-instruction data."""
 
+    def has_sources(self, index: int) -> bool:
+        """Whether `code` would hold any source text. It spares the disassembly."""
+
     def timelines(self, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
         """The PM samples of those of `names` that have any."""
 

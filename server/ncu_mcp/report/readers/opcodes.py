@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from ncu_mcp.report.model import Instance
-
 PLAIN = "sass__inst_executed_per_opcode"
 WITH_MODIFIERS = "sass__inst_executed_per_opcode_with_modifier_all"
 NO_SASS = ("", "N/A", "???")  # what `ncu` gives for an instruction that it can't disassemble
@@ -19,9 +17,9 @@ def opcode_mix(counts: Mapping[str, int]) -> dict[str, int]:
     return dict(+mix)
 
 
-def plain_opcodes(mix: Mapping[str, int]) -> list[Instance]:
+def plain_opcodes(mix: Mapping[str, int]) -> list[tuple[str, int]]:
     """The instances of `PLAIN` that an `opcode_mix` stands for."""
     counts: Counter[str] = Counter()
     for mnemonic, count in mix.items():
         counts[mnemonic.partition(".")[0]] += count
-    return [Instance(*pair) for pair in counts.most_common()]
+    return counts.most_common()

@@ -8,9 +8,9 @@ from pathlib import Path
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.model import Instance, KernelCode, Launch, Timeline
 from ncu_mcp.report.readers.base import Reader
+from ncu_mcp.report.suffixes import BINARY_SUFFIXES
 from ncu_mcp.safe_text.quoting import code
 
-_SUFFIXES = (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report")
 _NUMBER = re.compile(r"(\d+)")
 _RANK_LABEL = re.compile(r"rank[-_.]?(\d+)", re.IGNORECASE)
 _FILES_LISTED = 10
@@ -18,7 +18,7 @@ _FILES_LISTED = 10
 
 def rank_reports(folder: Path) -> list[Path]:
     """The folder's reports in rank order. Refuses reports that are not one run's ranks."""
-    paths = sorted(p for p in folder.iterdir() if p.suffix in _SUFFIXES and p.is_file())
+    paths = sorted(p for p in folder.iterdir() if p.suffix in BINARY_SUFFIXES and p.is_file())
     if not paths:
         raise NcuMcpError(
             f"The folder {code(folder, 300)} holds no .ncu-rep file.",
@@ -53,6 +53,10 @@ class RankReader:
     def code(self, index: int) -> KernelCode:
         reader, own_index = self._origins[index]
         return reader.code(own_index)
+
+    def has_sources(self, index: int) -> bool:
+        reader, own_index = self._origins[index]
+        return reader.has_sources(own_index)
 
     def timelines(self, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
         reader, own_index = self._origins[index]

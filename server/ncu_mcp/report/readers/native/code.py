@@ -1,60 +1,76 @@
 """A launch's instructions: their counters, SASS and source positions."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ncu_mcp.report.model import INSTRUCTION_BYTES, Frame, Instruction, KernelCode
+from ncu_mcp.report.readers.native import extract
 from ncu_mcp.report.readers.native.cubin import VOLTA, Cubin
-from ncu_mcp.report.readers.native.extract import Action, counts_by_address, instances, plain_text
 from ncu_mcp.report.readers.native.framing import Framing
-from ncu_mcp.report.readers.native.line_table import plain_path
+from ncu_mcp.report.readers.native.line_table import Chain, plain_path
 from ncu_mcp.report.readers.native.modules import Module, find_module
 from ncu_mcp.report.readers.native.nvdisasm import disassemble, list_functions, place
-from ncu_mcp.report.readers.opcodes import NO_SASS
-
-_PER_INSTRUCTION = (
-    "inst_executed",
-    "thread_inst_",
-    "memory_",
-    "derived__memory_",
-    "smsp__pcsamp_sample_count",
-    "smsp__pcsamp_warps_issue_stalled_",
-    "smsp__branch_targets_",
-)
 
 
 def read_code(
-    run: Callable[..., Any], path: Path, framing: Framing, index: int, kernel: str
+    run: Callable[..., Any],
+    path: Path,
+    framing: Framing,
+    index: int,
+    kernel: str,
+    meanwhile: Callable[[], object],
 ) -> KernelCode:
-    """`kernel` is the mangled name."""
+    """`kernel` is the mangled name. `meanwhile` is other work to do while nvdisasm runs."""
     module = find_module(path, framing, index, kernel)
     with ThreadPoolExecutor(1) as pool:
-        # nvdisasm takes as long to start as the worker does, and most kernels call nothing else.
+        # nvdisasm is slow to start, so all else is read meanwhile. Most kernels call nothing.
         is_there = module and kernel in module.cubin.functions
         listing = module and pool.submit(list_functions, module.cubin, [kernel] if is_there else [])
-        extracted: tuple[KernelCode, list[int]] = run(_extract, index)
-    code, entries = extracted
-    entry = kernel_address(kernel, entries, module.addresses if module else {}, code)
-    addresses = _functions_run(module, kernel, entry, code) if module else {}
-    texts = {}
-    if module and listing and addresses:
-        code = with_cubin(code, module.cubin, addresses)
-        if list(addresses) == [kernel]:
+        meanwhile()
+        code, entry, addresses = _counted_code(run, index, module, kernel)
+        if module and listing and list(addresses) == [kernel]:
             texts = place(listing.result(), module.cubin, addresses)
         else:
-            texts = disassemble(module.cubin, addresses)
+            texts = disassemble(module.cubin, addresses) if module and addresses else {}
+    if missing := [i.pc for i in code.instructions if i.pc not in texts]:
+        texts |= run(extract.sass, index, missing)
+    instructions = (
+        Instruction(i.pc, i.counters, texts.get(i.pc), i.frames, i.holds, i.awaits)
+        for i in sorted(code.instructions, key=lambda instruction: instruction.pc < entry)
+    )
+    return replace(code, instructions=tuple(instructions))
+
+
+def _counted_code(
+    run: Callable[..., Any], index: int, module: Module | None, kernel: str
+) -> tuple[KernelCode, int, dict[str, int]]:
+    """All but the SASS. Also the kernel's address, and those of the functions that ran."""
+    counted: extract.CodeCounters = run(extract.code_counters, index)
+    instructions = tuple(Instruction(*pair) for pair in sorted(counted.by_address.items()))
+    sources = {plain_path(name): text for name, text in run(extract.source_files, index).items()}
+    code = KernelCode(instructions, frozenset(counted.collected), sources)
+    entry = kernel_address(kernel, counted.entries, module.addresses if module else {}, code)
+    addresses = _functions_run(module, kernel, entry, code) if module else {}
+    if module and addresses:
+        code = with_cubin(code, module.cubin, addresses)
     elif code.instructions:
         code = replace(code, chain_problem="The report holds no readable cubin for this kernel.")
     elif module:
-        return replace(code, source_sizes=module.cubin.source_sizes)
-    if missing := [i.pc for i in code.instructions if i.pc not in texts]:
-        texts |= run(_read_sass, index, missing)
-    kernel_first = sorted(code.instructions, key=lambda instruction: instruction.pc < entry)
-    return replace(code, instructions=tuple(replace(i, sass=texts.get(i.pc)) for i in kernel_first))
+        code = replace(code, source_sizes=module.cubin.source_sizes)
+    unplaced = [i.pc for i in code.instructions if not i.frames and i.pc in counted.by_address]
+    if lines := _as_chains(run(extract.source_lines, index, unplaced) if unplaced else {}):
+        placed = (replace(i, frames=lines[i.pc]) if i.pc in lines else i for i in code.instructions)
+        code = replace(code, instructions=tuple(placed))
+    return code, entry, addresses
+
+
+def _as_chains(lines: Mapping[int, tuple[str, int]]) -> dict[int, Chain]:
+    plain = cache(plain_path)
+    return {pc: (Frame(plain(file), line),) for pc, (file, line) in lines.items()}
 
 
 def kernel_address(
@@ -100,42 +116,3 @@ def _functions_run(module: Module, kernel: str, entry: int, code: KernelCode) ->
         if (function := module.cubin.functions.get(name))
         and not pcs.isdisjoint(range(address, address + len(function.code), INSTRUCTION_BYTES))
     }
-
-
-def _extract(action: Action, index: int) -> tuple[KernelCode, list[int]]:
-    """Runs in the worker. Also returns the addresses of the functions that ran."""
-    counters: dict[int, dict[str, float]] = defaultdict(dict)
-    names = [
-        name
-        for name in action.metric_names()
-        if name.startswith(_PER_INSTRUCTION) and not name.endswith("_not_issued")
-    ]
-    metrics = {name: action.metric_by_name(name) for name in names}
-    # Metrics with as many instances cover the same instructions, which are listed even if idle.
-    for metric in {its.num_instances(): its for its in metrics.values()}.values():
-        counters |= {pc: {} for pc, _ in instances(metric) if isinstance(pc, int)}
-    for name, metric in metrics.items():
-        for pc, value in counts_by_address(metric):
-            counters[pc][name] = value
-    instructions = []
-    for pc in sorted(counters):
-        position = action.source_info(pc)
-        frames = (
-            (Frame(plain_path(plain_text(position.file_name())), position.line()),)
-            if position
-            else ()
-        )
-        instructions.append(Instruction(pc, counters[pc], None, frames))
-    sources = {
-        plain_path(plain_text(path)): plain_text(text)
-        for path, text in action.source_files().items()
-        if text
-    }
-    entries = [pc for _, pc in instances(action.metric_by_name("launch__function_pcs"))]
-    return KernelCode(tuple(instructions), frozenset(names), sources), entries
-
-
-def _read_sass(action: Action, index: int, pcs: Sequence[int]) -> dict[int, str]:
-    """Runs in the worker. NVIDIA's reader has a disassembler of its own, for older GPUs too."""
-    texts = {pc: " ".join(action.sass_by_pc(pc).split()) for pc in pcs}
-    return {pc: text for pc, text in texts.items() if text not in NO_SASS}

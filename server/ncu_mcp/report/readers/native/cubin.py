@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 from ncu_mcp.report.model import INSTRUCTION_BYTES
@@ -43,8 +44,13 @@ class Function:
         are read (3 bits; 7 is none), and a mask of those awaited (6 bits).
         """
         bits = int.from_bytes(self.code[offset : offset + INSTRUCTION_BYTES], "little") >> 110
-        held = tuple(board for board in (bits & 7, bits >> 3 & 7) if board in _SCOREBOARDS)
-        return held, tuple(board for board in _SCOREBOARDS if bits >> (6 + board) & 1)
+        return _scoreboards(bits & 0xFFF)
+
+
+@cache
+def _scoreboards(bits: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    held = tuple(board for board in (bits & 7, bits >> 3 & 7) if board in _SCOREBOARDS)
+    return held, tuple(board for board in _SCOREBOARDS if bits >> (6 + board) & 1)
 
 
 class Cubin:

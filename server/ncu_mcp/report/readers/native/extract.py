@@ -1,24 +1,44 @@
-"""Read the native reader's actions. These functions run in the worker."""
+"""Read the native reader's actions. These functions run in the worker.
+
+They return plain rows, which cross the pipe several times faster than the model's objects, and
+spare the worker its import.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
-from ncu_mcp.report.model import NcuAdvice, Timeline
 from ncu_mcp.report.readers import opcodes
 
 Action = Any  # `ncu_report.IAction`; only the worker imports that module
 
+Advice = tuple[str, float, bool]  # the fields of `NcuAdvice`
+Samples = tuple[str, str, tuple[int, ...], tuple[float, ...]]  # those of `Timeline`
+
 _WHOLE_KERNEL_SPEEDUP = 2
+_PER_INSTRUCTION = (
+    "inst_executed",
+    "thread_inst_",
+    "memory_",
+    "derived__memory_",
+    "smsp__pcsamp_sample_count",
+    "smsp__pcsamp_warps_issue_stalled_",
+    "smsp__branch_targets_",
+)
 
 
 class Counters(NamedTuple):
-    """Plain rows cross the pipe several times faster than `Metric` objects."""
-
     name: str | None
     metrics: list[tuple[str, int | float | str | None, str]]
     opcodes: dict[str, int]
-    advice: tuple[NcuAdvice, ...]
+    advice: list[Advice]
+
+
+class CodeCounters(NamedTuple):
+    by_address: dict[int, dict[str, float]]
+    collected: list[str]
+    entries: list[int]  # the addresses of the functions that ran
 
 
 def counters(action: Action, index: int) -> Counters:
@@ -32,7 +52,43 @@ def counters(action: Action, index: int) -> Counters:
     return Counters(action.name(), metrics, mix, _advice(action))
 
 
-def timelines(action: Action, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
+def code_counters(action: Action, index: int) -> CodeCounters:
+    names = [
+        name
+        for name in action.metric_names()
+        if name.startswith(_PER_INSTRUCTION) and not name.endswith("_not_issued")
+    ]
+    metrics = {name: action.metric_by_name(name) for name in names}
+    addressed = {name: metric for name, metric in metrics.items() if _has_addresses(metric)}
+    by_address: dict[int, dict[str, float]] = {}
+    # Metrics with as many instances cover the same instructions, which are listed even if idle.
+    for count, metric in {its.num_instances(): its for its in addressed.values()}.items():
+        by_address |= {pc: {} for pc in map(metric.correlation_ids().as_uint64, range(count))}
+    for name, metric in addressed.items():
+        for pc, value in _counts(metric):
+            by_address.setdefault(pc, {})[name] = value
+    entries = [pc for _, pc in instances(action.metric_by_name("launch__function_pcs"))]
+    return CodeCounters(by_address, names, entries)
+
+
+def source_files(action: Action, index: int) -> dict[str, str]:
+    return {
+        plain_text(path): plain_text(text) for path, text in action.source_files().items() if text
+    }
+
+
+def source_lines(action: Action, index: int, pcs: Sequence[int]) -> dict[int, tuple[str, int]]:
+    places = zip(pcs, map(action.source_info, pcs), strict=True)
+    return {pc: (plain_text(its.file_name()), its.line()) for pc, its in places if its}
+
+
+def sass(action: Action, index: int, pcs: Sequence[int]) -> dict[int, str]:
+    """NVIDIA's reader has a disassembler of its own, for older GPUs too."""
+    texts = {pc: " ".join(action.sass_by_pc(pc).split()) for pc in pcs}
+    return {pc: text for pc, text in texts.items() if text not in opcodes.NO_SASS}
+
+
+def timelines(action: Action, index: int, names: Sequence[str]) -> list[Samples]:
     found = []
     for name in filter(None, names):
         metric = action.metric_by_name(name)
@@ -40,11 +96,12 @@ def timelines(action: Action, index: int, names: Sequence[str]) -> tuple[Timelin
             (time, value)
             for time, value in instances(metric)
             if isinstance(time, int) and isinstance(value, int | float) and math.isfinite(value)
+            if time  # some drivers leave a pass's first sample without a timestamp
         ]
         if samples:
             times, values = zip(*samples, strict=True)
-            found.append(Timeline(name, metric.unit(), times, values))
-    return tuple(found)
+            found.append((name, metric.unit(), times, values))
+    return found
 
 
 def instance_counts(action: Action, index: int, names: Sequence[str]) -> dict[str, int]:
@@ -72,14 +129,22 @@ def instances(metric: Any) -> list[tuple[Any, Any]]:
     return [(_read(keys, i), _read(metric, i)) for i in range(metric.num_instances())]
 
 
-def counts_by_address(metric: Any) -> Iterator[tuple[int, float]]:
-    """Those that aren't zero. Most are, and each call into the native reader is slow."""
-    if metric.num_instances() and metric.has_correlation_ids():
-        keys = metric.correlation_ids()
-        for i in filter(metric.as_double, range(metric.num_instances())):
-            pc, value = _read(keys, i), _read(metric, i)
-            if isinstance(pc, int) and isinstance(value, int | float):
-                yield pc, value
+def _has_addresses(metric: Any) -> bool:
+    has_keys = metric.num_instances() and metric.has_correlation_ids()
+    return bool(has_keys) and isinstance(_read(metric.correlation_ids(), 0), int)
+
+
+def _counts(metric: Any) -> Iterator[tuple[int, float]]:
+    """Those that aren't zero, by address. Each call into the native reader is slow."""
+    first = _read(metric, 0)
+    if isinstance(first, str) or (
+        metric.rollup_operation() == metric.RollupOperation_SUM and _read(metric) == 0
+    ):
+        return iter(())
+    places = range(metric.num_instances())
+    values = list(map(metric.as_uint64 if isinstance(first, int) else metric.as_double, places))
+    pcs = map(metric.correlation_ids().as_uint64, compress(places, values))
+    return zip(pcs, filter(None, values), strict=True)
 
 
 def plain_text(native: str) -> str:
@@ -105,13 +170,9 @@ def _read(metric: Any, *instance: int) -> int | float | str | None:
     return value
 
 
-def _advice(action: Action) -> tuple[NcuAdvice, ...]:
-    return tuple(
-        NcuAdvice(
-            result["rule_identifier"],
-            estimate["speedup"],
-            estimate["type"] == _WHOLE_KERNEL_SPEEDUP,
-        )
+def _advice(action: Action) -> list[Advice]:
+    return [
+        (result["rule_identifier"], estimate["speedup"], estimate["type"] == _WHOLE_KERNEL_SPEEDUP)
         for result in action.rule_results_as_dicts()
         if (estimate := result.get("speedup_estimation"))
-    )
+    ]

@@ -115,7 +115,8 @@ def _parse(listing: str, addresses: Mapping[str, int]) -> dict[int, str]:
         elif match := _LABEL.fullmatch(line):
             waiting.append(match[1])
     # Targets become addresses, as `ncu` writes them.
-    return {
+    return found | {
         pc: _TARGET.sub(lambda label: labels.get(label[1], label[1]), text)
         for pc, text in found.items()
+        if "`" in text
     }

@@ -1,11 +1,24 @@
 """A binary report behind the `Reader` interface."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TypeVar, cast
+from itertools import starmap
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ncu_mcp.errors import NcuMcpError
-from ncu_mcp.report.model import Instance, KernelCode, Launch, LaunchInfo, Metric, Report, Timeline
+from ncu_mcp.report.model import (
+    Instance,
+    KernelCode,
+    Launch,
+    LaunchInfo,
+    Metric,
+    NcuAdvice,
+    Report,
+    Timeline,
+)
 from ncu_mcp.report.readers.native import extract, unpack
 from ncu_mcp.report.readers.native.framing import damaged, read_framing
 from ncu_mcp.report.readers.native.index import file_positions, list_launches
@@ -15,6 +28,9 @@ from ncu_mcp.report.readers.recent import Recent
 from ncu_mcp.report.readers.versions import FileVersion
 from ncu_mcp.safe_text.privacy import redact
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
 T = TypeVar("T")
 Part = Launch | KernelCode | tuple[Timeline, ...]
 PartT = TypeVar("PartT", bound=Part)
@@ -23,6 +39,8 @@ PartT = TypeVar("PartT", bound=Part)
 _TIMEOUT_S = 30.0
 _SLOWEST_BYTES_PER_S = 10 * 2**20
 _LAUNCHES_PER_CALL = 16
+_DISASSEMBLERS_AT_ONCE = 4
+_LONG_KERNEL = 20_000  # instructions, for each of which NVIDIA's reader may hold 10 KB
 _CACHE_BYTES = 64 * 2**20
 
 
@@ -43,6 +61,7 @@ class NativeReader:
     def __init__(self, version: FileVersion, library: Library) -> None:
         self._version = version
         self._library = library
+        self._ahead: dict[int, Future[KernelCode]] = {}
         library.worker.start()
         self.path = unpack.plain_report(version.path, owner=self)
         self.framing = read_framing(self.path)
@@ -66,6 +85,29 @@ class NativeReader:
         """Return `function(action, position, *arguments)` for that result, from the worker."""
         return self._map(function, [position], *arguments)[0]
 
+    @contextmanager
+    def reading_ahead(self, indexes: Iterable[int]) -> Iterator[None]:
+        """Read these launches' code in the background. Other processes do most of that work."""
+        from concurrent.futures import CancelledError, ThreadPoolExecutor
+
+        is_over = threading.Event()
+
+        def run(function: Callable[..., T], position: int, *arguments: object) -> T:
+            if is_over.is_set():  # or a command that was interrupted would wait for the rest
+                raise CancelledError
+            return self.run(function, position, *arguments)
+
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _DISASSEMBLERS_AT_ONCE))
+        started = {index: pool.submit(self._code_reader(index, run)) for index in indexes}
+        self._ahead |= started
+        try:
+            yield
+        finally:
+            is_over.set()
+            pool.shutdown(wait=False, cancel_futures=True)
+            for index in started:
+                self._ahead.pop(index, None)
+
     def launch(self, index: int) -> Launch:
         return self._cached(index, lambda: self._read_launches(slice(index, index + 1))[0])
 
@@ -83,18 +125,23 @@ class NativeReader:
             yield from ahead.result()
 
     def code(self, index: int) -> KernelCode:
-        from ncu_mcp.report.readers.native.code import read_code
+        from concurrent.futures import CancelledError
 
-        def read() -> KernelCode:
-            kernel = self.report.launches[index].mangled or ""
-            code = read_code(self.run, self.path, self.framing, self._positions[index], kernel)
-            self._version.check_unchanged()
-            return code
+        ahead = self._ahead.pop(index, None)
+        if ahead and not ahead.cancel():  # one that hasn't begun is read here
+            with suppress(CancelledError):
+                return ahead.result()
+        return self._code_reader(index, self.run)()
 
-        return self._cached(("code", index), read)
+    def has_sources(self, index: int) -> bool:
+        return bool(self.run(extract.source_files, self._positions[index]))
 
     def timelines(self, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
-        read = partial(self.run, extract.timelines, self._positions[index], names)
+        def read() -> tuple[Timeline, ...]:
+            return tuple(
+                starmap(Timeline, self.run(extract.timelines, self._positions[index], names))
+            )
+
         return self._cached(("timelines", index, *names), read)
 
     def instance_counts(self, index: int, names: Sequence[str]) -> dict[str, int]:
@@ -109,6 +156,21 @@ class NativeReader:
             ]
             for name, pairs in found.items()
         }
+
+    def _code_reader(self, index: int, run: Callable[..., Any]) -> Callable[[], KernelCode]:
+        # Imported by the caller's thread: another would have to take turns with it.
+        from ncu_mcp.report.readers.native.code import read_code
+
+        def read() -> KernelCode:
+            kernel = self.report.launches[index].mangled or ""
+            position, counters = self._positions[index], partial(self.launch, index)
+            code = read_code(run, self.path, self.framing, position, kernel, counters)
+            self._version.check_unchanged()
+            if len(code.instructions) > _LONG_KERNEL:
+                self._library.worker.free_if_grown()
+            return code
+
+        return partial(self._cached, ("code", index), read)
 
     def _read_launches(self, span: slice) -> list[Launch]:
         found = self._map(extract.counters, self._positions[span])
@@ -136,7 +198,7 @@ class NativeReader:
         for name, value, unit in counters.metrics:
             if isinstance(value, str) and not name.startswith(("breakdown:", "group:", "device__")):
                 metrics[name] = Metric(name, redact(value, self._hosts), unit)
-        return Launch(info, metrics, counters.opcodes, counters.advice)
+        return Launch(info, metrics, counters.opcodes, tuple(starmap(NcuAdvice, counters.advice)))
 
 
 def _weigh(part: Part) -> int:

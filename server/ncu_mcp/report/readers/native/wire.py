@@ -21,7 +21,7 @@ class Message:
                 position = skipped.end()
                 continue
             key, position = varint(view, position)
-            value, position = _value(view, position, key & 7)
+            value, position = field_value(view, position, key & 7)
             self._fields.setdefault(key >> 3, []).append(value)
 
     def integer(self, number: int) -> int:
@@ -60,7 +60,7 @@ def encode_varint(value: int) -> bytes:
     )
 
 
-def _value(data: memoryview, position: int, wire_type: int) -> tuple[int | memoryview, int]:
+def field_value(data: memoryview, position: int, wire_type: int) -> tuple[int | memoryview, int]:
     if wire_type == 0:
         return varint(data, position)
     if wire_type == 2:

@@ -1,6 +1,7 @@
 """The worker process: answers pickled requests, so that a native crash costs one call."""
 
 import faulthandler
+import gc
 import os
 import pickle
 import signal
@@ -11,6 +12,7 @@ from typing import Any
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends us
+    gc.disable()  # its results hold no cycles, and the parent replaces it if it grows
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the native code prints must stay off the pipe
     with suppress(ImportError):  # while the parent is busy; the first request reports a failure

@@ -30,6 +30,9 @@ class TextReader:
     def code(self, index: int) -> KernelCode:
         return self.listings[index] if self.listings else KernelCode()
 
+    def has_sources(self, index: int) -> bool:
+        return any(self.code(index).sources.values())
+
     def timelines(self, index: int, names: Sequence[str]) -> tuple[Timeline, ...]:
         return ()
 

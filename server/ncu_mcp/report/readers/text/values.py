@@ -68,7 +68,7 @@ def read_sheets(sheets: Sequence[Sheet], format: str, *, is_cut: bool = False) -
     def load_instances(index: int, names: Sequence[str]) -> dict[str, list[Instance]]:
         found = _instances(sheets[index], set(names), convention, hosts)
         if PLAIN in names and not found.get(PLAIN):  # our own raw CSV has a column for these
-            found[PLAIN] = plain_opcodes(load(index).opcodes)
+            found[PLAIN] = [Instance(*pair) for pair in plain_opcodes(load(index).opcodes)]
         return found
 
     return TextReader(Report(format=format, launches=infos), load, load_instances=load_instances)
