@@ -1,9 +1,6 @@
 import io
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import matplotlib
 import pytest
 from PIL import Image
 
@@ -14,9 +11,10 @@ from ncu_mcp.render.charts.bars import load_bars, stall_bars
 from ncu_mcp.render.charts.missing import why_missing
 from ncu_mcp.render.charts.palette import Colour
 from ncu_mcp.render.charts.png import chart_png
-from ncu_mcp.render.charts.roofline import roofline_caption
+from ncu_mcp.render.charts.roofline import draw_roofline, roofline_caption
+from ncu_mcp.render.charts.timeline import draw_timeline
 from ncu_mcp.results.base import Evidence
-from ncu_mcp.results.diagnosis import UnitLoad
+from ncu_mcp.results.diagnosis import Roofline, UnitLoad
 from tests.support import real
 from tests.support.launches import launch, write_raw_csv
 
@@ -73,19 +71,38 @@ def test_a_kernel_name_is_only_text(session, kernel):
     assert renamed != chart_png("loads", diagnosis, None)
 
 
-def test_threads_and_a_users_settings_change_nothing(session):
+def test_threads_change_nothing(session):
     given = inputs(session, "nvidia:sobelDouble.ncu-rep")
     alone = [chart_png(kind, *given) for kind in KINDS]
-    with matplotlib.rc_context({"text.usetex": True, "figure.facecolor": "black"}):
-        with ThreadPoolExecutor(len(KINDS)) as pool:
-            assert list(pool.map(lambda kind: chart_png(kind, *given), KINDS)) == alone
-        assert matplotlib.rcParams["text.usetex"]
+    with ThreadPoolExecutor(len(KINDS)) as pool:
+        assert list(pool.map(lambda kind: chart_png(kind, *given), KINDS)) == alone
 
 
-def test_importing_the_charts_does_not_import_matplotlib():
-    modules = "ncu_mcp.render.charts.png, ncu_mcp.api.diagnosis"
-    check = f"import sys, {modules}; assert not {{'matplotlib', 'PIL'}} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", check], check=True)
+@pytest.mark.parametrize("intensity", [1e-6, 0.3, 20, 1e7])
+@pytest.mark.parametrize("share", [1e-5, 0.5, 1.2])
+def test_a_launch_lies_inside_its_roofline_and_on_the_right_side_of_the_roof(intensity, share):
+    roofs = {"peak_per_s": 60e12, "dram_peak_bytes_per_s": 3e12, "ridge": 20}
+    achieved = share * min(60e12, intensity * 3e12)
+    picture = draw_roofline(
+        Roofline(
+            precision="FP32", intensity=intensity, achieved_per_s=achieved, evidence=[], **roofs
+        )
+    )
+    ((dot, roof),) = (line.points for line in picture.lines if line.dash)
+    assert picture.dots[0].at == dot
+    assert (dot[1] > roof[1]) == (share < 1)
+    places = [
+        *(at for line in picture.lines for at in line.points),
+        *(x.at for x in picture.labels),
+    ]
+    assert all(0 <= x <= picture.width and 0 <= y <= picture.height for x, y in places)
+
+
+def test_a_sample_without_a_timestamp_does_not_stretch_the_timeline(session):
+    opened = session.reports.open(real.measured("ml_add_rmsnorm-full.ncu-rep"))
+    picture = draw_timeline(load_timeline(opened, 0))
+    (left, _), (right, _), *_ = next(a.points for a in picture.areas if a.colour is Colour.TRACK)
+    assert 0.2 < (right - left) / picture.width < 0.3  # 87 us of 310
 
 
 def test_loads_are_coloured_by_their_thresholds():

@@ -154,9 +154,9 @@ def test_a_long_run_is_cut_and_says_so(session, tmp_path):
 
 def test_charts_follow_the_colour_scheme_and_repeat_exactly(session):
     html = html_report(session, sample("sobelDouble"))
-    charts = re.findall("<svg.*?</svg>", html)
+    charts = re.findall("<svg.*?</svg>", html, re.S)
     assert len(charts) == 2
-    assert not re.search(r"(fill|stroke): #|http", "".join(charts))
+    assert not re.search(r'="#|http', "".join(charts))
     assert "prefers-color-scheme: dark" in html
     assert html == html_report(session, sample("sobelDouble"))
 
@@ -169,7 +169,9 @@ def test_a_recorded_extent_is_not_called_inferred(session):
 
 def test_the_page_draws_the_floors(session):
     page = Page(html_report(session, str(EXAMPLES / "uncoalesced_global.ncu-rep")))
-    assert re.search(r"398.5 us now 100% 41.\d+ us for the bytes .* 10%", page["floors"])
+    assert re.search(r"398.5 us now 41.\d us for the bytes that it must move 9.6x", page["floors"])
+    assert "arithmetic No rewrite" in page["floors"]  # the bytes keep it from that one
+    assert "It is limited by the L2 cache" in page["verdict"]
 
 
 def test_a_missing_part_says_what_captures_it(session):

@@ -31,9 +31,12 @@ class Bar:
     meaning: str
     percent: float
     colour: Colour
+    said: str | None = None  # in place of the percentage
 
     @property
     def figure(self) -> str:
+        if self.said is not None:
+            return self.said
         return "<1%" if 0 < self.percent <= 0.5 else f"{self.percent:.0f}%"
 
 
@@ -65,11 +68,22 @@ def idle_bars(shares: Sequence[IdleShare]) -> list[Bar]:
 
 
 def floor_bars(floors: Sequence[Floor], duration_ns: float) -> list[Bar]:
-    """Longest first, as shares of the duration."""
-    return [
-        Bar(duration(f.ns), f"for {phrases.FLOORS[f.kind]}", 100 * f.ns / duration_ns, Colour.GOOD)
-        for f in sorted(floors, key=lambda floor: -floor.ns)
-    ]
+    """The kernel's own time, and then its floors, longest first."""
+    bars = [Bar(duration(duration_ns), "now", 100, Colour.EARLIER, said="")]
+    memory_ns = max((floor.ns for floor in floors if floor.kind == "memory"), default=0)
+    maths_ns = min((floor.ns for floor in floors if floor.kind != "memory"), default=0)
+    for floor in sorted(floors, key=lambda floor: -floor.ns):
+        can_be_reached = floor.ns >= max(memory_ns, maths_ns) and floor.ns > 0
+        bars.append(
+            Bar(
+                phrases.duration(floor.ns),
+                f"for {phrases.FLOORS[floor.kind]}",
+                100 * floor.ns / duration_ns,
+                Colour.GOOD if can_be_reached else Colour.EARLIER,
+                said=phrases.factor(duration_ns / floor.ns) if can_be_reached else "",
+            )
+        )
+    return bars
 
 
 def time_bars(shares: TimeShares) -> list[Bar]:

@@ -4,7 +4,7 @@ from enum import Enum
 
 
 class Colour(Enum):
-    """Light, then dark. Charts are drawn light, and the page swaps each for a CSS variable."""
+    """Light, then dark. A PNG is light, and the page uses a CSS variable for each."""
 
     PAGE = ("#f4f5f7", "#111418")
     CARD = ("#ffffff", "#1a1e24")

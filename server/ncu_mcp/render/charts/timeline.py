@@ -1,17 +1,17 @@
 """Each sampled unit's load over time, with the kernel's extent shaded."""
 
 import math
-from typing import TYPE_CHECKING
+from itertools import groupby
 
 from ncu_mcp.diagnose.sampling.timeline import KernelTimeline, Series
 from ncu_mcp.render import text
-from ncu_mcp.render.charts.canvas import WIDTH_INCHES
 from ncu_mcp.render.charts.palette import Colour
+from ncu_mcp.render.charts.picture import SMALL_TEXT, WIDTH, Area, Label, Line, Picture, Scale, box
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
+_LEFT, _RIGHT = 46, WIDTH - 16
+_ROW_HEIGHT, _TITLE_HEIGHT, _AXIS_HEIGHT = 84, 28, 46
+_HIGHEST_PERCENT = 108
+_MOST_TICKS = 7
 # Samples that end within this fraction of the kernel's end have missed nothing that would show.
 _COMPLETE = 0.98
 
@@ -39,19 +39,37 @@ def timeline_caption(timeline: KernelTimeline) -> str:
     return " ".join(sentences)
 
 
-def draw_timeline(figure: "Figure", timeline: KernelTimeline) -> None:
+def draw_timeline(timeline: KernelTimeline) -> Picture:
     shown = _shown(timeline)
-    figure.set_size_inches(WIDTH_INCHES, 0.6 + 0.9 * len(shown))
-    rows = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
+    bottom = _ROW_HEIGHT * len(shown)
+    picture = Picture(bottom + _AXIS_HEIGHT)
     first = min(0, *(series.edges_ns[0] for series in shown))
     last = max(max(s.edges_ns[-1], s.extent.length_ns if s.extent else 0) for s in shown)
-    unit, size = ("ms", 1e6) if last >= 2e6 else ("us", 1e3)
-    for axes, series in zip(rows, shown, strict=True):
-        _draw_series(axes, series, size)
-    margin = (last - first) / 100
+    margin = (last - first) / 100 or 1
+    x = Scale(first - margin, last + margin, _LEFT, _RIGHT)
+    for row, series in enumerate(shown):
+        top = _ROW_HEIGHT * row
+        _draw_series(
+            picture, series, x, Scale(0, _HIGHEST_PERCENT, top + _ROW_HEIGHT, top + _TITLE_HEIGHT)
+        )
+    unit, size = ("ms", 1e6) if last - first >= 2e6 else ("us", 1e3)
+    for time in _ticks(x):
+        picture.lines.append(Line([(x(time), bottom), (x(time), bottom + 4)], Colour.EARLIER))
+        picture.labels.append(
+            Label((x(time), bottom + 18), f"{time / size:,g}", Colour.MUTED, "middle")
+        )
     origin = "the kernel's start" if any(s.extent for s in shown) else "the first sample"
-    rows[-1].set(xlim=((first - margin) / size, (last + margin) / size))
-    rows[-1].set(xlabel=f"{unit} from {origin}")
+    middle = ((_LEFT + _RIGHT) / 2, picture.height - 8)
+    picture.labels.append(Label(middle, f"{unit} from {origin}", Colour.MUTED, "middle"))
+    return picture
+
+
+def _ticks(scale: Scale) -> list[float]:
+    """Round values."""
+    least = (scale.high - scale.low) / _MOST_TICKS
+    power = 10.0 ** math.floor(math.log10(least))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+    return [n * step for n in range(math.ceil(scale.low / step), math.floor(scale.high / step) + 1)]
 
 
 def _shown(timeline: KernelTimeline) -> list[Series]:
@@ -63,22 +81,36 @@ def _peak(series: Series) -> float:
     return max(filter(None, series.percents), default=0)
 
 
-def _draw_series(axes: "Axes", series: Series, size: float) -> None:
-    edges = [edge / size for edge in series.edges_ns]
-    percents = [math.nan if percent is None else percent for percent in series.percents]
+def _draw_series(picture: Picture, series: Series, x: Scale, y: Scale) -> None:
+    for percent, name in ((0, "0"), (100, "100%")):
+        picture.lines.append(Line([(_LEFT, y(percent)), (_RIGHT, y(percent))], Colour.RULE))
+        picture.labels.append(
+            Label((_LEFT - 6, y(percent) + 4), name, Colour.MUTED, "end", SMALL_TEXT)
+        )
     if extent := series.extent:
-        axes.axvspan(0, extent.length_ns / size, color=Colour.TRACK.light, linewidth=0, zorder=0)
-        dashes = "-" if extent.basis == "recorded" else (0, (3, 2))
-        for edge in (0, extent.length_ns / size):
-            axes.axvline(edge, color=Colour.MUTED.light, linewidth=1, linestyle=dashes)
-    axes.stairs(percents, edges, fill=True, color=Colour.CALM.light, alpha=0.3, linewidth=0)
-    axes.stairs(percents, edges, baseline=None, color=Colour.CALM.light, linewidth=1.2)
-    axes.set(ylim=(0, 108), yticks=(0, 100), yticklabels=("0", "100%"))
-    axes.grid(axis="y", linewidth=0.6)
-    axes.set_title(series.label, loc="left", fontsize="medium", weight="bold", pad=4)
+        edges, dash = (x(0), x(extent.length_ns)), 0 if extent.basis == "recorded" else 4
+        picture.areas.append(Area(box(edges[0], y.end, edges[1], y.start), Colour.TRACK))
+        picture.lines += [
+            Line([(at, y.start), (at, y.end)], Colour.MUTED, dash=dash) for at in edges
+        ]
+    steps = zip(series.percents, series.edges_ns, series.edges_ns[1:], strict=False)
+    for _, run in groupby(steps, lambda step: step[0] is None):
+        points = [
+            (x(time), y(min(max(percent, 0), _HIGHEST_PERCENT)))
+            for percent, *ends in run
+            if percent is not None
+            for time in ends
+        ]
+        if points:
+            under = [(points[0][0], y.start), *points, (points[-1][0], y.start)]
+            picture.areas.append(Area(under, Colour.CALM, opacity=0.3))
+            picture.lines.append(Line(points, Colour.CALM, 1.5))
     remark, is_warning = _remark(series)
     colour = Colour.SATURATED if is_warning else Colour.MUTED
-    axes.set_title(remark, loc="right", fontsize=10, color=colour.light, pad=4)
+    picture.labels += [
+        Label((_LEFT, y.end - 6), series.label, is_bold=True),
+        Label((_RIGHT, y.end - 6), remark, colour, "end", SMALL_TEXT),
+    ]
 
 
 def _remark(series: Series) -> tuple[str, bool]:

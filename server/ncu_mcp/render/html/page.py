@@ -1,4 +1,4 @@
-"""Fill the page's template. Everything is escaped except the charts, which hold no foreign text."""
+"""Fill the page's template. Everything is escaped."""
 
 import re
 import shlex
@@ -13,7 +13,6 @@ from ncu_mcp.account.waits.stalls import REASONS
 from ncu_mcp.diagnose.caveats import DEBUG_BUILD
 from ncu_mcp.render import text
 from ncu_mcp.render.charts import bars
-from ncu_mcp.render.charts.canvas import as_inline_svg
 from ncu_mcp.render.charts.palette import Colour
 from ncu_mcp.render.charts.roofline import draw_roofline, roofline_caption
 from ncu_mcp.render.charts.timeline import draw_timeline, timeline_caption
@@ -26,7 +25,7 @@ from ncu_mcp.render.html.run import kernel_rows
 from ncu_mcp.render.markdown import comparison as wording
 from ncu_mcp.render.markdown import program as program_wording
 from ncu_mcp.render.markdown.diagnosis import gain, rates
-from ncu_mcp.results.phrases import capitalised, percent
+from ncu_mcp.results.phrases import LIMITERS, capitalised, percent
 from ncu_mcp.safe_text.quoting import shorten
 
 _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)", re.S)
@@ -36,11 +35,9 @@ def render_page(contents: Contents) -> str:
     diagnosis, timeline, changes = contents.diagnosis, contents.timeline, contents.changes
     charts = {}
     if roofline := diagnosis.roofline:
-        svg = as_inline_svg(partial(draw_roofline, roofline=roofline), "roofline")
-        charts["roofline"] = (Markup(svg), roofline_caption(roofline))
+        charts["roofline"] = (draw_roofline(roofline), roofline_caption(roofline))
     if timeline:
-        svg = as_inline_svg(partial(draw_timeline, timeline=timeline), "timeline")
-        charts["timeline"] = (Markup(svg), timeline_caption(timeline))
+        charts["timeline"] = (draw_timeline(timeline), timeline_caption(timeline))
     is_debug = any(caveat.id == DEBUG_BUILD for caveat in diagnosis.caveats)
     loops = (changes.earlier.sass, contents.code.sass) if changes else ()
     hot = hot_code(contents.code.sass)
@@ -80,6 +77,7 @@ def _environment() -> Environment:
         command=shlex.join,
         file_name=text.file_name,
         metric=_metric,
+        points=lambda points: " ".join(f"{x:.1f},{y:.1f}" for x, y in points),
     )
     environment.globals.update(
         text=text,
@@ -87,6 +85,7 @@ def _environment() -> Environment:
         bars=bars,
         gain=gain,
         rates=rates,
+        limiters=LIMITERS,
         stall_reasons=REASONS,
         wording=wording,
         program_wording=program_wording,
