@@ -32,10 +32,10 @@ def code(kernel, architecture="sm_86"):
     return KernelCode(tuple(Instruction(i * INSTRUCTION_BYTES, {}, text) for i, text in lines))
 
 
-def compile_cubin(source, architecture):
+def compile_cubin(source, architecture, *extra):
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "kernels.cubin")
-        options = ["-cubin", f"-arch={architecture}", "-o", output]
+        options = ["-cubin", f"-arch={architecture}", *extra, "-o", output]
         subprocess.run(["nvcc", *options, FOLDER / source], check=True)
         return Cubin(output.read_bytes())
 

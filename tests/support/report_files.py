@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ncu_mcp.report.readers.native.wire import Message, encode_varint
+from ncu_mcp.report.readers.native.wire import Message, encode_varint, field_value, varint
 
 KIND_COUNTS = {"kernel": 2, "range": 7, "cmdlist": 8, "graph": 9}
 
@@ -12,6 +12,17 @@ def field(number, value):
         return encode_varint(number << 3) + encode_varint(value)
     data = value.encode() if isinstance(value, str) else bytes(value)
     return encode_varint(number << 3 | 2) + encode_varint(len(data)) + data
+
+
+def without(message, number):
+    """The message's bytes, less that field."""
+    view, start, kept = memoryview(message), 0, []
+    while start < len(view):
+        key, position = varint(view, start)
+        _, end = field_value(view, position, key & 7)
+        kept += [view[start:end]] * (key >> 3 != number)
+        start = end
+    return b"".join(kept)
 
 
 def prefixed(data):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.benchmarks.speed import large_reports, tools
+from tests.benchmarks.speed import every_tool, large_reports, tools
 
 
 def main(originals=None):
@@ -20,13 +20,20 @@ def main(originals=None):
     print(f"{os.cpu_count()} cores, load {psutil.getloadavg()[0]:.1f}")
     with tempfile.TemporaryDirectory() as name:
         os.environ["NCU_MCP_CACHE_DIR"] = name
-        rows = chain(tools.measure(Path(name), originals), large_reports.measure(Path(name)))
+        folder = Path(name)
+        rows = chain(
+            tools.measure(folder, originals),
+            tools.measure_long_kernel(folder),
+            large_reports.measure(folder),
+        )
+        print("\n| Work | Measured | Figure | At most | |\n|---|---|---|---|---|")
         for work, measured, figure, target in rows:
             missed |= figure > target
-            verdict = "MISSED" if figure > target else "ok"
-            print(
-                f"{work:36} {measured:20} {figure:7.3g}  at most {target:<5} {verdict}", flush=True
-            )
+            verdict = "MISSED" if figure > target else "met"
+            print(f"| {work} | {measured} | {figure:.3g} | {target} | {verdict} |", flush=True)
+        print("\n| Over `ncu` | Command | Server, first call | Second |\n|---|---|---|---|")
+        for work, ratios in every_tool.measure(folder):
+            print(f"| {work} | {' | '.join(f'{its:.2f}' for its in ratios)} |", flush=True)
     return int(missed)
 
 

@@ -1,26 +1,15 @@
 """Time and memory over stdio, as reports grow and as they add up."""
 
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
-import psutil
 
-from tests.benchmarks.speed.timing import medians, seconds
+from tests.benchmarks.speed.timing import MB, medians, memory_of_children, seconds
 from tests.support import client, real, report_files
 
 LARGE_ROUNDS = 3
 IMPORTS = 300
-MB = 10**6
-
-
-def memory_of_children():
-    total = 0
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total
 
 
 async def import_and_diagnose(report, peaks):

@@ -1,8 +1,13 @@
 import statistics
 import subprocess
 import time
+from contextlib import suppress
+
+import psutil
 
 from tests.support import client
+
+MB = 10**6
 
 
 def seconds(work, *arguments):
@@ -11,8 +16,27 @@ def seconds(work, *arguments):
     return time.perf_counter() - started
 
 
-def ours(*arguments, **options):
-    subprocess.run([client.NCU_MCP, *arguments], check=True, capture_output=True, **options)
+def ours(*arguments, passing=(0,), **options):
+    done = subprocess.run([client.NCU_MCP, *arguments], capture_output=True, **options)
+    assert done.returncode in passing, done.stderr
+
+
+def memory_of_children():
+    total = 0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total
+
+
+def peak_megabytes(*arguments):
+    peak = 0
+    with subprocess.Popen([client.NCU_MCP, *arguments], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, memory_of_children())
+            time.sleep(0.02)
+    assert process.returncode == 0
+    return peak / MB
 
 
 def medians(rounds, *jobs):

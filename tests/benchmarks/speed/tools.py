@@ -2,21 +2,28 @@
 
 import os
 import shlex
+import shutil
 import statistics
+import tempfile
 from functools import partial
 from pathlib import Path
 
 import anyio
 
-from tests.benchmarks.speed.timing import medians, ours, repeated, seconds
+from tests.benchmarks.speed.long_kernel import lengthened
+from tests.benchmarks.speed.timing import medians, ours, peak_megabytes, repeated, seconds
 from tests.support import real
+from tests.support.installs import ROOT
 
+EXAMPLES = ROOT / "examples" / "reports"
 ROUNDS = 5
 RETIMED = 5
 SAMPLE = "ml_add_rmsnorm.ncu-rep"
 CAPTURE = "auto/full_memory/full_memory-diagnosis.ncu-rep"
 SURVEY = "auto/resnet_train/resnet_train-survey.ncu-rep"
+OWN_KERNEL = EXAMPLES / "uncoalesced_global.ncu-rep"
 LONGEST_KERNEL = "hpc_chem_rk4-full.ncu-rep"
+REACTIONS = (110, 440)  # which make about 11,000 and 45,000 instructions
 
 
 def beside_ncu(report, work, rounds=ROUNDS):
@@ -60,7 +67,6 @@ def measure(folder, originals):
     slowest = sorted(times, key=lambda report: -ratio(times[report]))[:RETIMED]
     worst, report = max(((diagnosis(its), its) for its in slowest), key=lambda p: ratio(p[0]))
     yield row(f"diagnose, worst of {len(times)}: {Path(report).stem}", worst, 2)
-    yield row("diagnose, 9,912 instructions", diagnosis(real.measured(LONGEST_KERNEL)), 2)
     again = anyio.run(repeated, "diagnose", sample)
     yield row("diagnose, repeated", (again, times[sample][1]), 0.1)
 
@@ -73,8 +79,23 @@ def measure(folder, originals):
     yield row("export_raw", beside_ncu(sample, export), 1.5)
     yield row("export_raw with the page", beside_ncu(sample, partial(export, "--html")), 2.5)
 
-    env = os.environ | {"NCU_MCP_NCU": instant_ncu(folder, capture)}
     call = ("collect_profile", "--goal", "diagnosis", "--launch-count", "1", "--rerun", "true")
-    (project := folder / "project").mkdir()
-    around = beside_ncu(capture, partial(ours, *call, env=env, cwd=project))
-    yield row("collect_profile, around ncu", around, 2)
+    for whose, report in (("a library's", capture), ("its own", str(OWN_KERNEL))):
+        project = Path(tempfile.mkdtemp(dir=folder))
+        env = os.environ | {"NCU_MCP_NCU": instant_ncu(project, report)}
+        around = beside_ncu(report, partial(ours, *call, env=env, cwd=project))
+        yield row(f"collect_profile around ncu, {whose} kernel", around, 2)
+
+
+def measure_long_kernel(folder):
+    """Yields the same, of reports that need nvcc to be made."""
+    if not shutil.which("nvcc"):
+        print("A long kernel was not measured, as there is no nvcc.")
+        return
+    reports = [str(folder / f"long-{count}.ncu-rep") for count in REACTIONS]
+    lengths = list(map(partial(lengthened, real.measured(LONGEST_KERNEL)), reports, REACTIONS))
+    short, long = (diagnosis(report, rounds=3) for report in reports)
+    yield row(f"diagnose, {lengths[1]:,} instructions", long, 4)
+    yield "The same, MB in all its processes", "", peak_megabytes("diagnose", reports[1]), 500
+    growth = round(lengths[1] / lengths[0], 1)
+    yield row(f"The same / {lengths[0]:,} instructions", (long[0], short[0]), growth)
