@@ -18,6 +18,7 @@ from tests.support.installs import ROOT
 EXAMPLES = ROOT / "examples" / "reports"
 ROUNDS = 5
 RETIMED = 5
+NOISE = 1.1  # between the medians of two long runs
 SAMPLE = "ml_add_rmsnorm.ncu-rep"
 CAPTURE = "auto/full_memory/full_memory-diagnosis.ncu-rep"
 SURVEY = "auto/resnet_train/resnet_train-survey.ncu-rep"
@@ -97,5 +98,5 @@ def measure_long_kernel(folder):
     short, long = (diagnosis(report, rounds=3) for report in reports)
     yield row(f"diagnose, {lengths[1]:,} instructions", long, 4)
     yield "The same, MB in all its processes", "", peak_megabytes("diagnose", reports[1]), 500
-    growth = round(lengths[1] / lengths[0], 1)
+    growth = round(NOISE * lengths[1] / lengths[0], 1)
     yield row(f"The same / {lengths[0]:,} instructions", (long[0], short[0]), growth)
