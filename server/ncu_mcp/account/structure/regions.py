@@ -49,10 +49,12 @@ def find_layout(flow: Flow, entries: Sequence[Entry]) -> Layout:
     if not seeds:
         return Layout()
     around = {outer for loop in main for outer in loop.nest[1:]}
-    whole, onward = _edges(flow, ()), _edges(flow, around)
-    earlier, later = _reach(_reversed(whole), seeds), _reach(whole, seeds)
-    before = _reach(_reversed(onward), seeds) | (earlier - later)
-    after = _reach(onward, seeds) | (later - earlier)
+    onward = whole = _edges(flow, ())
+    before, after = earlier, later = _reach(_reversed(whole), seeds), _reach(whole, seeds)
+    if around:
+        onward = _edges(flow, around)
+        before = _reach(_reversed(onward), seeds) | (earlier - later)
+        after = _reach(onward, seeds) | (later - earlier)
     jobs = _other_jobs(at, onward, before | after, around)
     if jobs:  # any other code apart from the main loop is then that of other warps too
         jobs |= dict.fromkeys(at.keys() - before - after - jobs.keys() - callers.keys(), "helper")
@@ -69,7 +71,7 @@ def find_layout(flow: Flow, entries: Sequence[Entry]) -> Layout:
 
     placed = {entry: callers.get(position, position) for position, entry in at.items()}
     nest = (earlier & later) - jobs.keys()
-    shared = _reach(onward, jobs) | _reach(_reversed(onward), jobs)
+    shared = _reach(onward, jobs) | _reach(_reversed(onward), jobs) if jobs else set()
     return Layout(
         regions={entry: region(i) for entry, i in placed.items()},
         nest={entry for entry, i in placed.items() if i in nest},
@@ -103,6 +105,8 @@ def _other_jobs(
     at: Mapping[int, Entry], onward: Edges, on_the_way: set[int], around: Collection[Loop]
 ) -> dict[int, Region]:
     """The code of warps that loop over copies or in step with others, and skip the main loop."""
+    if not any(e.operation.is_async_load or e.operation.polls_barrier for e in at.values()):
+        return {}
     backward = _reversed(onward)
     loops: dict[Loop, list[Entry]] = defaultdict(list)
     for entry in at.values():
