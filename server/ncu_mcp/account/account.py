@@ -79,6 +79,11 @@ class Account(Ledger):
         other.launch, other.delays, other.stalls = launch, delays, stalls
         other.arrays = {after[entry]: array for entry, array in self.arrays.items()}
         other.repeats = {after[entry]: repeat for entry, repeat in self.repeats.items()}
+        other.layout, other.stores_doubles = self.layout.moved(after), self.stores_doubles
+        other.product = self.product and self.product.moved(after)
+        other.by_thread, other.by_block, other.gathers = (
+            {after[entry] for entry in its} for its in (self.by_thread, self.by_block, self.gathers)
+        )
         other.loads = other._read_loads()
         other.extent = read_extent(launch, other.loads)
         return other
@@ -170,7 +175,7 @@ class Account(Ledger):
         stored = sum(entry.bytes for entry in self.of_kind("store"))
         return distinct - min(stored, PARAMETERS.stores_kept * cache, distinct / 2)
 
-    @property
+    @cached_property
     def stores_doubles(self) -> bool:
         """Whether the data is in double precision, and not only some arithmetic on it."""
         wide = [e for e in self.of_kind("load", "store", "atomic") if e.width > _WIDER_THAN_FLOAT]

@@ -79,7 +79,7 @@ def tensor_time(account: Account) -> float | None:
     extent, counts = account.extent, {}
     if product := account.product:
         counts[peaks.Work(product.type, True)] = 2 * product.distinct_terms
-    elif account.grade in ("counted", "totals"):
+    elif account.grade in ("counted", "totals") and account.of_kind("tensor instruction"):
         counts = {
             kind: n for kind, n in (count_operations(account) or {}).items() if kind.is_tensor
         }

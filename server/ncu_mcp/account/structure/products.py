@@ -7,7 +7,7 @@ Advice needs more, which is `is_of_matrices`.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.ledger import Ledger
@@ -47,6 +47,10 @@ class Product:
     @property
     def value_bytes(self) -> int:
         return {"FP64": 8, "FP16": 2, "FP8": 1, "INT8": 1}.get(self.type, 4)
+
+    def moved(self, others: Mapping[Entry, Entry]) -> "Product":
+        entries, operands = ([others[e] for e in its] for its in (self.entries, self.operands))
+        return replace(self, entries=entries, operands=set(operands))
 
 
 def find_product(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Literal
 
@@ -36,6 +36,14 @@ class Layout:
 
     def within(self, *regions: Region) -> list[Entry]:
         return [entry for entry, region in self.regions.items() if region in regions]
+
+    def moved(self, others: Mapping[Entry, Entry]) -> "Layout":
+        return replace(
+            self,
+            regions={others[entry]: region for entry, region in self.regions.items()},
+            nest={others[entry] for entry in self.nest},
+            own={others[entry] for entry in self.own},
+        )
 
 
 def find_layout(flow: Flow, entries: Sequence[Entry]) -> Layout:

@@ -35,9 +35,11 @@ def find_reuse(ledger: Ledger, trees: list[Tree], moved: float) -> Reuse:
     staging = [
         e
         for e in loads
-        if e.kind == "load" and (e in copies or (e in staged and e not in computing))
+        if e.kind == "load" and (e.operation.is_async_load or (e in staged and e not in computing))
     ]
-    operands = [entry for entry in loads if entry in computing and entry not in copies]
+    operands = [
+        entry for entry in loads if entry in computing and not entry.operation.is_async_load
+    ]
     filled = _bytes([*ledger.of_kind("shared store"), *copies])
     # Stores can stay in L2, so at least half of DRAM's traffic is taken to be reads.
     fetched = max(moved - _bytes(ledger.of_kind("store")), moved / 2)
