@@ -20,6 +20,8 @@ _REGISTER = re.compile(r"U?R\d+")
 _TABLE = re.compile(r"c\[0x3\]\[\w+\]")  # `__constant__` memory
 # Unpacking, shifting and scaling a quantised value takes this many steps.
 _MOST_STEPS = 7
+# A value with more possible origins is no operand, and following them all would take minutes.
+_MOST_SETTERS = 16
 _BYTE_MASKS, _HALF_MASKS = {"0xff", "0xf"}, {"0x10000", "0xffff0000"}
 _BYTE_TYPES = {"S8", "U8", "E4M3", "E5M2"}
 _HALVES = ("PRMT", "HFMA2", "HMUL2", "HADD2")
@@ -81,6 +83,8 @@ class Factors:
         usual = max((entry.runs for entry in factor.setters), default=0) / 2
         reached = {entry for entry in factor.setters if entry.runs >= usual}
         for _ in range(_MOST_STEPS):
+            if len(reached) > _MOST_SETTERS:
+                return
             yield from (entry for entry in reached if entry.kind in LOADS)
             reached = {
                 source

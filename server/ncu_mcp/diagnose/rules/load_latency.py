@@ -64,10 +64,8 @@ def load_latency(inquiry: Inquiry) -> Outcome:
         return None
     if (load := profile.limit.load) and load.path is Path.DRAM and load.is_derived:
         return None  # that load is a lower bound, so no bandwidth is known to be left
-    if (
-        share < (_LEAST_BESIDE_WORK if profile.issues_well else _LEAST_SHARE)
-        or profile.may_hide_jobs
-    ):
+    least = _LEAST_BESIDE_WORK if profile.issues_well else _LEAST_SHARE
+    if share < least or profile.may_hide_jobs:
         return None
     found = Found(
         summary="bandwidth goes unused, which most often means that warps wait for global loads"

@@ -1,11 +1,20 @@
-from math import inf, log2
+from math import log2
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.measures import executed
 from ncu_mcp.account.utilisation import LIMITING, blocks_per_sm
 from ncu_mcp.diagnose.confidence import LEVELS
-from ncu_mcp.diagnose.rules.base import NEGLIGIBLE, Found, Inquiry, Outcome, factor, rule
+from ncu_mcp.diagnose.figures.rereads import (
+    are_multiplied,
+    loaded_alike,
+    repeated_loads,
+    reread_operands,
+    shared_updates,
+    tile_loads,
+    tile_side,
+)
+from ncu_mcp.diagnose.rules.base import NEGLIGIBLE, Found, Inquiry, Outcome, factor, percent, rule
 from ncu_mcp.diagnose.toolchains.base import Edit
 from ncu_mcp.gpu.residency import read_block
 from ncu_mcp.perf.change import Change
@@ -20,12 +29,10 @@ _LARGEST_SIDE, _USUAL_SIDE = 8, 4
 _REGISTER_BYTES = 256  # for data, in each thread
 # The sums of a block's tile can take half of an SM's registers.
 _SM_REGISTERS, _LARGEST_GROWTH = 2**16, 8
-_LEAST_REREADS = 3
 _DRAM_IDLE = 35.0
 _LEAST_WAIT, _WIDEST = 0.2, 16
 _CACHE_PATHS = (Path.L1_DATA, Path.L1_REQUESTS, Path.CONTROL)  # the last serves constants
 _PIPES = (Path.FMA, Path.FP64, Path.TENSOR, Path.ALU)
-_MULTIPLYING = ("FMA", "MUL", "MMA", "IMAD", "IDP")
 _SHARED_TILES = (
     "Reuse what neighbouring outputs share: stage tiles in shared memory, and compute several "
     "outputs per thread from registers."
@@ -34,18 +41,6 @@ _REGISTER_TILES = (
     "Compute more outputs in each thread, as a 2D tile in registers, so that each value read from "
     "shared memory is used several times."
 )
-
-
-def repeated_loads(account: Account) -> list[Entry]:
-    """In whichever way most bytes are read again."""
-    ways = (
-        _reread(account),
-        account.later_passes,
-        _tile_loads(account),
-        _reloads(account),
-        _loaded_alike(account),
-    )
-    return max(ways, key=lambda loads: sum(entry.bytes for entry in loads))
 
 
 @rule(
@@ -58,26 +53,19 @@ def repeated_loads(account: Account) -> list[Entry]:
 def low_reuse(inquiry: Inquiry) -> Outcome:
     """The same data is loaded again and again, where registers or a larger tile could keep it.
 
-    It has four forms. Operands are loaded for every use, and take longer than the arithmetic. A
+    It has five forms. Operands are loaded for every use, and take longer than the arithmetic. A
     block updates data in shared memory that its registers could hold. A later loop goes over a row
-    again. Or a product's tile is so small that rereading its inputs fills L2.
+    again. A product's tile is so small that rereading its inputs fills L2. Or every thread of a
+    block waits for the same values in each round of a loop.
     """
     forms = (_operands, _updated_in_shared, _later_passes, _small_tile, _alike)
     return inquiry.best(*(form(inquiry) for form in forms))
 
 
-def _reread(account: Account) -> list[Entry]:
-    """A product's operands count even where all threads read them alike."""
-    if account.reuse.reread or not (account.product and account.multiplies_matrices):
-        return account.reuse.reread
-    places = {(entry.kind, entry.loop) for entry in account.product.operands}
-    return account.where(lambda entry: (entry.kind, entry.loop) in places)
-
-
 def _operands(inquiry: Inquiry) -> Found | None:
     account = inquiry.account
     is_guess = account.grade == "counters"
-    reread = _guessed(inquiry) if is_guess else _reread(account)
+    reread = _guessed(inquiry) if is_guess else reread_operands(account)
     if not reread or inquiry.profile.has_asynchronous_maths:
         return None
     operands = [*reread, *account.where(lambda e: e.kind == "constant load" and e.role == "memory")]
@@ -89,19 +77,19 @@ def _operands(inquiry: Inquiry) -> Found | None:
     computing, pipe = max(
         ((_needed_load(account, p, arithmetic), p) for p in _PIPES), key=lambda pair: pair[0]
     )
-    side = _tile_side(account)
+    side = tile_side(account)
     # With a load for each multiply-add, the loads cost time even while they don't limit.
     imbalance = 1 if side and side < _LARGEST_SIDE * 0.75 else _LEAST_IMBALANCE
     if not computing or loading < max(imbalance * computing, NEGLIGIBLE):
         return None
     # Each doubling of a tile's side halves the loads, so a step is worth less near the largest.
-    left = inquiry.sizes.operands ** (min(log2(_LARGEST_SIDE / side) / 2, 1) if side else 1 / 2)
-    left = min(left, inquiry.sizes.operands ** (1 / 2))
+    steps = min(max(log2(_LARGEST_SIDE / side) / 2, 0), 1) if side else 1 / 2
+    left = inquiry.sizes.operands**steps
     busiest = max(_CACHE_PATHS, key=lambda path: account.pressures.get(path, 0))
     is_limiting = account.pressures.get(busiest, 0) >= account.pressures.get(Path.ISSUE, 0)
     is_tiled = total_runs(e for e in reread if e.kind == "shared load") > total_runs(reread) / 2
     # Values that are only added up, as in a scan, aren't shared between outputs.
-    if is_tiled and account.has_code and not _are_multiplied(account, reread):
+    if is_tiled and account.has_code and not are_multiplied(account, reread):
         return None
     loops = {entry.loop.nest[-1] for entry in reread if entry.loop}
     around = account.where(
@@ -148,33 +136,9 @@ def _tile_note(side: float | None, left: float) -> str:
     return f"The figure is for about {wanted} outputs in each thread. It has about {now} now{room}."
 
 
-def _tile_side(account: Account) -> float | None:
-    """Of a square tile of outputs for each thread that would load as much as this product does."""
-    product = account.product
-    if not (product and account.multiplies_matrices):
-        return None
-    return 2 * product.terms * product.value_bytes / sum(e.bytes for e in product.operands)
-
-
-def _updates(account: Account) -> list[Entry]:
-    """The shared stores of what was worked out from shared loads, if they outweigh the input."""
-    if not account.has_code or account.of_kind("tensor instruction"):
-        return []
-    in_trees = {entry for tree in account.trees for entry in tree.entries}
-    computed = account.users(account.of_kind("shared load")) - in_trees
-    updates = [entry for entry in account.of_kind("shared store") if entry in computed]
-    loaded = sum(entry.bytes for entry in account.of_kind("load"))
-    return updates if sum(entry.bytes for entry in updates) >= _LEAST_REREADS * loaded else []
-
-
-def _reloads(account: Account) -> list[Entry]:
-    sources = account.sources(_updates(account))
-    return [entry for entry in account.of_kind("shared load") if entry in sources]
-
-
 def _updated_in_shared(inquiry: Inquiry) -> Found | None:
     account, block = inquiry.account, read_block(inquiry.profile.launch)
-    updates = _updates(account)
+    updates = shared_updates(account)
     if not (block and updates) or block.shared_bytes > _REGISTER_BYTES * block.threads:
         return None
     blocks = account.launch.value(m.GRID_SIZE) or 1
@@ -235,17 +199,9 @@ def _later_passes(inquiry: Inquiry) -> Found | None:
     )
 
 
-def _tile_loads(account: Account) -> list[Entry]:
-    """Those that bring a product its tiles, if they fetch the data several times over."""
-    loads = [entry for entry in account.reuse.staging if entry.loop]
-    is_product = account.of_kind("tensor instruction") or account.multiplies_matrices
-    fetched = sum(entry.bytes for entry in loads)
-    return loads if is_product and fetched >= _LEAST_REREADS * (account.needed_bytes or inf) else []
-
-
 def _small_tile(inquiry: Inquiry) -> Found | None:
     account, launch = inquiry.account, inquiry.profile.launch
-    loads, block = _tile_loads(account), read_block(launch)
+    loads, block = tile_loads(account), read_block(launch)
     needed, moved = account.needed_bytes, account.dram_bytes
     is_busy = account.pressures.get(Path.L2, 0) >= LIMITING / 100
     if not (loads and block and block.registers and needed and moved and is_busy):
@@ -276,32 +232,16 @@ def _small_tile(inquiry: Inquiry) -> Found | None:
     )
 
 
-def _loaded_alike(account: Account) -> list[Entry]:
-    """The loads in a loop for which every thread of the block asks for the same value."""
-    threads = account.launch.value(m.BLOCK_SIZE) or inf
-    return [
-        entry
-        for entry in account.of_kind("load")
-        if entry.loop
-        and entry in account.repeats
-        and account.repeats[entry].times >= threads > m.WARP_SIZE
-        and entry not in account.by_thread
-        and not entry.operation.is_async_load
-    ]
-
-
 def _alike(inquiry: Inquiry) -> Found | None:
     account = inquiry.account
-    loads = _loaded_alike(account) if account.has_samples else []
+    loads = loaded_alike(account) if account.has_samples else []
     if (share := account.share_of_time(loads, "long_scoreboard")) < _LEAST_WAIT:
         return None
     return Found(
         summary=f"all threads of a block load the same values, and wait for them for {share:.0%} "
         "of their time",
         evidence=inquiry.cite(m.stall("long_scoreboard"), m.L1_HIT_RATE),
-        severity=factor(
-            "threads for each value", account.launch.value(m.BLOCK_SIZE) or 1, "a block's"
-        ),
+        severity=percent("waiting for shared values", share, "waits for them / all warp cycles"),
         fix="Let the block load many rounds' worth of them together into shared memory, and read "
         "them from there, 16 bytes at a time.",
         edit=Edit.LOAD_ONCE,
@@ -310,12 +250,6 @@ def _alike(inquiry: Inquiry) -> Found | None:
             waits=dict.fromkeys(loads, inquiry.sizes.copied_ahead),
         ),
     )
-
-
-def _are_multiplied(account: Account, loads: list[Entry]) -> bool:
-    users = (user for user in account.users(loads) if user.role == "arithmetic")
-    products = [u for u in users if any(part in u.operation.opcode for part in _MULTIPLYING)]
-    return total_runs(products) >= total_runs(loads) / 4
 
 
 def _guessed(inquiry: Inquiry) -> list[Entry]:
