@@ -1,10 +1,10 @@
 """Compiled kernels that tensor cores could take over get a finding and a floor; others don't."""
 
 import pytest
-from ncu_mcp.perf.parameters import PARAMETERS
 
 from ncu_mcp.diagnose.rules.base import Inquiry
 from ncu_mcp.diagnose.rules.tensor_cores_unused import tensor_cores_unused
+from ncu_mcp.gpu.parameters import PARAMETERS
 from ncu_mcp.perf.floors import find_floors
 from ncu_mcp.report import metrics as m
 from tests.support import labelled

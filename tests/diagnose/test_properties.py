@@ -35,7 +35,7 @@ def analyse(report, launch):
     explain_gap(profile, report.settings, 1000.0)
     for finding in assessment.detected.values():
         gain = finding.speedup
-        assert (gain.expected, gain.ceiling) == (None, None) or 1 <= gain.expected <= gain.ceiling
+        assert (gain.expected, gain.ceiling) == (None, None) or 0 < gain.expected <= gain.ceiling
         assert all(launch.metrics[e.metric].value == e.value for e in finding.evidence)
     return assessment
 

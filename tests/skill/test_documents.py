@@ -74,7 +74,7 @@ def installed(tmp_path):
 )
 @pytest.mark.lengthy
 def test_shown_commands_run(command, installed):
-    done = shell(command, installed)
+    done = shell(command.removeprefix(".venv/bin/"), installed)
     assert done.returncode == 0, done.stderr
     assert "Traceback" not in done.stderr
 

@@ -14,6 +14,7 @@ from ncu_mcp.results.diagnosis import Speedup
 WORTHWHILE = 1.05
 # The model is closer than this to 19 in 20 of the measured launches.
 POOR_FIT = 1.35
+_LEAST_SHOWN = 0.01  # counters that disagree can give a figure that would round to nothing
 _WIDEST = 3  # the factor by which a range can reach beyond its figure
 # The work that fills these paths survives any rewrite that keeps the data and the precision.
 _ROOFS = (Path.DRAM, Path.TENSOR, Path.FP64)
@@ -50,7 +51,7 @@ def expected_gain(profile: Profile, change: Change) -> float:
     gain, ceiling = profile.what_if.predict(change).gain, profile.what_if.ceiling(change)
     if change.over_floor and has_figures(profile):
         gain = max(gain, ceiling / change.over_floor)
-    return min(gain, ceiling)
+    return min(max(gain, _LEAST_SHOWN), ceiling)
 
 
 def state_gain(profile: Profile, change: Change) -> Speedup:

@@ -90,7 +90,7 @@ class Change:
         """A slighter or a more thorough edit of the same kind. Twice half is a quarter."""
 
         def raised(lefts: Mapping[K, float]) -> dict[K, float]:
-            return {key: min(left, 1) ** power * max(left, 1) for key, left in lefts.items()}
+            return {key: left**power if 0 < left < 1 else left for key, left in lefts.items()}
 
         return replace(
             self,

@@ -17,7 +17,8 @@ Column = Mapping[Entry, float]
 
 
 def _left(column: Column, lefts: Column) -> float:
-    return float(sum(map(mul, column.values(), map(lefts.get, column, repeat(1.0)))))
+    """Passes that disagree can make an edit seem to remove more than there is."""
+    return max(float(sum(map(mul, column.values(), map(lefts.get, column, repeat(1.0))))), 0)
 
 
 def _column(amounts: Iterable[tuple[Entry, float]]) -> Column:
@@ -52,7 +53,7 @@ class Links:
     def chain(self, change: Change) -> Chain:
         def left(columns: tuple[Column, Column], lefts: Column) -> float:
             whole, alone = columns
-            return _left(whole, lefts) - (1 - change.alone) * _left(alone, lefts)
+            return max(_left(whole, lefts) - (1 - change.alone) * _left(alone, lefts), 0)
 
         cycles, *trips = (left(columns, change.all_waits) for columns in self._results)
         return Chain(cycles + left(self._issue, change.runs), *trips)

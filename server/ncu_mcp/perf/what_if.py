@@ -117,7 +117,7 @@ class WhatIf:
             named = (p for p in self._account.demands if p in _ARITHMETIC_PATHS)
             return max((self.path_left(p, change) for p in named), default=1) if is_compute else 1
         left = self._cycles[path].fraction_left(change) if path in self._cycles else 1.0
-        return left * change.paths.get(path, 1.0)
+        return left * max(change.paths.get(path, 1.0), 0)
 
     def share_at_stake(self, change: Change) -> float:
         """The most of the time that a change could save: that of all the work that it touches."""
