@@ -15,6 +15,8 @@ from ncu_mcp.render.markdown.diagnosis import gain, render_diagnose
 from tests.benchmarks import series
 from tests.support import real
 
+pytestmark = pytest.mark.lengthy
+
 
 def base(session, name):
     its = series.every()[name]
@@ -25,7 +27,6 @@ def in_range(session, report, name):
     return api.diagnose(session, real.measured(report), nvtx_range=name)
 
 
-@pytest.mark.lengthy
 def test_the_series_keep_their_scores(session):
     scores = [series.score(session, its, with_variants=False) for its in series.every().values()]
     figures = {name: value for name, (value, _) in series.summary(scores).items()}
@@ -144,7 +145,6 @@ def test_a_caller_is_told_what_the_call_can_change(session, name, words):
         ("attention-efficient", "attention-cudnn"),
     ],
 )
-@pytest.mark.lengthy
 def test_a_call_that_gets_another_kernel_has_that_kernels_gain(session, slow, fast):
     before, after = (in_range(session, "libraries.ncu-rep", name) for name in (slow, fast))
     speedup = before.findings[0].speedup
@@ -157,7 +157,6 @@ def test_a_grid_that_a_library_sized_for_the_gpu_is_not_called_too_small(session
     assert "small-grid" not in [finding.id for finding in findings]
 
 
-@pytest.mark.lengthy
 def test_the_floor_of_scattered_stores_holds_for_the_same_stores_in_order(session):
     scattered, in_order = (
         in_range(session, "sweeps.ncu-rep", f"strided-stores apart={apart}") for apart in (32, 1)
@@ -170,21 +169,18 @@ def test_a_layout_conversion_is_told_to_go(session):
     assert "channels-last layout, which saves all of this kernel's time" in diagnosis.hypothesis
 
 
-@pytest.mark.lengthy
 def test_a_program_that_the_host_bounds_is_not_told_to_tune_a_kernel(session):
     diagnosis = api.diagnose(session, real.measured("llm_generate.sqlite"))
     assert "bound by the host" in diagnosis.hypothesis and "at most 1.04x" in diagnosis.hypothesis
     assert diagnosis.uncertainty == ["This file has times only, and no counters."]
 
 
-@pytest.mark.lengthy
 def test_a_traced_kernel_has_the_same_time_in_both_tools(session):
     trace = real.measured("resnet_train.sqlite")
     diagnosis, first = api.diagnose(session, trace), api.import_report(session, trace).kernels[0]
     assert diagnosis.duration_ns == first.typical_ns and "bound by" not in diagnosis.hypothesis
 
 
-@pytest.mark.lengthy
 def test_every_kernel_of_a_stock_model_is_a_librarys(session):
     for name in ("resnet_train.sqlite", "resnet_train-operators.sqlite"):
         launches = session.reports.open(real.measured(name)).reader.report.launches

@@ -21,6 +21,7 @@ def test_it_opens_with_the_change_its_line_and_its_gain(session):
     assert opening.endswith(f"{first.speedup.expected:.2f}x")
 
 
+@pytest.mark.lengthy
 def test_replies_are_short_and_give_each_listed_change_with_a_metric(session):
     sizes = []
     for name in real.corpus_files("reports"):

@@ -29,7 +29,7 @@ class _Detail:
     explained: int  # findings with their cause and a metric; the others are only named
     with_fix: int
     lines: int  # of the first finding
-    background: bool = True  # the other units' loads, and more than a word on what won't pay
+    background: bool = True  # other units' loads, the occupancy, and why a fix won't pay
 
 
 # The first of these that fits the usual size is used, or else the last.
@@ -198,7 +198,8 @@ def _evidence(result: Diagnosis, detail: _Detail) -> Iterator[str]:
     if len(busy) > 1 and detail.background:
         loads = (f"{_unit_name(load)} {load.percent:.0f}%" for load in busy)
         yield f"Share of each unit's peak: {', '.join(loads)}."
-    yield from filter(None, (_bytes(result), _notable_rates(result), _occupancy(result)))
+    occupancy = _occupancy(result) if detail.background else None
+    yield from filter(None, (_bytes(result), _notable_rates(result), occupancy))
 
 
 def _bytes(result: Diagnosis) -> str | None:
