@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from ncu_mcp.report.readers.native import reader
 from ncu_mcp.session import Session
 from tests.support import once, real
 from tests.support.launches import write_raw_csv
@@ -70,7 +69,7 @@ def session(_private_settings):
     """A test of the worker process itself needs a `Session()` of its own."""
     with Session() as shared:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(reader, "Worker", SharingWorker)
+            patch.setattr("ncu_mcp.session.Worker", SharingWorker)
             assert shared.reports  # made on first use
         yield shared
 

@@ -1,3 +1,3 @@
-from ncu_mcp.frontends.cli import main
+from ncu_mcp.frontends.entry import main
 
 main()

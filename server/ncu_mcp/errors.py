@@ -1,6 +1,5 @@
 """The one error type that reaches users."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -18,6 +17,8 @@ class NcuMcpError(Exception):
 
 def nearest(name: str, choices: Iterable[str]) -> str | None:
     """Return the choice that `name` most likely misspells."""
+    import difflib  # few calls need it, and every command imports this module
+
     by_folded = {choice.casefold(): choice for choice in choices}
     matches = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
     return by_folded[matches[0]] if matches else None

@@ -2,9 +2,12 @@
 
 import threading
 from contextlib import ExitStack
-from typing import Protocol, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar, cast
 
-from ncu_mcp.report.store import ReportStore
+from ncu_mcp.report.readers.native.worker import Worker
+
+if TYPE_CHECKING:  # the command line starts the worker before it imports the readers
+    from ncu_mcp.report.store import ReportStore
 
 
 class Closeable(Protocol):
@@ -23,14 +26,16 @@ class Session:
         self._lock = threading.RLock()
 
     @property
-    def reports(self) -> ReportStore:
-        return self.service(ReportStore)
+    def reports(self) -> "ReportStore":
+        from ncu_mcp.report.store import ReportStore
 
-    def service(self, kind: type[ServiceT]) -> ServiceT:
-        """Return this session's one `kind()`. It is made on first use to keep start-up short."""
+        return self.service(ReportStore, self.service(Worker))
+
+    def service(self, kind: type[ServiceT], *parts: object) -> ServiceT:
+        """Return this session's one `kind(*parts)`, made on first use to keep start-up short."""
         with self._lock:
             if kind not in self._services:
-                self._services[kind] = kind()
+                self._services[kind] = kind(*parts)
                 self._cleanup.callback(self._services[kind].close)
             return cast(ServiceT, self._services[kind])
 

@@ -1,9 +1,9 @@
 """The account of our own compiled kernels: roles, expansions, trees, reuse and regions."""
 
 from collections import Counter
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.report.counters import EXECUTED

@@ -1,9 +1,9 @@
 """What a dry run makes of our own kernels, against values worked out from their source."""
 
 import random
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.diagnose.assessment import assess

@@ -18,6 +18,7 @@ from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export import cells, pages
 from ncu_mcp.report.readers.formats import open_file
 from ncu_mcp.report.readers.native.reader import Library
+from ncu_mcp.report.readers.native.worker import Worker
 from ncu_mcp.report.readers.versions import version_of
 from tests.support import real, report_files
 
@@ -105,7 +106,7 @@ def read_all(path, library):
 
 
 def main(seconds=600, seed=0):
-    rng, library = random.Random(seed), Library(timeout_s=10)
+    rng, library = random.Random(seed), Library(Worker(), timeout_s=10)
     texts, reports = text_seeds(), list(report_seeds())
     folder = Path(tempfile.mkdtemp(prefix="fuzz-"))
     counts, faults = Counter(), set()

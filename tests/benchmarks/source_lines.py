@@ -6,8 +6,9 @@ ORIGINALS holds the complete reports, under the names that the corpus gives its 
 
 import statistics
 import sys
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ncu_mcp.account.waits.blame import producers
 from ncu_mcp.api.source import map_to_source

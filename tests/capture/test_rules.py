@@ -1,6 +1,5 @@
 """Each rule has a call that breaks it, and the corrected call follows it."""
 
-import dataclasses
 import inspect
 import json
 
@@ -240,6 +239,6 @@ def test_a_huge_command_stays_within_the_reply_budget(collect):
 
 def test_the_arguments_are_the_requests_fields_and_fit_the_tool_list():
     parameters = set(inspect.signature(collect_profile).parameters) - {"session", "watcher"}
-    assert parameters == {field.name for field in dataclasses.fields(Request)}
+    assert parameters == set(Request.__struct_fields__)
     tool = next(tool for tool in TOOLS if tool.name == "collect_profile")
     assert len(json.dumps(tool.schema) + tool.description) < 5500

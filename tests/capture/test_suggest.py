@@ -1,8 +1,8 @@
 import os
 import subprocess
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.capture.plan import goals
 from ncu_mcp.capture.plan.suggest import suggest_capture

@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp import api
 from ncu_mcp.api.profiles import Profiles

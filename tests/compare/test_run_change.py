@@ -3,9 +3,9 @@
 import json
 import random
 import subprocess
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp import api
 from ncu_mcp.compare.run_change import compare_runs

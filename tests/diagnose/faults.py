@@ -1,18 +1,17 @@
 """For each rule, launches of our own kernels that have its fault."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from ncu_mcp.report import metrics as m
 from tests.support import textbook
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(Struct, frozen=True):
     rule: str
     kernel: str
     words: str  # of the fix
     launch: dict  # its shape, and the units' loads
-    counts: dict = field(default_factory=dict)
+    counts: dict = {}
     shows_in_triage: bool = True
 
     def counted(self, architecture="sm_86"):

@@ -1,7 +1,7 @@
 import shlex
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp import api
 from ncu_mcp.diagnose.advice.duration_gap import explain_gap

@@ -4,9 +4,10 @@ import importlib
 import math
 import random
 import re
-from dataclasses import dataclass, replace
 
 import pytest
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from ncu_mcp.diagnose.figures.occupancy import Step, describe_occupancy, next_step
 from ncu_mcp.gpu.residency import Block, Sm, read_block, read_sm, reported_limits
@@ -252,8 +253,7 @@ def test_missing_and_absurd_figures_never_crash():
             assert occupancy.next_pct <= 100
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(Struct, frozen=True):
     threads: int
     registers: int
     shared: int
@@ -273,7 +273,7 @@ class Calculator:
         self.carveouts = sorted(self.facts["shared_mem_size_configs"])
 
     def warps(self, case, **changes):
-        c = vars(case) | changes
+        c = asdict(case) | changes
         parameters = self.module.OccupancyParameters(
             c["carveout"], c["threads"], c["registers"], c["shared"], c["barriers"]
         )

@@ -1,9 +1,9 @@
 """What must hold for any subset of a real report's metrics."""
 
 import random
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.diagnose.advice import narrative
 from ncu_mcp.diagnose.advice.duration_gap import explain_gap

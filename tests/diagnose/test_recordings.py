@@ -1,9 +1,9 @@
 """Our own examples, as an H100 ran them. These need no corpus."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp import api
 from ncu_mcp.api.profiles import load_profile

@@ -1,8 +1,7 @@
 """Each rule names its fault in our own compiled kernels, and clears only what was counted."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.diagnose.advice import narrative
 from ncu_mcp.diagnose.advice.next_steps import next_steps

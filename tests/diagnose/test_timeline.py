@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.api.diagnosis import load_timeline
 from ncu_mcp.diagnose.sampling.timeline import build_timeline, timeline_metrics

@@ -1,10 +1,10 @@
 """Each toolchain is recognised, and gets advice only on what its user can change."""
 
 import re
-from dataclasses import replace
 from functools import cache
 
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp import api
 from ncu_mcp.diagnose.advice.next_steps import next_steps

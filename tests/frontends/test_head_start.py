@@ -17,18 +17,33 @@ from tests.support import real
 SERIES = "ml_add_rmsnorm.ncu-rep"
 
 
-@pytest.mark.parametrize("launch", [None, 2])
-def test_the_code_that_is_read_ahead_is_the_code_that_the_tool_takes(launch, monkeypatch):
-    report, read, positions = real.measured(SERIES), code.read_code, []
+@pytest.fixture
+def disassemblies(monkeypatch):
+    started, start = [], code.Disassembly
     monkeypatch.setattr(
-        code, "read_code", lambda *given: positions.append(given[3]) or read(*given)
+        code, "Disassembly", lambda *its: started.append(start(*its)) or started[-1]
     )
+    return started
+
+
+@pytest.mark.parametrize("launch", [None, 2])
+def test_the_code_that_is_read_ahead_is_the_code_that_the_tool_takes(launch, disassemblies):
+    report = real.measured(SERIES)
     words = ["--format", "json", report, *[f"--launch={launch}"] * (launch is not None)]
     with Session() as session, reading_ahead(session, words, needs_code=True):
         reader = session.reports.open(report).reader
         assert list(reader._ahead) == [select_launch(reader.report, launch=launch).launch.index]
+        disassemblies.clear()
         api.diagnose(session, report, launch=launch)
-    assert len(positions) == 1
+    assert not disassemblies
+
+
+def test_a_wrong_guess_at_the_launch_gives_way_to_the_choice(disassemblies):
+    report = real.measured("ml_int4_gemv.ncu-rep")
+    with Session() as session, reading_ahead(session, [report], needs_code=True):
+        reader = session.reports.open(report).reader
+        assert list(reader._ahead) == [select_launch(reader.report).launch.index]
+        assert len(disassemblies) == 2
 
 
 def test_a_read_that_was_given_up_can_be_made_later(session):

@@ -1,7 +1,8 @@
 import re
-from dataclasses import fields, is_dataclass, replace
 
 import pytest
+from msgspec import Struct
+from msgspec.structs import replace
 from pydantic import BaseModel
 
 from ncu_mcp.api.comparison import compare_reports
@@ -37,8 +38,8 @@ def poisoned(value):
         return value  # its name is one of ours, by which the page places it
     if isinstance(value, BaseModel):
         return value.model_copy(update={name: poisoned(field) for name, field in value})
-    if is_dataclass(value):
-        names = (field.name for field in fields(value) if field.name != "kind")
+    if isinstance(value, Struct):
+        names = (name for name in value.__struct_fields__ if name != "kind")
         return replace(value, **{name: poisoned(getattr(value, name)) for name in names})
     return value
 

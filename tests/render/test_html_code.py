@@ -1,7 +1,7 @@
 import re
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.api.html_report import gather
 from ncu_mcp.render.html.hot_code import MOST_ROWS, MOST_ROWS_BESIDE, hot_code

@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.api.html_report import gather
 from ncu_mcp.render.html.page import render_page

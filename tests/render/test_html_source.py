@@ -1,8 +1,7 @@
 """The source lines on the page, and the diff of two reports' copies."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.api.source import map_to_source
 from ncu_mcp.render.html.listing import build_listing, locate

@@ -4,11 +4,11 @@ import re
 import shutil
 import subprocess
 import tempfile
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.report.model import KernelCode
 from ncu_mcp.report.readers.native.code import with_cubin

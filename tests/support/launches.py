@@ -1,7 +1,8 @@
 """Launches built from a few figures, for the cases that no real report shows."""
 
 import csv
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.diagnose.profile import Profile

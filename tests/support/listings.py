@@ -2,12 +2,13 @@
 
 import subprocess
 import tempfile
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
 from ncu_mcp.report.model import INSTRUCTION_BYTES, Instruction, KernelCode
 from ncu_mcp.report.readers.native.cubin import Cubin
-from ncu_mcp.report.readers.native.nvdisasm import list_functions, place
+from ncu_mcp.report.readers.native.nvdisasm import Disassembly
 
 FOLDER = Path(__file__).resolve().parents[1] / "fixtures" / "kernels"
 ARCHITECTURES = ["sm_86", "sm_120a"]  # for which the textbook kernels are compiled
@@ -43,9 +44,10 @@ def compile_cubin(source, architecture, *extra):
 def compile_kernels(source, architecture):
     """Each kernel's name and instructions."""
     cubin = compile_cubin(source, architecture)
-    listing = list_functions(cubin, list(cubin.functions))
-    for name in sorted(cubin.functions):
-        texts = list(place(listing, cubin, {name: 0}).values())
+    with closing(Disassembly(cubin, list(cubin.functions))) as disassembly:
+        listings = {name: disassembly.texts({name: 0}) for name in sorted(cubin.functions)}
+    for name, listing in listings.items():
+        texts = list(listing.values())
         while texts[-1] == "NOP":  # padding
             texts.pop()
         yield name, texts

@@ -2,27 +2,21 @@
 
 from pathlib import Path
 
-from ncu_mcp.report.readers.native.wire import Message, encode_varint, field_value, varint
+from ncu_mcp.report.readers.native.wire import Message, encode_field, fields
 
 KIND_COUNTS = {"kernel": 2, "range": 7, "cmdlist": 8, "graph": 9}
 
 
 def field(number, value):
-    if isinstance(value, int):
-        return encode_varint(number << 3) + encode_varint(value)
-    data = value.encode() if isinstance(value, str) else bytes(value)
-    return encode_varint(number << 3 | 2) + encode_varint(len(data)) + data
+    if isinstance(value, str):
+        value = value.encode()
+    return encode_field(number, value if isinstance(value, int) else bytes(value))
 
 
 def without(message, number):
     """The message's bytes, less that field."""
-    view, start, kept = memoryview(message), 0, []
-    while start < len(view):
-        key, position = varint(view, start)
-        _, end = field_value(view, position, key & 7)
-        kept += [view[start:end]] * (key >> 3 != number)
-        start = end
-    return b"".join(kept)
+    view = memoryview(message)
+    return b"".join(view[start:end] for its, _, start, end in fields(view) if its != number)
 
 
 def prefixed(data):

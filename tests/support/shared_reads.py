@@ -1,7 +1,9 @@
 """Share NVIDIA's readers among the sweeps of the corpus, which mostly wait for them to start."""
 
 import hashlib
+from contextlib import closing
 from functools import partial
+from types import SimpleNamespace
 
 from ncu_mcp.report.readers.native import nvdisasm
 from ncu_mcp.report.readers.native.worker import Worker
@@ -25,10 +27,15 @@ class SharingWorker(Worker):
 
 
 def share_disassembly(patch):
-    run = nvdisasm._run
+    start = nvdisasm.Run
+
+    def run(image, options):
+        with closing(start(image, *options)) as process:
+            return process.output()
 
     def run_once(image, *options):
         question = (nvdisasm.find_nvdisasm(), hashlib.sha256(image).digest(), options)
-        return once(question, partial(run, image, *options))
+        output = partial(once, question, partial(run, image, options))
+        return SimpleNamespace(output=output, close=lambda: None)
 
-    patch.setattr(nvdisasm, "_run", run_once)
+    patch.setattr(nvdisasm, "Run", run_once)

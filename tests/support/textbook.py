@@ -1,8 +1,9 @@
 """Launches of our own compiled kernels on a made-up GPU, with the counts that a test gives."""
 
 import math
-from dataclasses import replace
 from itertools import islice
+
+from msgspec.structs import replace
 
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.report import metrics as m

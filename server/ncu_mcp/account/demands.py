@@ -1,6 +1,6 @@
 """How long an instruction holds each part of an SM."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.gpu.chip import ALU_LANES, XU_LANES, Chip
@@ -16,8 +16,7 @@ _WARPGROUP_MMA_CYCLES = 16  # a warp's quarter of a 64x128x16 product
 _ON_THE_FP64_PIPE = ("DADD", "DMUL", "DFMA", "DSETP", "DMNMX")
 
 
-@dataclass(frozen=True, slots=True)
-class Demand:
+class Demand(Struct, frozen=True):
     """Cycles of one path, summed over the SMs."""
 
     per_instruction: float = 0  # falls with the number of instructions

@@ -1,8 +1,10 @@
 """One line of the account: an instruction, or all instructions of one opcode, and their work."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from typing import Literal, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.report import metrics as m
 from ncu_mcp.sass.expansions import Function
@@ -20,8 +22,7 @@ Role = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Entry:
+class Entry(Struct, frozen=True, kw_only=True, eq=False):
     """Amounts are totals over the launch."""
 
     operation: Operation

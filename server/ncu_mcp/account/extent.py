@@ -1,6 +1,6 @@
 """How much of the GPU a launch had, and for how long."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ncu_mcp.account.utilisation import Loads, active_share, blocks_per_sm
 from ncu_mcp.gpu.residency import read_block, read_sm
@@ -11,8 +11,7 @@ from ncu_mcp.report.model import Launch
 _DOUBLE_DATA_RATE = 2
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Extent:
+class Extent(Struct, frozen=True, kw_only=True):
     """None means not measured."""
 
     sms: float | None

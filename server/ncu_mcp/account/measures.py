@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
@@ -14,8 +15,7 @@ ESTIMATED = "estimated from the code"
 Space = Literal["global", "shared", "local"]
 
 
-@dataclass(frozen=True, slots=True)
-class Counted:
+class Counted(Struct, frozen=True):
     """An amount of work, over the instructions that `among` picks."""
 
     label: str
@@ -40,8 +40,7 @@ class Counted:
         return {e.position: n for e in entries if e.position is not None and (n := self.amount(e))}
 
 
-@dataclass(frozen=True, slots=True)
-class Blamed:
+class Blamed(Struct, frozen=True):
     """Stall samples, moved to their causes. With no `reason`, all of them."""
 
     label: str

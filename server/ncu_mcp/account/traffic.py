@@ -1,7 +1,8 @@
 """How far down the memory system a launch's loads go, and how many bytes it needs."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.ledger import Ledger
@@ -10,8 +11,7 @@ from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Launch
 
 
-@dataclass(frozen=True, slots=True)
-class Traffic:
+class Traffic(Struct, frozen=True):
     loaded_sectors: float
     # The shares of those sectors that each cache misses. Unless a count says less, all of them.
     past_l1: float

@@ -1,7 +1,9 @@
 """How busy each unit is, from the counters behind Memory % and Compute %."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.gpu.chip import read_chip
 from ncu_mcp.gpu.integrated import is_integrated, least_dram_traffic, most_dram_percent
@@ -36,8 +38,7 @@ _ONE_ATOMIC_UNIT = "the atomic unit of one L2 slice"
 _TOTALS = ("lts__throughput", "l1tex__throughput")
 
 
-@dataclass(frozen=True, slots=True)
-class Load:
+class Load(Struct, frozen=True):
     unit: Unit
     path: Path
     meaning: str
@@ -52,8 +53,7 @@ class Load:
         return max(self.percent, min(self.percent * self.held_cycles, 100.0))
 
 
-@dataclass(frozen=True, slots=True)
-class Loads:
+class Loads(Struct, frozen=True):
     counters: tuple[Load, ...]  # busiest first
     totals: tuple[Reading, ...]  # those of Memory % and Compute % that were measured
 

@@ -1,7 +1,8 @@
 """`goal="auto"`: trace the program, and then diagnose the kernels that matter in one more run."""
 
 import math
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.capture import follow_up
 from ncu_mcp.capture.ncu_run import QUIET_S, take, take_earlier

@@ -2,9 +2,11 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.capture.plan import goals
 from ncu_mcp.capture.plan.aim import by_position, with_count, with_name
@@ -28,8 +30,7 @@ _REPEATS = 5  # enough to show their spread
 _NAMES = ("kernel", "kernel_regex", "name_base")
 
 
-@dataclass(frozen=True, slots=True)
-class Baseline:
+class Baseline(Struct, frozen=True):
     opened: OpenReport
     launch: LaunchInfo | None  # None for a trace, which is compared as a whole
     request: Request

@@ -1,7 +1,9 @@
 """A call from its checks to its outcome: check it, plan it, wait for the GPU, and run it."""
 
-from dataclasses import dataclass, replace
 from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.capture import follow_up
 from ncu_mcp.capture.auto import run_auto
@@ -26,8 +28,7 @@ from ncu_mcp.results.capture import Planned
 _ELSEWHERE = "dry_run gives the command to run elsewhere."
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     asked: Request
     workspace: Workspace
     planned: Planned  # of its first run

@@ -1,7 +1,8 @@
 """From a trace or a survey to the kernels that matter, and the capture that diagnoses them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.capture.plan.aim import aim_at, describe_shape
 from ncu_mcp.capture.plan.aim_from_trace import Aim, aim_from_trace

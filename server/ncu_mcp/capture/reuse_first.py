@@ -1,7 +1,8 @@
 """The working rule that an earlier report of the unchanged program is used, not made again."""
 
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ncu_mcp.capture.checks.refusal import Refusal, refused
 from ncu_mcp.capture.describe import plan_of

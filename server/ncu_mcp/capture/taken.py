@@ -1,9 +1,10 @@
 """What a capture works with, and what its runs leave."""
 
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
 
 from ncu_mcp.capture.plan.commands import Plan
 from ncu_mcp.capture.plan.request import Request
@@ -19,8 +20,7 @@ Ended = Literal["done", "incomplete", "cancelled"]
 Span = tuple[float, float]  # a run's part of the job's progress
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(Struct, frozen=True):
     asked: Request
     workspace: Workspace
     reports: ReportStore
@@ -36,8 +36,7 @@ class Context:
         return self.asked.timeout_s - self.seconds
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Taken:
+class Taken(Struct, frozen=True, kw_only=True):
     """One run of a profiler."""
 
     plan: Plan
@@ -51,8 +50,7 @@ class Taken:
     kept_traces: tuple[Path, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Choice:
+class Choice(Struct, frozen=True, kw_only=True):
     """The kernels that matter, going by a trace or a survey."""
 
     program: Program
@@ -61,8 +59,7 @@ class Choice:
     aimed: tuple[Ranked, ...] = ()  # those that the last run was after
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Outcome:
+class Outcome(Struct, frozen=True, kw_only=True):
     runs: tuple[Taken, ...]  # in order; the result is about the last
     choice: Choice | None = None
     warnings: tuple[str, ...] = ()  # beyond those of the runs

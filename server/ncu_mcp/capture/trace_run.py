@@ -4,8 +4,9 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ncu_mcp.capture.describe import describe, plan_of, with_outlook
 from ncu_mcp.capture.outcome import explain, trace_failures

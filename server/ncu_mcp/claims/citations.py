@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 _METRIC = r"""(?:(?:pmsampling|breakdown|group):)?(?:[A-Z][A-Za-z_]*\.){0,2}
     (?: [A-Za-z][A-Za-z0-9]*__\w+ | memory_l[12]_\w+ | (?:thread_)?inst_executed\w*
       | achieved_occupancy | (?:gld|gst|sm|shared|branch|warp_execution)_efficiency  # nvprof's
@@ -46,8 +48,7 @@ _WHEN_OPENS = re.compile(rf"\W*{_WHEN}(?!.*\b(?i:before|after|now)\b)")
 _REACH = 80  # characters from a name within which a number may be about it
 
 
-@dataclass(frozen=True, slots=True)
-class Cited:
+class Cited(Struct, frozen=True):
     text: str
     digits: str  # with a point for the decimals, and no separators
     exponent: int

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.claims.citations import NUMBER, UNIT, Cited, cited_value
 
@@ -76,8 +78,7 @@ _ENDS = re.compile(
 _OTHER_BASELINE = re.compile(r"[ *`]*(?:than|over|vs|versus)\b(?! before| the baseline)")
 
 
-@dataclass(frozen=True, slots=True)
-class Figure:
+class Figure(Struct, frozen=True):
     kind: Kind
     text: str
     values: tuple[Cited, ...] = ()  # one, or the times before and after

@@ -1,8 +1,9 @@
 """Check the durations and speedups in prose against the times that the reports hold."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from ncu_mcp.claims.check import ROUGHLY, nanoseconds
 from ncu_mcp.claims.citations import Cited
@@ -17,8 +18,7 @@ _COARSEST = 0.1
 _LEEWAY = (0.98, 1.02)
 
 
-@dataclass(frozen=True)
-class Times:
+class Times(Struct, frozen=True, dict=True):
     """What a text can mean by the time of one launch's kernel."""
 
     report: Report

@@ -4,7 +4,8 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.compare.noise import ENOUGH_REPEATS, per_launch
 from ncu_mcp.compare.pairing import Launches, Pair
@@ -17,8 +18,7 @@ _RESIZED = 1.1
 _SIGN_OF_A_SPLIT = 0.25
 
 
-@dataclass(frozen=True, slots=True)
-class Length:
+class Length(Struct, frozen=True):
     """How many times as much of a pair's job the later capture saw as the earlier one."""
 
     likely: float

@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from ncu_mcp.diagnose.assessment import Assessment
 from ncu_mcp.diagnose.caveats import is_debug_build
@@ -20,8 +21,7 @@ _CLOCKS_DIFFER, _WORK_DIFFERS, _METRIC_MOVED = 0.03, 0.1, 0.05
 _METRICS_LISTED = 7
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(Struct, frozen=True, dict=True):
     report: Report
     profile: Profile
     assessment: Assessment

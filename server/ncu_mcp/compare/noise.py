@@ -6,7 +6,9 @@ Noise is taken to be proportional to a launch's time, so all changes here are na
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.program.kernels import Configuration
 from ncu_mcp.report.model import LaunchInfo
@@ -31,8 +33,7 @@ _FAR = 10
 _RARE, _SAME_CHANGE = 0.25, 0.05
 
 
-@dataclass(frozen=True, slots=True)
-class Timing:
+class Timing(Struct, frozen=True):
     """A time before and after, and what is known of the chance in their ratio."""
 
     before_ns: float
@@ -100,8 +101,7 @@ class Timing:
         return replace(self, before_ns=self.before_ns * before, after_ns=self.after_ns * after)
 
 
-@dataclass(frozen=True, slots=True)
-class _Scatter:
+class _Scatter(Struct, frozen=True):
     deviation: float  # the standard deviation, without the values that are too far out for chance
     freedom: int
     doubted: frozenset[int] = frozenset()  # the places of those that may be hiccups

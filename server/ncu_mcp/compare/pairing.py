@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 from typing import TypeVar
+
+from msgspec import Struct
 
 from ncu_mcp.compare.noise import are_alike, has_warm_up, launch_count
 from ncu_mcp.errors import NcuMcpError
@@ -27,8 +28,7 @@ K = TypeVar("K", bound=Hashable)
 Launches = Sequence[LaunchInfo]
 
 
-@dataclass(frozen=True, eq=False)
-class Pair:
+class Pair(Struct, frozen=True, eq=False, dict=True):
     """Launches that do the same job in two runs, in order. One side is empty if it came or went."""
 
     before: Launches

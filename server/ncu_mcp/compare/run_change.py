@@ -1,8 +1,10 @@
 """What happened to the time of a whole run, and of each kernel and configuration in it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.compare import noise
 from ncu_mcp.compare.capture_length import find_lengths, have_other_limits
@@ -13,8 +15,7 @@ from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.comparison import CHANGED, ConfigurationChange, OtherKernel, Total, Verdict
 
 
-@dataclass(frozen=True)
-class RunChange:
+class RunChange(Struct, frozen=True, dict=True):
     parts: dict[Pair, Timing]  # the later times are for as much of the job as the earlier ones
     # The same parts, if the launch counts mean something else.
     other_reading: "RunChange | None" = None

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.compare import noise
 from ncu_mcp.compare.capture_length import could_not_see
@@ -21,8 +22,7 @@ from ncu_mcp.safe_text.quoting import code
 LONGEST_SERIES = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(Struct, frozen=True):
     launches: Launches  # whose counters are read: the earlier one, any between, and the later one
     how: str  # the two were matched
     pair: Pair | None  # that they stand for; None if they do different jobs

@@ -3,9 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from ncu_mcp.compare.noise import Timing
 from ncu_mcp.program.kernels import UNEVEN
@@ -22,8 +22,7 @@ _SAME_COUNT = 0.15
 _LEAST_PART = 0.01  # of a step
 
 
-@dataclass(frozen=True)
-class _Side:
+class _Side(Struct, frozen=True):
     """One phase of a run, or all of its steady work if `phase` is None."""
 
     program: Program

@@ -1,8 +1,9 @@
 """Run the rules on a launch, and sort what they find by what is worth doing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct
 
 from ncu_mcp.account.utilisation import may_hide_dram
 from ncu_mcp.diagnose.candidate import Candidate, in_order, is_in_the_code, make_candidate
@@ -29,20 +30,19 @@ _MOST_FINDINGS = 5
 _FAR = 2
 
 
-@dataclass(slots=True)
-class Assessment:
+class Assessment(Struct):
     confidence: Confidence
     uncertainty: list[str]
-    findings: list[Finding] = field(default_factory=list)
-    plan: list[PlanStep] = field(default_factory=list)
+    findings: list[Finding] = []
+    plan: list[PlanStep] = []
     explains_limit: bool = False  # the first finding is what loads the limiting unit, if one does
-    wont_pay: list[Finding] = field(default_factory=list)
-    ruled_out: list[RuledOut] = field(default_factory=list)  # the usual suspects first
-    not_measured: list[str] = field(default_factory=list)  # rules that could matter here
-    missing_sections: list[str] = field(default_factory=list)
+    wont_pay: list[Finding] = []
+    ruled_out: list[RuledOut] = []  # the usual suspects first
+    not_measured: list[str] = []  # rules that could matter here
+    missing_sections: list[str] = []
     # Of every rule that fired on counted work, whether or not it pays.
-    severities: dict[str, Derived] = field(default_factory=dict)
-    judged: set[str] = field(default_factory=set)  # the rules that had all that they need
+    severities: dict[str, Derived] = {}
+    judged: set[str] = set()  # the rules that had all that they need
 
     @property
     def detected(self) -> dict[str, Finding]:

@@ -1,7 +1,9 @@
 """A change that a rule has found, with its finding as the reply would give it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.diagnose.confidence import lower_of
 from ncu_mcp.diagnose.gains import POOR_FIT, has_figures, misfit, state_gain
@@ -15,8 +17,7 @@ from ncu_mcp.results.diagnosis import Finding, Speedup
 _GONE = Speedup(expected=None, ceiling=None, capped_by="the kernel would not run at all")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Candidate:
+class Candidate(Struct, frozen=True, eq=False):
     finding: Finding
     found: Found
     gain: float  # the model's, even where the reply gives no figure

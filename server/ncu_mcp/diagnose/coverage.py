@@ -1,6 +1,6 @@
 """Which questions a report's metrics can answer, and what would answer the rest."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.diagnose.sampling.pm_sampling import sampled_metrics

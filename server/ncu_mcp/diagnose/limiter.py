@@ -1,6 +1,6 @@
 """Name what limits a launch."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ncu_mcp.account.utilisation import (
     FEW_BLOCKS,
@@ -36,8 +36,7 @@ _IDLE_PERCENT, _IDLE_NS = 2.0, 100_000
 _FOLLOWS_THE_MATHS = 10.0
 
 
-@dataclass(frozen=True, slots=True)
-class Limit:
+class Limit(Struct, frozen=True):
     limiter: Limiter
     load: Load | None = None  # the limiting counter, when a unit limits
     waits_for_peers: bool = False

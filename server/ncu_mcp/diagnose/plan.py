@@ -1,8 +1,9 @@
 """Compose changes into a plan: apply the best one, and run the rules again on what it leaves."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.diagnose.candidate import Candidate, in_order, marked

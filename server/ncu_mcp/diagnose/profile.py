@@ -1,8 +1,9 @@
 """A launch as the analysis sees it: the account of its work, its limit, and its model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
@@ -26,8 +27,7 @@ SHORT_KERNEL_NS = 20_000
 _TENSOR_IN_USE = 0.5
 
 
-@dataclass(frozen=True, eq=False)
-class Profile:
+class Profile(Struct, frozen=True, eq=False, dict=True):
     launch: Launch
     code: KernelCode | None = None
     has_peers: bool = False  # the job has other ranks, which this kernel may wait for

@@ -38,10 +38,9 @@ class _Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        startup.collect_rarely(is_server=args[0] == "serve")
         if (tool := _tool_named(args[0])) and not ctx.resilient_parsing:
             _unwind_on_signals()
-            ctx.obj = session = ctx.with_resource(Session())
+            session = ctx.ensure_object(Session)
             if not tool.waits_for_a_job:
                 startup.import_lightly()
                 ctx.with_resource(reading_ahead(session, args[1:], needs_code=tool.needs_code))

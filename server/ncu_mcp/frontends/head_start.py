@@ -3,13 +3,15 @@
 NVIDIA's reader and its disassembler take about as long to start as those imports do.
 """
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Thread
 
 import click
 
+from ncu_mcp.program.filters import filter_launches
+from ncu_mcp.program.kernels import group_kernels
 from ncu_mcp.program.selection import select_launch
 from ncu_mcp.report.store import OpenReport
 from ncu_mcp.report.suffixes import BINARY_SUFFIXES
@@ -29,25 +31,38 @@ _GLANCE = click.Command(
 )
 
 
-def reading_ahead(
-    session: Session, words: Sequence[str], *, needs_code: bool
-) -> AbstractContextManager[None]:
+@contextmanager
+def reading_ahead(session: Session, words: Sequence[str], *, needs_code: bool) -> Iterator[None]:
     """Whatever is wrong with the call is left for the tool to report."""
     glance = _GLANCE.make_context(None, list(words), resilient_parsing=True)
     given = glance.params
-    with suppress(Exception):
-        # Not text, which may come through a pipe that can be read only once.
-        paths = [w for w in glance.args if w.endswith(BINARY_SUFFIXES) and Path(w).is_file()]
-        if not paths:
-            return nullcontext()
-        opened = session.reports.open(paths[0])
-        # The first launch costs NVIDIA's reader ten times what any other does.
-        Thread(target=_read_first_launch, args=(opened,), daemon=True).start()
-        if needs_code or given["html"] or given["baseline"]:
-            filters = given["kernel"], given["launch"], given["nvtx_range"]
-            chosen = select_launch(opened.reader.report, *filters).launch
-            return opened.reading_ahead([chosen.index])
-    return nullcontext()
+    with ExitStack() as reads:
+        with suppress(Exception):
+            # Not text, which may come through a pipe that can be read only once.
+            paths = [w for w in glance.args if w.endswith(BINARY_SUFFIXES) and Path(w).is_file()]
+            opened = session.reports.open(paths[0])
+            # The first launch costs NVIDIA's reader ten times what any other does.
+            Thread(target=_read_first_launch, args=(opened,), daemon=True).start()
+            if needs_code or given["html"] or given["baseline"]:
+                _read_code(reads, opened, given["kernel"], given["launch"], given["nvtx_range"])
+        yield
+
+
+def _read_code(
+    reads: ExitStack,
+    opened: OpenReport,
+    kernel: str | None,
+    launch: int | None,
+    nvtx_range: str | None,
+) -> None:
+    """A choice among several launches waits for NumPy, so this starts with the likeliest."""
+    report = opened.reader.report
+    likely = group_kernels(filter_launches(report, kernel, nvtx_range))[0].typical.index
+    likely = likely if launch is None else launch
+    reads.enter_context(opened.reading_ahead([likely]))
+    if (chosen := select_launch(report, kernel, launch, nvtx_range).launch.index) != likely:
+        reads.close()
+        reads.enter_context(opened.reading_ahead([chosen]))
 
 
 def _read_first_launch(opened: OpenReport) -> None:

@@ -6,9 +6,10 @@ docstring is the description, and a keyword-only `watcher` marks it as long-runn
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.safe_text.quoting import code
@@ -30,8 +31,7 @@ class _Parts(NamedTuple):
     render: Callable[[Any], str]
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(Struct, frozen=True, dict=True):
     name: str
     load: Callable[[], _Parts]  # imports on first use, so that a command starts fast
     effect: Effect = "reads"

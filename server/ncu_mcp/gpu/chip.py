@@ -1,6 +1,6 @@
 """What kind of chip ran a launch, and how wide its pipes are."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Launch
@@ -18,8 +18,7 @@ _MOST_SMS |= {(9, 0): 132, (10, 0): 148, (10, 3): 160, (11, 0): 20, (12, 1): 48}
 _MOST_SMS_OF_ANY = 188
 
 
-@dataclass(frozen=True, slots=True)
-class Chip:
+class Chip(Struct, frozen=True):
     capability: tuple[int, int]  # zeros if unknown
     fp32_lanes: int
     fp64_ratio: float | None  # the FP32 rate over the FP64 rate

@@ -1,8 +1,10 @@
 """How many blocks of a kernel fit on one SM, as launched or with other resources."""
 
 import math
-from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Concept, Launch
@@ -20,8 +22,7 @@ def warps_of(threads: float) -> int:
     return math.ceil(threads / m.WARP_SIZE)
 
 
-@dataclass(frozen=True, slots=True)
-class Block:
+class Block(Struct, frozen=True):
     threads: int
     registers: int  # per thread
     shared_bytes: int  # static and dynamic, without the driver's reserve
@@ -31,8 +32,7 @@ class Block:
         return warps_of(self.threads)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Sm:
+class Sm(Struct, frozen=True, kw_only=True):
     """One SM as a given kernel finds it."""
 
     max_warps: int

@@ -10,10 +10,11 @@ import subprocess
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
+
+from msgspec import Struct
 
 from ncu_mcp.cache_folder import cache_folder
 from ncu_mcp.errors import NcuMcpError
@@ -41,8 +42,7 @@ _USUAL_PLACES = (
 )
 
 
-@dataclass(frozen=True)
-class Ncu:
+class Ncu(Struct, frozen=True, dict=True):
     """An installed `ncu`. Plans go by the options and sections it has, not by its version."""
 
     path: str

@@ -5,8 +5,9 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.nsight import ncu
@@ -36,8 +37,7 @@ _PACKAGES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Nsys:
+class Nsys(Struct, frozen=True):
     path: str
     version: str
 

@@ -5,7 +5,8 @@ parts that are known least well.
 """
 
 import math
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.gpu.parameters import PARAMETERS
 from ncu_mcp.perf.time import time

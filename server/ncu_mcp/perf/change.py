@@ -1,9 +1,11 @@
 """What an edit does to the account of a launch's work."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.report.metrics import Path
@@ -14,22 +16,21 @@ _FOR_RESULTS = ("long_scoreboard", "short_scoreboard", "drain", "gmma")
 _FOR_ROOM = ("lg_throttle", "mio_throttle", "tex_throttle", "math_pipe_throttle")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Change:
+class Change(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     """The mappings give the fraction that is left. What they don't name stays as it is."""
 
-    runs: Mapping[Entry, float] = field(default_factory=dict)
+    runs: Mapping[Entry, float] = {}
     # These two fall with the runs, unless they name the entry.
-    traffic: Mapping[Entry, float] = field(default_factory=dict)  # its lines and wavefronts
-    waits: Mapping[Entry, float] = field(default_factory=dict)  # for its results
-    paths: Mapping[Path, float] = field(default_factory=dict)  # for loads that no entry carries
-    stalls: Mapping[str, float] = field(default_factory=dict)  # by reason, wherever they are
+    traffic: Mapping[Entry, float] = {}  # its lines and wavefronts
+    waits: Mapping[Entry, float] = {}  # for its results
+    paths: Mapping[Path, float] = {}  # for loads that no entry carries
+    stalls: Mapping[str, float] = {}  # by reason, wherever they are
     alone: float = 1.0  # of the time for which a few warps work and the block's others wait
     epilogue: float = 1.0  # of the time for which it keeps the tensor cores idle
     warps: float = 1.0  # on each SM, as a multiple
     spread: float = 1.0  # SMs at work, as a multiple
     blocks: float = 1.0  # that share the same work
-    added_ns: Mapping[Path, float] = field(default_factory=dict)  # new work, at the path's peak
+    added_ns: Mapping[Path, float] = {}  # new work, at the path's peak
     # For the ceiling of a change that alters the maths: arithmetic that need not be done at all,
     # and whether doubles in memory become floats.
     spares: frozenset[Entry] = frozenset()

@@ -1,7 +1,8 @@
 """The account that an edit would leave, for the rules to look at again."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry

@@ -5,7 +5,8 @@ Work counts as necessary only where no known edit removes it, so a floor errs on
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry, total_runs
@@ -26,8 +27,7 @@ _FLOATS_PACKED, _INTEGERS_PACKED = 2, 4
 _NOISE = 0.02  # between two runs of one kernel
 
 
-@dataclass(frozen=True, slots=True)
-class Floors:
+class Floors(Struct, frozen=True):
     """In nanoseconds, with the launch. A kind is absent if it doesn't apply or wasn't measured."""
 
     times: dict[FloorKind, float]

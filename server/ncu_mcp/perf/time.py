@@ -1,7 +1,8 @@
 """The one function that gives a time. It sees a launch's work, and never how long that took."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.gpu.parameters import PARAMETERS, Parameters, combined
 from ncu_mcp.perf.chain import Chain
@@ -17,8 +18,7 @@ _GROUPS: Mapping[Path | None, int] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Timing:
+class Timing(Struct, frozen=True):
     """In nanoseconds."""
 
     total: float

@@ -5,8 +5,10 @@ adds only as far as the samples blame what it touches.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import cache, cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
@@ -29,8 +31,7 @@ _UNTRACED = ("no_instruction", "imc_miss", "membar", "sleeping")
 _FOR_OTHERS = ("barrier", "not_selected")
 
 
-@dataclass(frozen=True, slots=True)
-class Prediction:
+class Prediction(Struct, frozen=True):
     gain: float
     busiest: Path | None  # None for a unit that the file doesn't name
     longest_wait: str | None  # the stall reason, if the waits take longer than the units

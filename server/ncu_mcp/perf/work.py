@@ -5,8 +5,9 @@ A load is only ever read times the duration, which gives back the count behind i
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry, total_runs
@@ -33,8 +34,7 @@ class Scatter(NamedTuple):
     stores: float  # the share of L2's sectors that are only partly written
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Work:
+class Work(Struct, frozen=True, kw_only=True):
     # At its peak, and spread evenly over the SMs. None is a unit that the file doesn't name.
     unit_ns: Mapping[Path | None, float]
     chain: Chain  # of one block, if it had the GPU to itself

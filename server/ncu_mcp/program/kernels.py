@@ -5,8 +5,9 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from ncu_mcp.report.model import UNNAMED_KERNEL, Dim3, LaunchInfo
 
@@ -17,8 +18,7 @@ UNEVEN = 1.25  # a step that is this much longer or shorter than the median is n
 _GENERIC_NAME = re.compile(r"triton_*(?:\d\w*)?")
 
 
-@dataclass(frozen=True)
-class _Launches:
+class _Launches(Struct, frozen=True, dict=True):
     launches: tuple[LaunchInfo, ...]
 
     @cached_property
@@ -36,8 +36,7 @@ class _Launches:
         return self.total_ns or 0, sum((i.cycles or 0) * i.invocations for i in self.launches)
 
 
-@dataclass(frozen=True)
-class Configuration(_Launches):
+class Configuration(_Launches, frozen=True, dict=True):
     """The launches of one kernel that share a grid, a block and a GPU."""
 
     grid: Dim3 | None
@@ -72,8 +71,7 @@ class Configuration(_Launches):
         return (min(ends), max(ends)) if ends else None
 
 
-@dataclass(frozen=True)
-class KernelGroup(_Launches):
+class KernelGroup(_Launches, frozen=True, dict=True):
     @property
     def name(self) -> str:
         return self.launches[0].kernel

@@ -1,9 +1,9 @@
 """What a step's time goes to, and so whether kernels are the problem."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import Struct
 
 from ncu_mcp.program.kernels import UNEVEN
 from ncu_mcp.program.overlap import cover
@@ -20,8 +20,7 @@ _TINY_NS = 4_000
 _CLEARLY_BUSY = 0.7
 
 
-@dataclass(frozen=True, slots=True)
-class Pace:
+class Pace(Struct, frozen=True):
     """Of the steps on one GPU, or of its whole run if there are none. Shares add up to 1."""
 
     bound: "Bound | None"  # None where PyTorch's operator ranges may be what keeps the GPU idle

@@ -1,11 +1,12 @@
 """A run, and its kernels in the order of the time that faster ones would save it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.program.families import COLLECTIVES, ELEMENTWISE, family_of
 from ncu_mcp.program.filters import filter_launches, is_in_range
@@ -23,8 +24,7 @@ from ncu_mcp.report.model import UNNAMED_KERNEL, LaunchInfo, Report
 SAME_SIZE = 1.5
 
 
-@dataclass(frozen=True, eq=False)
-class Ranked:
+class Ranked(Struct, frozen=True, eq=False):
     """One kernel, within the filters that were given."""
 
     number: int

@@ -1,8 +1,9 @@
 """Choose the launch to analyse, and say why it was chosen."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.program.filters import filter_launches
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
     from ncu_mcp.program.program import Program, Ranked
 
 
-@dataclass(frozen=True, slots=True)
-class Selection:
+class Selection(Struct, frozen=True):
     launch: LaunchInfo
     why: str | None  # how the launch was chosen, when the caller didn't name it
     program: "Program | None" = None  # if the choice needed it

@@ -1,8 +1,7 @@
 """Tell a program's work from its start-up, which happens once however long the program runs."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from ncu_mcp.program.families import ELEMENTWISE, family_of
 from ncu_mcp.program.steps import Phase, find_phases
@@ -20,8 +19,7 @@ _START_UP_PER_STEP, _MOST_START_UP = 0.5, 20
 _LEAST_OF_A_SURVEY = 0.1  # of its launches
 
 
-@dataclass(frozen=True, eq=False)
-class Steady:
+class Steady(Struct, frozen=True, eq=False):
     counted: Mask  # the launches that are the program's work
     phases: list[Phase]  # the main one first
 

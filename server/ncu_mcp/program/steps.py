@@ -5,11 +5,11 @@ Stretches that hold the same launches are steps. The kernel whose steps explain 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from random import Random  # NumPy's is slow to import
 
 import numpy as np
+from msgspec import Struct
 
 from ncu_mcp.program.table import Floats, Ints, Mask, Table, split_by
 
@@ -28,8 +28,7 @@ _RIVAL = 0.5  # of what the best anchor explains
 _ONE_OFF_STALLS, _ENOUGH_TO_TRIM = 2, 4
 
 
-@dataclass(frozen=True, eq=False)
-class Phase:
+class Phase(Struct, frozen=True, eq=False, dict=True):
     """Steps of one kind. Other work may come between some of them."""
 
     start: Floats
@@ -94,8 +93,7 @@ def _of_lane(table: Table, lane: Ints) -> list[Phase]:
     return max(whole, alone, key=lambda found: sum(phase.length_ns for phase in found))
 
 
-@dataclass(frozen=True, eq=False)
-class _Cut:
+class _Cut(Struct, frozen=True, eq=False):
     first: Ints  # where each step begins in the sequence, and where the next does
     stop: Ints
     explained: float

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from ncu_mcp.program.kernels import kernel_of
@@ -19,8 +19,7 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Table:
+class Table(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     """Columns with an item for each launch, in the order of their starts within a process.
 
     Only a trace has a clock. Without one, each process's launches are laid end to end.

@@ -1,10 +1,10 @@
 """Recognise an autotuner: it tries a kernel's variants in turn, and goes on with one of them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
+from msgspec import Struct
 
 from ncu_mcp.program.kernels import WARM_UP_EXCESS
 from ncu_mcp.program.table import Ints, Mask, Table, split_by
@@ -19,13 +19,12 @@ _FEWEST_TIMINGS = 3
 _MOSTLY = 0.9
 
 
-@dataclass(frozen=True, eq=False)
-class Tuning:
+class Tuning(Struct, frozen=True, eq=False):
     trials: Mask  # the launches that were only there to be timed, or to clear a cache for those
-    kernels: set[int] = field(default_factory=set)
+    kernels: set[int] = set()
     # The fastest variant, where the program was not seen to choose it.
-    fastest: dict[int, int] = field(default_factory=dict)
-    unsettled: set[int] = field(default_factory=set)  # kernels that were still being tried
+    fastest: dict[int, int] = {}
+    unsettled: set[int] = set()  # kernels that were still being tried
 
 
 def find_tuning(table: Table) -> Tuning:

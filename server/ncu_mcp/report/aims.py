@@ -6,8 +6,9 @@ A report of a few chosen launches can't show which of them matters most to the p
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.report.suffixes import REPORT_SUFFIX
@@ -17,8 +18,7 @@ _VERSION = 1
 _MOST_BYTES = 2**20
 
 
-@dataclass(frozen=True, slots=True)
-class SavedAim:
+class SavedAim(Struct, frozen=True):
     launches: Sequence[LaunchInfo] = ()  # the most important first
     # How many launches of its kernel came before each, if another run would have as many.
     skips: Sequence[int | None] = ()

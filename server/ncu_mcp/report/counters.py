@@ -1,8 +1,9 @@
 """Read the per-instruction counters."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Instruction
@@ -10,8 +11,7 @@ from ncu_mcp.report.model import Instruction
 STALL_PREFIX = "smsp__pcsamp_warps_issue_stalled_"
 
 
-@dataclass(frozen=True, slots=True)
-class Counter:
+class Counter(Struct, frozen=True):
     label: str
     names: tuple[str, ...]
 

@@ -1,8 +1,9 @@
 """One name for each quantity, mapped to `ncu`'s names across chips and versions."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
+
+from msgspec import Struct
 
 from ncu_mcp.report.model import Concept
 
@@ -361,8 +362,7 @@ class Path(Enum):
 SHARED_BY_SMS = (Path.DRAM, Path.L2, Path.L2_ATOMIC, Path.HOT_SLICE, Path.REMOTE)
 
 
-@dataclass(frozen=True, slots=True)
-class Counter:
+class Counter(Struct, frozen=True):
     """One of the counters behind Memory % or Compute %."""
 
     stem: str

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 if TYPE_CHECKING:  # it needs NumPy, which is slow to import
     from ncu_mcp.report.trace import Trace
@@ -13,8 +15,7 @@ UNNAMED_KERNEL = "unnamed"  # a paste that lost its heading
 INSTRUCTION_BYTES = 16  # from Volta on
 
 
-@dataclass(frozen=True, slots=True)
-class Metric:
+class Metric(Struct, frozen=True):
     """One value under `ncu`'s own name. `value` is None where it is n/a or NaN."""
 
     name: str
@@ -22,16 +23,14 @@ class Metric:
     unit: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Instance:
+class Instance(Struct, frozen=True):
     """One of the values behind a metric's total. `value` is None where it is n/a or NaN."""
 
     correlation_id: int | str | None  # what it belongs to: an address, an opcode, a timestamp, ...
     value: int | float | str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """A metric that was measured and is a number."""
 
     name: str
@@ -39,8 +38,7 @@ class Reading:
     unit: str
 
 
-@dataclass(frozen=True, slots=True)
-class Concept:
+class Concept(Struct, frozen=True):
     """A quantity, its `ncu` names across chips and versions, and the section that collects it."""
 
     label: str
@@ -48,15 +46,13 @@ class Concept:
     names: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class NvtxRange:
+class NvtxRange(Struct, frozen=True):
     name: str
     kind: Literal["push_pop", "start_end"]
     domain: str = ""  # empty for the default domain
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LaunchInfo:
+class LaunchInfo(Struct, frozen=True, kw_only=True):
     """What is known of every launch without reading its counters."""
 
     index: int
@@ -76,8 +72,7 @@ class LaunchInfo:
     is_graph: bool = False  # a whole CUDA graph in a trace, whose kernels weren't recorded
 
 
-@dataclass(frozen=True, slots=True)
-class NcuAdvice:
+class NcuAdvice(Struct, frozen=True):
     """A speedup that one of `ncu`'s own rules predicted at capture time."""
 
     rule: str
@@ -85,14 +80,13 @@ class NcuAdvice:
     whole_kernel: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """One launch with its kernel-wide counters."""
 
     info: LaunchInfo
     metrics: Mapping[str, Metric]
     # Warp instructions by opcode. Matrix instructions keep their modifiers, if the file has them.
-    opcodes: Mapping[str, int] = field(default_factory=dict)
+    opcodes: Mapping[str, int] = {}
     advice: tuple[NcuAdvice, ...] = ()
 
     def read(self, wanted: Concept | str) -> Reading | None:
@@ -108,16 +102,14 @@ class Launch:
         return reading.value if reading else None
 
 
-@dataclass(frozen=True, slots=True)
-class Frame:
+class Frame(Struct, frozen=True):
     """A source position, with the path as recorded at build time."""
 
     file: str
     line: int
 
 
-@dataclass(frozen=True, slots=True)
-class Instruction:
+class Instruction(Struct, frozen=True):
     pc: int
     counters: Mapping[str, float]  # per-instruction metrics by `ncu`'s names; zeros left out
     sass: str | None = None
@@ -127,15 +119,14 @@ class Instruction:
     awaits: tuple[int, ...] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class KernelCode:
+class KernelCode(Struct, frozen=True):
     """A launch's instructions from the kernel's start, and the source text in the report."""
 
     instructions: tuple[Instruction, ...] = ()
     collected: frozenset[str] = frozenset()  # the per-instruction metrics that were measured
-    sources: Mapping[str, str] = field(default_factory=dict)
+    sources: Mapping[str, str] = {}
     chain_problem: str | None = None  # why `frames` holds the innermost line only
-    source_sizes: Mapping[str, int] = field(default_factory=dict)  # in bytes, when compiled
+    source_sizes: Mapping[str, int] = {}  # in bytes, when compiled
 
     @property
     def has_lines(self) -> bool:
@@ -148,8 +139,7 @@ def possible_sizes(content: bytes) -> tuple[int, ...]:
     return len(content), unix, unix + content.count(b"\n")
 
 
-@dataclass(frozen=True, slots=True)
-class Timeline:
+class Timeline(Struct, frozen=True):
     """One PM-sampled metric."""
 
     metric: str
@@ -158,8 +148,7 @@ class Timeline:
     values: tuple[float, ...]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CaptureSettings:
+class CaptureSettings(Struct, frozen=True, kw_only=True):
     """How a report was captured. None means that the file doesn't say."""
 
     ncu_version: str | None = None
@@ -167,12 +156,11 @@ class CaptureSettings:
     clock_control: str | None = None
     replay_mode: str | None = None
     # `ncu`'s long options as given, without dashes. Repeated ones are joined by commas.
-    options: Mapping[str, str] = field(default_factory=dict)
+    options: Mapping[str, str] = {}
     program: tuple[str, ...] = ()  # redacted, and only ever shown
 
 
-@dataclass(frozen=True, slots=True)
-class Activity:
+class Activity(Struct, frozen=True):
     """Time outside kernels, from Nsight Systems."""
 
     name: str
@@ -182,8 +170,7 @@ class Activity:
     max_ns: float | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Report:
+class Report(Struct, frozen=True, kw_only=True, dict=True):
     format: str  # such as "ncu-rep" or "raw-csv"; Nsight Systems formats start with "nsys"
     launches: tuple[LaunchInfo, ...]  # `launches[i].index == i`
     settings: CaptureSettings = CaptureSettings()
@@ -192,8 +179,11 @@ class Report:
     activities: tuple[Activity, ...] = ()
     trace: "Trace | None" = None  # its `launches` then sum up each of the trace's variants
     aimed_at: tuple[LaunchInfo, ...] = ()  # by the capture that made it, most important first
-    # What higher layers have worked out from it, by type. A changed copy starts with nothing.
-    derived: dict[type, object] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @cached_property
+    def derived(self) -> dict[type, object]:
+        """What higher layers have worked out, by type. A changed copy starts with nothing."""
+        return {}
 
     @property
     def launch_count(self) -> int:

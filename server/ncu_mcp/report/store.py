@@ -4,8 +4,10 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.errors import NcuMcpError, nearest
 from ncu_mcp.report import ids
@@ -15,6 +17,7 @@ from ncu_mcp.report.readers.base import Reader
 from ncu_mcp.report.readers.formats import open_file, open_text
 from ncu_mcp.report.readers.limits import check_launch_count
 from ncu_mcp.report.readers.native.reader import Library, NativeReader
+from ncu_mcp.report.readers.native.worker import Worker
 from ncu_mcp.report.readers.ranks import RankReader, rank_reports
 from ncu_mcp.report.readers.recent import Recent
 from ncu_mcp.report.readers.versions import FileVersion, version_of
@@ -30,8 +33,7 @@ _PATHS_KEPT = 2000
 _PRINTED = re.compile(r'Metric Name|Section: |Total Time|"cell_type"|\w__\S+\s.*\s[0-9][0-9.,]*$')
 
 
-@dataclass(frozen=True, slots=True)
-class OpenReport:
+class OpenReport(Struct, frozen=True):
     id: str
     path: Path | None  # None for pasted text
     reader: Reader
@@ -45,8 +47,8 @@ class OpenReport:
 
 
 class ReportStore:
-    def __init__(self) -> None:
-        self._library = Library()
+    def __init__(self, worker: Worker) -> None:
+        self._library = Library(worker)
         self._open: Recent[str, OpenReport] = Recent(_BUDGET_BYTES, _weigh)
         self._paths: Recent[str, Path] = Recent(_PATHS_KEPT)
 

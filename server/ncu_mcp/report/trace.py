@@ -1,9 +1,9 @@
 """Every launch and copy of a run, in columns, since there can be millions."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from ncu_mcp.report.model import Activity, Dim3, NvtxRange
@@ -36,8 +36,7 @@ class Variant(NamedTuple):
     is_graph: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Trace:
+class Trace(Struct, frozen=True, kw_only=True, eq=False):
     launches: Records  # of LAUNCH, by their starts
     copies: Records  # of COPY, with fills
     variants: tuple[Variant, ...]

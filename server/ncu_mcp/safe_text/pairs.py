@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.safe_text.spans import Span
 
@@ -38,8 +39,7 @@ _LONGEST_TESTED = 200
 _LONGEST_WORD = 40
 
 
-@dataclass(frozen=True, slots=True)
-class Pair:
+class Pair(Struct, frozen=True):
     name: str
     word_before: str
     joint: str

@@ -8,10 +8,11 @@ import heapq
 import re
 from bisect import bisect
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from string import digits
 from typing import Literal
+
+from msgspec import Struct
 
 from ncu_mcp.sass.dataflow import Dataflow
 from ncu_mcp.sass.flow import Flow
@@ -44,8 +45,7 @@ _SINE_COEFFICIENTS, _AFTER_COEFFICIENTS = ("0.00138", "0.04166", "0.49999", "0.1
 _SPECIAL_BOUNDS = ("+INF", "105615", "2.14748")
 
 
-@dataclass(frozen=True, slots=True)
-class _Pattern:
+class _Pattern(Struct, frozen=True):
     function: Function
     starts: Callable[[Operation], bool]
     length: int  # in dependent instructions, as nvcc 11 to 13 compile it

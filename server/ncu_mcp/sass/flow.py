@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
+from msgspec import Struct
+
 from ncu_mcp.report.counters import EXECUTED
 from ncu_mcp.report.model import INSTRUCTION_BYTES, KernelCode
 from ncu_mcp.sass.operation import Operation, parse_sass
@@ -16,8 +18,7 @@ _LONGEST_WALK = 2000
 _LAST_NUMBER = re.compile(r"0x[0-9a-f]+(?=\s*$)")
 
 
-@dataclass(frozen=True, slots=True)
-class Subroutine:
+class Subroutine(Struct, frozen=True):
     body: range
     calls: tuple[int, ...]
 

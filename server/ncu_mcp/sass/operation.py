@@ -1,11 +1,12 @@
 """What a line of SASS does: its kind, the registers it writes and reads, and where it jumps."""
 
 import re
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
 from sys import intern
 from typing import Literal
+
+from msgspec import Struct
 
 Kind = Literal[
     "load",
@@ -75,8 +76,7 @@ _BASE_AND_OFFSET = re.compile(r"\[([^\]]+?)(?:\+(-?0x[0-9a-f]+))?\]")
 _ADDRESS = re.compile(r"(?:^|\s)0x([0-9a-f]+)$")
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(Struct, frozen=True, dict=True):
     opcode: str
     modifiers: tuple[str, ...]
     operands: tuple[str, ...]

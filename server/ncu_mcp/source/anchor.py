@@ -1,14 +1,13 @@
 """Find a kernel again in a file that has changed, when the report has no copy to diff."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ncu_mcp.report.model import KernelCode
 from ncu_mcp.source.checkout import language_of
 from ncu_mcp.source.definition import defining_lines, without_comments
 
 
-@dataclass(frozen=True, slots=True)
-class Anchor:
+class Anchor(Struct, frozen=True):
     """The recorded lines that can be found again, and how far they have moved."""
 
     lines: range

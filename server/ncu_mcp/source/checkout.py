@@ -5,10 +5,11 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Literal
+
+from msgspec import Struct
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.safe_text.quoting import code
@@ -70,8 +71,7 @@ def decode(content: bytes) -> tuple[str, ...]:
     return split_lines(content.decode("utf-8", "replace"))
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
+class Listing(Struct, frozen=True):
     modified_ns: int | None  # None if it was too recent to trust
     sources: dict[str, list[str]]  # by case-folded name
     folders: list[str]

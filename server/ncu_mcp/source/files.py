@@ -2,9 +2,11 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.report.model import KernelCode, possible_sizes
 from ncu_mcp.results.source import FileState
@@ -21,8 +23,7 @@ _LEAST_SIMILARITY = 0.3
 _MOST_COMPARED = 24
 
 
-@dataclass(frozen=True, slots=True)
-class SourceLine:
+class SourceLine(Struct, frozen=True):
     number: int  # in the checkout's file, where there is one
     copy: tuple[str, ...]  # the file that holds the line as it was profiled
     number_in_copy: int
@@ -37,8 +38,7 @@ class SourceLine:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class SourceFile:
+class SourceFile(Struct, frozen=True):
     recorded: str
     name: str  # relative to the root if it is in the checkout, else the end of `recorded`
     state: FileState

@@ -9,9 +9,10 @@ import shutil
 import subprocess
 import time
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+
+from msgspec import Struct
 
 from ncu_mcp.report.readers.recent import Recent
 
@@ -41,8 +42,7 @@ _COMMIT = re.compile(r"([0-9a-f]{40,64}) (\d{4}-\d\d-\d\d)")
 _REGULAR_FILE = re.compile(r":+(?:\d{6} )+100\d{3} (?:[0-9a-f]{40,64} )+([0-9a-f]{40,64}) [A-Z]+")
 
 
-@dataclass(frozen=True, slots=True)
-class Version:
+class Version(Struct, frozen=True):
     """A file as a commit left it."""
 
     commit: str

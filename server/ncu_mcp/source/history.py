@@ -1,9 +1,10 @@
 """Find the version of a file that was built, in the checkout's git history."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
+
+from msgspec import Struct
 
 from ncu_mcp.results.source import Revision
 from ncu_mcp.source.checkout import LARGEST_FILE, Checkout, decode, path_parts, shared_suffix
@@ -14,8 +15,7 @@ IN_DOUBT = "…"  # stands for a line on which the versions that fit disagree
 _MOST_BYTES = 64_000_000
 
 
-@dataclass(frozen=True, slots=True)
-class Past:
+class Past(Struct, frozen=True):
     """What a search found. With no revision and no problem, no commit has the file."""
 
     revisions: tuple[Revision, ...] = ()  # one for each text that fits, newest first

@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import groupby
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.report.model import Frame, KernelCode
 from ncu_mcp.sass.flow import Flow, Subroutine
@@ -51,8 +53,7 @@ def home_of(code: KernelCode) -> str:
     return next((i.frames[-1].file for i in code.instructions if i.frames), "")
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(Struct, frozen=True):
     """A chain, the frame in it to lead with, and the fraction of an instruction that it gets."""
 
     chain: tuple[Frame, ...]

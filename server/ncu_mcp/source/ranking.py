@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.measures import Measure
@@ -13,8 +14,7 @@ from ncu_mcp.sass.operation import Kind
 from ncu_mcp.source.inlining import Placement, place
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(Struct, frozen=True):
     """What one instruction adds to a line."""
 
     position: int
@@ -22,15 +22,13 @@ class Part:
     amount: float
 
 
-@dataclass(frozen=True, slots=True)
-class RankedLine:
+class RankedLine(Struct, frozen=True):
     frame: Frame
     amount: float
     parts: tuple[Part, ...]  # largest first
 
 
-@dataclass(frozen=True, slots=True)
-class Wait:
+class Wait(Struct, frozen=True):
     """The samples at `victim` that are blamed on an instruction of kind `cause` on some line."""
 
     victim: Frame | None
@@ -40,8 +38,7 @@ class Wait:
     is_guess: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Ranking:
+class Ranking(Struct, frozen=True):
     profile: "CodeProfile"
     measure: Measure
     formula: str

@@ -3,7 +3,8 @@
 import difflib
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Launch
@@ -52,8 +53,7 @@ def typos_of(name: str, names: Iterable[str]) -> list[str]:
     return difflib.get_close_matches(name[:200], list(names), n=3, cutoff=_TYPO_LIKENESS)
 
 
-@dataclass(frozen=True, slots=True)
-class ChipFacts:
+class ChipFacts(Struct, frozen=True):
     """What `ncu --query-metrics` says about one name."""
 
     chip: str

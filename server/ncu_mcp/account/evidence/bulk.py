@@ -1,6 +1,6 @@
 """Give TMA copies the bytes that they moved, which no per-instruction counter has."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.extent import Extent

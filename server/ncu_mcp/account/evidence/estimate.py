@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.account.demands import demands_of
 from ncu_mcp.account.entry import Entry, total_runs

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.account.entry import Entry, Role
 from ncu_mcp.account.evidence import estimate
@@ -31,8 +33,7 @@ _IN_SHARED: Mapping[Kind, Kind] = {
 _GENERIC = ("LD", "ST", "ATOM")
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
+class Listing(Struct, frozen=True):
     flow: Flow
     data: Dataflow
     entries: list[Entry]

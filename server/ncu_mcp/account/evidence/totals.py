@@ -1,7 +1,8 @@
 """Entries for a launch without code: one for each opcode, with the kernel's totals shared out."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.account.demands import demands_of
 from ncu_mcp.account.entry import Entry, total_runs

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from functools import cache, cached_property, partial
+
+from msgspec import Struct
 
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.ledger import Ledger
@@ -27,8 +28,7 @@ _BYTE_TYPES = {"S8", "U8", "E4M3", "E5M2"}
 _HALVES = ("PRMT", "HFMA2", "HMUL2", "HADD2")
 
 
-@dataclass(frozen=True, slots=True)
-class Factor:
+class Factor(Struct, frozen=True):
     """One value, which several multiplications may use."""
 
     name: str  # its register, or its place in constant memory
@@ -39,8 +39,7 @@ class Factor:
         return all("LDC" in entry.operation.opcode for entry in self.setters)
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(Struct, frozen=True):
     loads: frozenset[Entry]
     is_direct: bool  # it is a loaded value, at most unpacked
     bits: int | None  # of the narrowest data behind it; None if it isn't loaded

@@ -7,7 +7,9 @@ Advice needs more, which is `is_of_matrices`.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.ledger import Ledger
@@ -33,8 +35,7 @@ _PAST_FILTERS = 16
 _LEAST_USES, _LEAST_DEPTH = 3.5, 7
 
 
-@dataclass(frozen=True, slots=True)
-class Product:
+class Product(Struct, frozen=True):
     entries: list[Entry]
     operands: set[Entry]  # the loads that feed them
     terms: float

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.sass.flow import Flow, Loop
@@ -23,11 +25,10 @@ _MAIN_SHARE = 0.2
 _MOST_OF_THE_MATRIX_WORK = 0.8
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(Struct, frozen=True):
     """Empty for a kernel with neither a main loop nor matrix instructions."""
 
-    regions: Mapping[Entry, Region] = field(default_factory=dict)
+    regions: Mapping[Entry, Region] = {}
     # What repeats along with the main loop: that loop, and any loop over tiles around it.
     nest: Collection[Entry] = ()
     own: Collection[Entry] = ()  # what no warp with another job runs

@@ -1,6 +1,6 @@
 """Which loads feed arithmetic with data that was loaded before, and which only stage it."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.ledger import Ledger
@@ -12,8 +12,7 @@ _LEAST_REREADS = 3.0
 _STENCIL_POINTS, _LEAST_STENCIL_REREADS = 5, 1.5
 
 
-@dataclass(frozen=True, slots=True)
-class Reuse:
+class Reuse(Struct, frozen=True):
     staging: list[Entry]  # global loads whose values only go to shared memory
     reread: list[Entry]  # global or shared loads that fetch the same operands again and again
     rereads: float  # the bytes that they fetch, over the distinct bytes

@@ -7,7 +7,8 @@ depends on all of its operands, so a split that isn't understood hides repeats a
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.account.structure import index_algebra as algebra
 from ncu_mcp.account.structure.digits import ONE, Digits, Index, Size
@@ -28,8 +29,7 @@ _WIDTHS = (2, 4, 8, 16)  # of an array's elements
 _AND = Size(0xC0)  # as `LOP3` spells it
 
 
-@dataclass(frozen=True, slots=True)
-class Splits:
+class Splits(Struct, frozen=True):
     digits: Mapping[int, Digits]  # of the instructions whose result is a part of an index
     # The places that an index is seen to go past: the code uses its higher digits too.
     passed: frozenset[tuple[Index, Size]]

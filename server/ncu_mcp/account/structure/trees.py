@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
+
+from msgspec import Struct
 
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.ledger import Ledger
@@ -17,8 +18,7 @@ _FEWEST_BARRIERS, _MOST_BARRIERS = 3, 24
 _LOAD_FOR: dict[Kind, Kind] = {"shared store": "shared load", "store": "load"}
 
 
-@dataclass(frozen=True, slots=True)
-class Tree:
+class Tree(Struct, frozen=True):
     entries: tuple[Entry, ...]
     passes: float  # the times that a warp goes through it from the top
     barriers: float  # in each pass

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.report import counters
 from ncu_mcp.sass.flow import Flow, Loop
@@ -25,8 +26,7 @@ _JUST_BEFORE: dict[str, Kind] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Transfer:
+class Transfer(Struct, frozen=True):
     """The samples of one stall reason at `victims`, and the fraction that each cause is given."""
 
     reason: str

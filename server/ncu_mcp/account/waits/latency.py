@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import groupby, takewhile
+
+from msgspec import Struct
 
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.gpu.chip import Chip
@@ -29,8 +30,7 @@ _OVERLAPPING = 2
 _COPIES_IN_FLIGHT = 32  # a pipeline has a few tiles, of about eight copies each
 
 
-@dataclass(frozen=True, slots=True)
-class Delay:
+class Delay(Struct, frozen=True):
     """Cycles for each run of an instruction."""
 
     own: float  # to issue it and to get its operands from fixed-latency instructions

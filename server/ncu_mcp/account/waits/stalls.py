@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.waits.blame import Transfer
@@ -39,8 +40,7 @@ _SLOWEST_LOADS = 3.0
 _THROUGH_L1: tuple[Kind, ...] = (*GLOBAL, "local access")
 
 
-@dataclass(frozen=True, slots=True)
-class Stall:
+class Stall(Struct, frozen=True):
     reading: Reading
     share: float  # of all warp cycles
 

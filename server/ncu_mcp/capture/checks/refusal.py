@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.errors import NcuMcpError

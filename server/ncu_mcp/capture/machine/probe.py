@@ -6,9 +6,10 @@ import platform
 import re
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from ncu_mcp.nsight.ncu import query
 
@@ -29,8 +30,7 @@ _FIELDS = ("index", "name", "driver_version", "mig.mode.current", "uuid", "compu
 _CAPABILITY_BY_NAME = {r"V100|TITAN V\b": "7.0", r"\bP(?:100|40?)\b|GTX 10\d0": "6.0"}
 
 
-@dataclass(frozen=True, slots=True)
-class Gpu:
+class Gpu(Struct, frozen=True):
     index: str
     name: str
     mig: bool
@@ -38,8 +38,7 @@ class Gpu:
     capability: str | None  # such as "8.6"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Machine:
+class Machine(Struct, frozen=True, kw_only=True):
     """As a program with some environment sees it."""
 
     driver: str | None

@@ -1,7 +1,8 @@
 """Check the launches that `ncu` captured against those that the trace or the survey chose."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.capture.plan.aim import describe_shape
 from ncu_mcp.program.kernels import find_again, is_same_kernel

@@ -1,8 +1,9 @@
 """Check a report against what was asked for. `ncu` only warns about what it can't collect."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from types import MappingProxyType
+
+from msgspec import Struct
 
 from ncu_mcp.capture.plan import goals
 from ncu_mcp.capture.plan.request import Request
@@ -28,8 +29,7 @@ _WITNESSES = MappingProxyType(
 _OF_ONE_KERNEL = ("LaunchStats", "Occupancy", "SourceCounters")
 
 
-@dataclass(frozen=True, slots=True)
-class Collected:
+class Collected(Struct, frozen=True):
     passes: int | None  # the most that any launch took
     missing: tuple[str, ...]  # sections and metrics that some launch lacks
     is_empty: bool  # no launch has a measurement

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.capture.checks.refusal import corrected_call
 from ncu_mcp.capture.machine import probe

@@ -3,7 +3,8 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.capture.checks.refusal import corrected_call
 from ncu_mcp.capture.plan.commands import Plan

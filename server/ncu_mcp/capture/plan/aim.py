@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from ncu_mcp.capture.plan.options import PER_SHAPE, kernel_filter
 from ncu_mcp.capture.plan.request import Request

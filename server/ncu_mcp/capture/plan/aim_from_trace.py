@@ -6,10 +6,11 @@ number reaches a shape however often an autotuner has tried the others.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.capture.plan.aim import nth_pattern
 from ncu_mcp.capture.plan.commands import one_report_per_rank
@@ -25,8 +26,7 @@ _MOST_LAUNCHES = 10
 _CLOSE = 1.2  # to the typical duration
 
 
-@dataclass(frozen=True, slots=True)
-class Aim:
+class Aim(Struct, frozen=True):
     request: Request
     kernels: tuple[Ranked, ...]  # most important first
     seconds_to_reach: float  # the last of them, in the trace

@@ -1,6 +1,6 @@
 """The runs of which `auto` is made. Pure."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from ncu_mcp.capture.plan.commands import Setting
 from ncu_mcp.capture.plan.goals import Goal

@@ -1,8 +1,10 @@
 """From a request to the commands that will run, and what they will cost. Pure."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.capture.plan.notes import plan_notes, trade_off
 from ncu_mcp.capture.plan.options import Option, capture_options
@@ -22,8 +24,7 @@ _CLIENT_FLAGS = (
 _LONGEST_MPS_WAIT_S = 120
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Setting:
+class Setting(Struct, frozen=True, kw_only=True):
     """What planning needs to know of the machine."""
 
     ncu: Ncu | None  # None plans for the newest version
@@ -33,8 +34,7 @@ class Setting:
     rank_env: str | None = None  # the variable in which the launcher gives each rank its number
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Plan:
+class Plan(Struct, frozen=True, kw_only=True):
     request: Request  # with the defaults that this machine calls for
     argv: tuple[str, ...]
     companions: tuple[tuple[str, ...], ...]  # MPS clients, started before `argv`

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from ncu_mcp.capture.plan import goals, passes
 from ncu_mcp.report.launchers import known_launcher, known_server, rank_launcher
@@ -26,8 +28,7 @@ _SURVEY_LAUNCHES = 500
 _UNFILTERED_LAUNCHES = 10
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
+class Request(Struct, frozen=True, kw_only=True):
     command: Sequence[str]
     goal: goals.Goal = "triage"
     kernel: str | None = None
@@ -66,7 +67,7 @@ class Request:
     reason: str | None = None
     rerun: bool = False
     cwd: str | None = None
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    env: Mapping[str, str] = {}
     out_dir: str | None = None
     name: str | None = None
     details: bool = False
@@ -80,13 +81,16 @@ class Request:
 
     def arguments(self) -> dict[str, Any]:
         """The call that makes this request, without defaults and without `env`."""
-        given = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "env"}
-        defaults = {f.name: f.default for f in fields(self)}
+        given, defaults = asdict(self), asdict(Request(command=()))
+        del given["env"]
         return {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in given.items()
             if value != defaults[name] and value != []
         }
+
+    def __repr__(self) -> str:
+        return f"Request({self.arguments()})"  # `env` may hold secrets
 
     def as_diagnosis(self) -> "Request":
         """The last run of `auto`, which takes settings for PM sampling without its section."""

@@ -1,10 +1,10 @@
 """The smallest capture that would tell more about one launch of a report. Pure."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
 from pydantic import JsonValue
 
 from ncu_mcp.capture.plan import goals

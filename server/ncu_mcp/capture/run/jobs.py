@@ -4,7 +4,8 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from ncu_mcp.capture.run.process import longest_stop_s
 from ncu_mcp.errors import NcuMcpError
@@ -17,8 +18,7 @@ _HEARTBEAT_S = 2.0
 _FINISHED_KEPT = 100
 
 
-@dataclass(slots=True)
-class Progress:
+class Progress(Struct):
     """Written by the thread that captures, and read by whichever call asks."""
 
     planned: Planned  # of the run under way

@@ -9,9 +9,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.capture.plan.commands import Plan, Setting, one_report_per_rank
 from ncu_mcp.capture.plan.request import Request
@@ -32,16 +34,14 @@ _GRACE_S, _PROFILERS_STOP_S = 30.0, 25.0
 _CHUNK_BYTES = 2**16
 
 
-@dataclass(frozen=True, slots=True)
-class Patience:
+class Patience(Struct, frozen=True):
     """How long a program that we may end can go without a launch. The timeout still holds."""
 
     quiet_s: float = math.inf
     needs_all: bool = True  # else one captured launch is enough to start the wait
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Run:
+class Run(Struct, frozen=True, kw_only=True):
     ending: Ending
     seconds: float
     output: Output

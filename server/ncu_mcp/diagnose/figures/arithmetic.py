@@ -1,7 +1,8 @@
 """How much arithmetic a launch did in a second, from counters or from its instructions."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import total_runs
@@ -28,8 +29,7 @@ _OPERANDS = 2  # of an FP32 instruction, each of which may be a converted half
 _LOADS_AGREE = 0.2
 
 
-@dataclass(frozen=True, slots=True)
-class Arithmetic:
+class Arithmetic(Struct, frozen=True):
     work: Work
     per_s: float
     peak_per_s: float | None

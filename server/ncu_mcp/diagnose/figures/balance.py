@@ -1,7 +1,8 @@
 """How evenly a launch keeps the SMs busy."""
 
 import math
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.account.utilisation import blocks_per_sm, may_hide_hot_slice
 from ncu_mcp.diagnose.profile import Profile
@@ -21,8 +22,7 @@ _LAUNCH_CYCLES = 3_000
 _UNEQUAL = 1.2
 
 
-@dataclass(frozen=True, slots=True)
-class Balance:
+class Balance(Struct, frozen=True):
     busy: float  # the average SM's active time over the busiest SM's
     waves: float  # rounds of blocks, counted per SM when all are resident at once
     evidence: tuple[Reading, ...]

@@ -1,6 +1,6 @@
 """How far a launch is from its floor, and the bytes that it moves against those that it needs."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ncu_mcp.diagnose.gains import has_figures
 from ncu_mcp.diagnose.limiter import is_whole_graph
@@ -14,8 +14,7 @@ from ncu_mcp.results.diagnosis import Bytes, Floor
 DONE = 1.1
 
 
-@dataclass(frozen=True, slots=True)
-class Distance:
+class Distance(Struct, frozen=True):
     kind: FloorKind  # of the floor that holds while the precision stays
     ns: float
     factor: float  # the duration over that floor

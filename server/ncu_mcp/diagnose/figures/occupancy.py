@@ -1,8 +1,10 @@
 """Which resource limits occupancy, and what reaches the next step."""
 
 import math
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.gpu.residency import (
     MAX_THREADS,
@@ -31,8 +33,7 @@ _LEAST_REGISTERS_KEPT = 0.6
 _PRINTED_ERROR = 0.01  # of a percentage on a text page
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(Struct, frozen=True):
     """A change that fits more warps on an SM."""
 
     block: Block

@@ -2,8 +2,10 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry, total_runs
@@ -15,8 +17,7 @@ from ncu_mcp.sass.operation import Operation
 _KIB = 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Stage:
+class Stage(Struct, frozen=True):
     copies: list[Entry]
     way: Literal["registers", "cp.async", "TMA"]
     bytes: int | None = None  # that a block fetches in a round

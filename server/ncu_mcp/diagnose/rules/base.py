@@ -1,8 +1,9 @@
 """What a rule is, what it may ask, and the three things that it can conclude."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal, Protocol
+
+from msgspec import Struct
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.measures import Measure
@@ -65,8 +66,7 @@ class Inquiry:
         )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Found:
+class Found(Struct, frozen=True, kw_only=True):
     summary: str
     evidence: tuple[Reading, ...]
     severity: Derived  # larger is worse; `compare_reports` follows it across a fix
@@ -83,8 +83,7 @@ class Found:
     is_always_shown: bool = False  # it explains the kernel's time, even if its fix won't pay
 
 
-@dataclass(frozen=True, slots=True)
-class Absent:
+class Absent(Struct, frozen=True):
     """Counted, and too little to gain 5% from. A missed threshold is None, never this."""
 
     reason: str
@@ -100,8 +99,7 @@ class Check(Protocol):
     def __call__(self, inquiry: Inquiry) -> Outcome: ...
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+class Rule(Struct, frozen=True):
     id: str
     kind: Kind
     edit: Edit

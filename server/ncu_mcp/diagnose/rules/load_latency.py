@@ -1,5 +1,6 @@
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from msgspec.structs import replace
 
 from ncu_mcp.account.utilisation import blocks_per_sm
 from ncu_mcp.diagnose.figures.occupancy import Step, next_step, resize_step

@@ -1,5 +1,6 @@
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
@@ -43,8 +44,7 @@ _EXCESS = Counted(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _Traffic:
+class _Traffic(Struct, frozen=True):
     sectors: float
     excess: float
     evidence: tuple[Reading, ...]

@@ -6,9 +6,11 @@ by what its own pass recorded. A sample's timestamp is the start of its interval
 
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.diagnose.sampling.pm_sampling import active_extent, sampled_metrics
 from ncu_mcp.report import metrics as m
@@ -43,15 +45,13 @@ _GAP_INTERVALS = 2.5
 _MOST_STEPS = 240
 
 
-@dataclass(frozen=True, slots=True)
-class Extent:
+class Extent(Struct, frozen=True):
     start_ns: int
     length_ns: float
     basis: Literal["recorded", "context switch", "SM activity"]
 
 
-@dataclass(frozen=True, slots=True)
-class Series:
+class Series(Struct, frozen=True):
     label: str
     metric: str
     # From the kernel's start, or with no extent from the first sample. One more than `percents`.
@@ -60,8 +60,7 @@ class Series:
     extent: Extent | None  # starts at 0
 
 
-@dataclass(frozen=True, slots=True)
-class KernelTimeline:
+class KernelTimeline(Struct, frozen=True):
     series: tuple[Series, ...]
     runs_differ: bool  # a sampled run of the kernel was not as long as the timed one
 

@@ -1,8 +1,9 @@
 """The kinds of edit that rules ask for, and a toolchain's words for them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import Enum, unique
+
+from msgspec import Struct
 
 
 @unique
@@ -51,14 +52,13 @@ LOWERS_ACCURACY = " This lowers the accuracy of the results."
 REORDERS_SUMS = " Adding floats in another order changes their last bits."
 
 
-@dataclass(frozen=True, kw_only=True)
-class Toolchain:
+class Toolchain(Struct, frozen=True, kw_only=True, eq=False):
     name: str  # as `diagnose` gives it
     # An edit without words gets `otherwise`, or else the rule's own words, which are for CUDA C++.
-    words: Mapping[Edit, str] = field(default_factory=dict, hash=False)
+    words: Mapping[Edit, str] = {}
     otherwise: str | None = None
     # For a kernel that the user only calls: what to do about each edit, in a few words.
-    headlines: Mapping[Edit, str] = field(default_factory=dict, hash=False)
+    headlines: Mapping[Edit, str] = {}
     swaps: frozenset[Edit] = frozenset()  # those after which the call runs another kernel
     goes: bool = False  # the advice is to do without this kernel
     line_info: str  # how to build with it

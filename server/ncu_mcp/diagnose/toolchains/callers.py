@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.diagnose.toolchains.base import CHANGES_RESULTS, Edit, Toolchain
 from ncu_mcp.diagnose.toolchains.triton import TRITON

@@ -1,6 +1,6 @@
 """Advice for a matrix kernel built from CUTLASS or CuTe. It is C++, so the rules' words fit too."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from ncu_mcp.diagnose.toolchains.base import REORDERS_SUMS, Edit, Toolchain
 from ncu_mcp.diagnose.toolchains.threads import CUDA, PLAIN

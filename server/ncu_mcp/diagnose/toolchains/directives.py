@@ -1,6 +1,6 @@
 """Advice for loops that an OpenACC or OpenMP compiler made into kernels."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from ncu_mcp.diagnose.toolchains.base import REORDERS_SUMS, Edit, Toolchain
 from ncu_mcp.diagnose.toolchains.threads import PLAIN

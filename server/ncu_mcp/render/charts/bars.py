@@ -1,8 +1,9 @@
 """Shares of a whole as rows of bars. The page lays them out in HTML, which wraps; a PNG can't."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import get_args
+
+from msgspec import Struct
 
 from ncu_mcp.account.utilisation import LIMITING, SATURATED
 from ncu_mcp.account.waits.stalls import REASONS
@@ -25,8 +26,7 @@ _MOST_STALLS = 7
 _MOST_COUNTS = 12
 
 
-@dataclass(frozen=True, slots=True)
-class Bar:
+class Bar(Struct, frozen=True):
     name: str
     meaning: str
     percent: float

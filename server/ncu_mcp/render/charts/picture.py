@@ -5,8 +5,9 @@ of a page takes to make.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from ncu_mcp.render.charts.palette import Colour
 
@@ -45,15 +46,14 @@ class Label(NamedTuple):
     is_bold: bool = False
 
 
-@dataclass(slots=True)
-class Picture:
+class Picture(Struct):
     """Drawn in the order of its fields."""
 
     height: int
-    areas: list[Area] = field(default_factory=list)
-    lines: list[Line] = field(default_factory=list)
-    dots: list[Dot] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
+    areas: list[Area] = []
+    lines: list[Line] = []
+    dots: list[Dot] = []
+    labels: list[Label] = []
     width: int = WIDTH
 
 

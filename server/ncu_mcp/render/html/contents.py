@@ -1,6 +1,6 @@
 """The answers that one page shows."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ncu_mcp.diagnose.sampling.timeline import KernelTimeline
 from ncu_mcp.render.html.source_diff import SourceDiff
@@ -11,22 +11,19 @@ from ncu_mcp.results.overview import KernelSummary, Overview
 from ncu_mcp.results.source import SourceMap
 
 
-@dataclass(frozen=True, slots=True)
-class Code:
+class Code(Struct, frozen=True):
     sass: Inspection
     mix: Inspection
 
 
-@dataclass(frozen=True, slots=True)
-class Changes:
+class Changes(Struct, frozen=True):
     """What a comparison needs besides, to show the change in the code."""
 
     earlier: Code
     source: SourceDiff
 
 
-@dataclass(frozen=True, slots=True)
-class Contents:
+class Contents(Struct, frozen=True):
     diagnosis: Diagnosis
     source: SourceMap  # ranked by time
     code: Code

@@ -1,7 +1,8 @@
 """Choose the instructions to list: those of the main loop, and the busiest of the rest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.results.inspection import CodeRow, Fold, Inspection
 from ncu_mcp.views.code import fold_cold
@@ -10,8 +11,7 @@ MOST_ROWS = 150
 MOST_ROWS_BESIDE = 50  # beside a loop that has most samples, and on each side of a comparison
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(Struct, frozen=True):
     items: list[CodeRow | Fold]  # in address order, from the first listed row to the last
     listed: int
     count: int  # of the part's instructions that ran
@@ -19,8 +19,7 @@ class Part:
     listed_share: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class HotCode:
+class HotCode(Struct, frozen=True):
     main: Part  # the main loop, or the whole of a kernel that has none
     rest: Part | None
     is_loop: bool

@@ -3,7 +3,8 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.results.base import LineRef
 from ncu_mcp.results.diagnosis import Finding
@@ -16,8 +17,7 @@ _LEAST_SHARE = 0.02
 _Version = tuple[str, bool]
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Struct, frozen=True):
     number: int
     text: str | None  # None where it is not known
     share: float
@@ -25,8 +25,7 @@ class Row:
     follows_gap: bool
 
 
-@dataclass(frozen=True, slots=True)
-class FileListing:
+class FileListing(Struct, frozen=True):
     file: MappedFile
     edited: bool
     rows: list[Row]

@@ -1,7 +1,8 @@
 """The boxes and links of the memory diagram."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.account.utilisation import LIMITING
 from ncu_mcp.render.text import with_prefix
@@ -14,8 +15,7 @@ _COPIES = ("TMA", "async")
 _DIRECTIONS = {"read": m.DRAM_READ_BYTES, "written": m.DRAM_WRITE_BYTES}
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(Struct, frozen=True):
     title: str
     bytes: float | None
     bytes_per_s: float | None
@@ -23,8 +23,7 @@ class Link:
     width: int | None  # None where the bytes were not measured
 
 
-@dataclass(frozen=True, slots=True)
-class Diagram:
+class Diagram(Struct, frozen=True):
     levels: dict[str, Level]
     links: dict[str, Link]  # "copies", "remote", or the level whose bytes it carries
     remote: UnitLoad | None

@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from dataclasses import fields
 from functools import cache, partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from msgspec.structs import asdict
 
 from ncu_mcp import __version__
 from ncu_mcp.account.waits.stalls import REASONS
@@ -43,7 +43,7 @@ def render_page(contents: Contents) -> str:
     hot = hot_code(contents.code.sass)
     template = _environment().get_template("report.html")
     page = template.render(
-        {field.name: getattr(contents, field.name) for field in fields(contents)},
+        asdict(contents),
         # A debug build's findings may go with the next build, so none of them leads the page.
         first=diagnosis.findings[0] if diagnosis.findings and not is_debug else None,
         kernel_rows=kernel_rows(contents.overview, diagnosis),

@@ -1,6 +1,6 @@
 """The rows of the table of a run's kernels."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ncu_mcp.results.diagnosis import Diagnosis
 from ncu_mcp.results.overview import KernelSummary, Opportunity, Overview
@@ -8,8 +8,7 @@ from ncu_mcp.results.overview import KernelSummary, Opportunity, Overview
 _LEAD_IN = 12
 
 
-@dataclass(frozen=True, slots=True)
-class KernelRow:
+class KernelRow(Struct, frozen=True):
     kernel: KernelSummary
     variant: str | None  # its signature, from where that differs from others of its name
     saving: Opportunity | None

@@ -5,9 +5,10 @@ A checkout is never used: nothing shows that its text is what either kernel was 
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
+
+from msgspec import Struct
 
 from ncu_mcp.render.text import file_name
 from ncu_mcp.report.model import KernelCode, possible_sizes
@@ -21,8 +22,7 @@ _LONGEST_FILE = 10_000
 _MOST_NOTES = 5
 
 
-@dataclass(frozen=True, slots=True)
-class KernelText:
+class KernelText(Struct, frozen=True):
     name: str
     home: str  # the file that holds the kernel
     span: range  # its lines there, counted from 0
@@ -30,24 +30,21 @@ class KernelText:
     stale: frozenset[str]  # those whose copy is not what was compiled
 
 
-@dataclass(frozen=True, slots=True)
-class DiffRow:
+class DiffRow(Struct, frozen=True):
     kind: Literal["kept", "removed", "added"]
     before: int | None
     after: int | None
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class FileDiff:
+class FileDiff(Struct, frozen=True):
     before: str
     after: str
     is_kernels_only: bool
     hunks: list[list[DiffRow]]
 
 
-@dataclass(frozen=True, slots=True)
-class SourceDiff:
+class SourceDiff(Struct, frozen=True):
     files: list[FileDiff]
     changes_left_out: int  # lines
     notes: list[str]  # on what was not compared, or was found equal

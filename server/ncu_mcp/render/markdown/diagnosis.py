@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.diagnose.gains import WORTHWHILE
 from ncu_mcp.program.names import functor_of
@@ -24,8 +25,7 @@ _LOW_OCCUPANCY = 50.0
 _IN_BRACKETS = re.compile(r" \(.*?\)")
 
 
-@dataclass(frozen=True, slots=True)
-class _Detail:
+class _Detail(Struct, frozen=True):
     explained: int  # findings with their cause and a metric; the others are only named
     with_fix: int
     lines: int  # of the first finding

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.report.ncu_log.known_errors import (
     KERNEL_WAITS,
@@ -60,8 +62,7 @@ _CRASHES = {
 _FINISHED = re.compile(r"100% - [0-9]+ pass")
 
 
-@dataclass(frozen=True, slots=True)
-class Failure:
+class Failure(Struct, frozen=True):
     id: str
     cause: str
     remedy: str

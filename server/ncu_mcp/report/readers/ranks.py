@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.model import Instance, KernelCode, Launch, Timeline

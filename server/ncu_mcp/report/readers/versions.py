@@ -3,8 +3,9 @@
 import os
 import stat
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.readers.limits import MAX_REPORT_BYTES, check_size
@@ -15,8 +16,7 @@ _ALWAYS_READ_BYTES = 16 * 2**20
 _CHUNK_BYTES = 2**20
 
 
-@dataclass(frozen=True, slots=True)
-class FileVersion:
+class FileVersion(Struct, frozen=True):
     """Equal only while the file's content is the same, whatever is done to its dates."""
 
     path: Path

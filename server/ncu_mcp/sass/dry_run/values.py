@@ -1,9 +1,9 @@
 """The registers of a block's threads, and where their values came from."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from ncu_mcp.gpu.residency import warps_of
@@ -32,8 +32,7 @@ _NUMBER = re.compile(r"-?0x[0-9a-f]+$")
 _REGISTER = re.compile(r"U?[RP](?:\d+|Z|T)")
 
 
-@dataclass(frozen=True, slots=True)
-class Value:
+class Value(Struct, frozen=True):
     lanes: Lanes
     origin: int = 0
 

@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct
 
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Dim3
@@ -36,8 +36,7 @@ _LONGEST_POLL = 30
 _BLACKWELL_STACK = "c[0x0][0x37c]"
 
 
-@dataclass(slots=True)
-class Tally:
+class Tally(Struct):
     """What one instruction did in the whole grid, with one round of each open loop."""
 
     runs: float = 0
@@ -52,18 +51,16 @@ class Tally:
     is_assumed: bool = False  # its addresses rest on arguments or data
 
 
-@dataclass(slots=True)
-class _Rounds:
+class _Rounds(Struct):
     """A loop's progress since the threads last entered it."""
 
     count: int = 0
-    gaps: list[int] = field(default_factory=list)  # between the two sides of its last comparison
+    gaps: list[int] = []  # between the two sides of its last comparison
     exit: int | None = None  # where to go on after it; None ends the threads
     is_open: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class DryRun:
+class DryRun(Struct, frozen=True):
     tallies: dict[int, Tally]
     open_loops: frozenset[Loop]  # those whose trip counts rest on arguments or data
 

@@ -1,7 +1,8 @@
 """What every language's parser shares."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 MOST_EXPRESSIONS = 4
 MOST_INDEX_LINES = 4
@@ -10,8 +11,7 @@ _LONGEST_EXCERPT = 120
 Subject = Literal["global", "shared", "local", "double"]
 
 
-@dataclass(frozen=True, slots=True)
-class Focus:
+class Focus(Struct, frozen=True):
     """What to look for on a line: a kind of memory or of number, and a load or a store."""
 
     subject: Subject | None = None

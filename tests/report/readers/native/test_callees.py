@@ -3,9 +3,9 @@
 import copy
 import shutil
 import subprocess
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.diagnose.assessment import assess
 from ncu_mcp.diagnose.profile import Profile

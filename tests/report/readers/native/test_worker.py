@@ -24,7 +24,7 @@ def sample(monkeypatch):
 
 @pytest.fixture
 def library():
-    shared = Library()
+    shared = Library(Worker())
     yield shared
     shared.close()
 

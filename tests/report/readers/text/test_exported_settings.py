@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.export import pages

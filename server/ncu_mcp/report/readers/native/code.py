@@ -1,58 +1,71 @@
 """A launch's instructions: their counters, SASS and source positions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ncu_mcp.report.model import INSTRUCTION_BYTES, Frame, Instruction, KernelCode
 from ncu_mcp.report.readers.native import extract
 from ncu_mcp.report.readers.native.cubin import VOLTA, Cubin
-from ncu_mcp.report.readers.native.framing import Framing
+from ncu_mcp.report.readers.native.framing import Framing, damaged
 from ncu_mcp.report.readers.native.line_table import Chain, plain_path
 from ncu_mcp.report.readers.native.modules import Module, find_module
-from ncu_mcp.report.readers.native.nvdisasm import disassemble, list_functions, place
+from ncu_mcp.report.readers.native.nvdisasm import Disassembly, disassemble
+from ncu_mcp.report.readers.native.per_instruction import CodeCounters, read_counters
+from ncu_mcp.report.readers.native.results import read_result
+
+Ask = Callable[..., Any]  # runs a function of `extract` on this launch, in the worker
 
 
-def read_code(
-    run: Callable[..., Any],
-    path: Path,
-    framing: Framing,
-    index: int,
-    kernel: str,
-    meanwhile: Callable[[], object],
-) -> KernelCode:
-    """`kernel` is the mangled name. `meanwhile` is other work to do while nvdisasm runs."""
-    module = find_module(path, framing, index, kernel)
-    with ThreadPoolExecutor(1) as pool:
-        # nvdisasm is slow to start, so all else is read meanwhile. Most kernels call nothing.
+class CodeReading:
+    """Starts nvdisasm at once, as it is slow. `close` ends it."""
+
+    def __init__(self, path: Path, framing: Framing, position: int, kernel: str) -> None:
+        """`kernel` is the mangled name."""
+        self._path, self._framing, self._position, self._kernel = path, framing, position, kernel
+        self._module = module = find_module(path, framing, position, kernel)
+        # Most kernels call nothing.
         is_there = module and kernel in module.cubin.functions
-        listing = module and pool.submit(list_functions, module.cubin, [kernel] if is_there else [])
-        meanwhile()
-        code, entry, addresses = _counted_code(run, index, module, kernel)
-        if module and listing and list(addresses) == [kernel]:
-            texts = place(listing.result(), module.cubin, addresses)
+        self._disassembly = Disassembly(module.cubin, [kernel]) if module and is_there else None
+
+    def close(self) -> None:
+        if self._disassembly:
+            self._disassembly.close()
+
+    def finish(self, ask: Ask) -> KernelCode:
+        code, entry, addresses = _counted_code(ask, self._counters(), self._module, self._kernel)
+        if self._disassembly and list(addresses) == [self._kernel]:
+            texts = self._disassembly.texts(addresses)
         else:
-            texts = disassemble(module.cubin, addresses) if module and addresses else {}
-    if missing := [i.pc for i in code.instructions if i.pc not in texts]:
-        texts |= run(extract.sass, index, missing)
-    instructions = (
-        Instruction(i.pc, i.counters, texts.get(i.pc), i.frames, i.holds, i.awaits)
-        for i in sorted(code.instructions, key=lambda instruction: instruction.pc < entry)
-    )
-    return replace(code, instructions=tuple(instructions))
+            self.close()
+            texts = disassemble(self._module.cubin, addresses) if self._module and addresses else {}
+        if missing := [i.pc for i in code.instructions if i.pc not in texts]:
+            texts |= ask(extract.sass, missing)
+        instructions = (
+            Instruction(i.pc, i.counters, texts.get(i.pc), i.frames, i.holds, i.awaits)
+            for i in sorted(code.instructions, key=lambda instruction: instruction.pc < entry)
+        )
+        return replace(code, instructions=tuple(instructions))
+
+    def _counters(self) -> CodeCounters:
+        try:
+            with self._path.open("rb") as file:
+                result = read_result(file, self._framing, self._position)
+            return read_counters(result, self._framing.strings)
+        except ValueError as error:
+            raise damaged(error) from error
 
 
 def _counted_code(
-    run: Callable[..., Any], index: int, module: Module | None, kernel: str
+    ask: Ask, counted: CodeCounters, module: Module | None, kernel: str
 ) -> tuple[KernelCode, int, dict[str, int]]:
     """All but the SASS. Also the kernel's address, and those of the functions that ran."""
-    counted: extract.CodeCounters = run(extract.code_counters, index)
     instructions = tuple(Instruction(*pair) for pair in sorted(counted.by_address.items()))
-    sources = {plain_path(name): text for name, text in run(extract.source_files, index).items()}
-    code = KernelCode(instructions, frozenset(counted.collected), sources)
+    sources = {plain_path(name): text for name, text in ask(extract.source_files).items()}
+    code = KernelCode(instructions, counted.collected, sources)
     entry = kernel_address(kernel, counted.entries, module.addresses if module else {}, code)
     addresses = _functions_run(module, kernel, entry, code) if module else {}
     if module and addresses:
@@ -62,7 +75,7 @@ def _counted_code(
     elif module:
         code = replace(code, source_sizes=module.cubin.source_sizes)
     unplaced = [i.pc for i in code.instructions if not i.frames and i.pc in counted.by_address]
-    if lines := _as_chains(run(extract.source_lines, index, unplaced) if unplaced else {}):
+    if lines := _as_chains(ask(extract.source_lines, unplaced) if unplaced else {}):
         placed = (replace(i, frames=lines[i.pc]) if i.pc in lines else i for i in code.instructions)
         code = replace(code, instructions=tuple(placed))
     return code, entry, addresses
@@ -90,10 +103,10 @@ def with_cubin(code: KernelCode, cubin: Cubin, addresses: Mapping[str, int]) -> 
         function = cubin.functions[name]
         chains = cubin.chains(function)
         has_chains = has_chains or bool(chains)
-        for offset in range(0, len(function.code), INSTRUCTION_BYTES):
+        offsets = range(0, len(function.code), INSTRUCTION_BYTES)
+        for offset, (holds, awaits) in zip(offsets, function.scoreboards(), strict=False):
             known = merged.get(address + offset) or Instruction(address + offset, {})
             frames = chains.get(offset, known.frames)
-            holds, awaits = function.scoreboards(offset)
             merged[known.pc] = Instruction(known.pc, known.counters, None, frames, holds, awaits)
     return replace(
         code,

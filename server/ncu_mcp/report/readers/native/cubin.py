@@ -2,9 +2,10 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+
+from msgspec import Struct
 
 from ncu_mcp.report.model import INSTRUCTION_BYTES
 from ncu_mcp.report.readers.native.line_table import Chain, LineTable
@@ -20,16 +21,14 @@ _SCOREBOARDS = range(6)
 _DAMAGE = (struct.error, LookupError, OverflowError)
 
 
-@dataclass(frozen=True, slots=True)
-class _Symbol:
+class _Symbol(Struct, frozen=True):
     name: int
     is_function: bool
     section: int
     value: int
 
 
-@dataclass(frozen=True, slots=True)
-class Function:
+class Function(Struct, frozen=True):
     """A function that starts a code section. `code` includes the subroutines that follow it."""
 
     symbol: int
@@ -37,14 +36,14 @@ class Function:
     code: memoryview
     address: int  # older reports hold the image as it was loaded; else 0
 
-    def scoreboards(self, offset: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Those that the instruction at `offset` holds, and those that it waits for.
+    def scoreboards(self) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+        """For each instruction, those that it holds, and those that it waits for.
 
         From bit 110: one held until the result is written (3 bits), one held until the operands
         are read (3 bits; 7 is none), and a mask of those awaited (6 bits).
         """
-        bits = int.from_bytes(self.code[offset : offset + INSTRUCTION_BYTES], "little") >> 110
-        return _scoreboards(bits & 0xFFF)
+        whole = self.code[: len(self.code) // INSTRUCTION_BYTES * INSTRUCTION_BYTES]
+        return (_scoreboards(top >> 14 & 0xFFF) for (top,) in struct.iter_unpack("<12xI", whole))
 
 
 @cache

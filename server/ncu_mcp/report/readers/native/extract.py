@@ -5,8 +5,7 @@ spare the worker its import.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import compress
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ncu_mcp.report.readers import opcodes
@@ -17,15 +16,6 @@ Advice = tuple[str, float, bool]  # the fields of `NcuAdvice`
 Samples = tuple[str, str, tuple[int, ...], tuple[float, ...]]  # those of `Timeline`
 
 _WHOLE_KERNEL_SPEEDUP = 2
-_PER_INSTRUCTION = (
-    "inst_executed",
-    "thread_inst_",
-    "memory_",
-    "derived__memory_",
-    "smsp__pcsamp_sample_count",
-    "smsp__pcsamp_warps_issue_stalled_",
-    "smsp__branch_targets_",
-)
 
 
 class Counters(NamedTuple):
@@ -33,12 +23,6 @@ class Counters(NamedTuple):
     metrics: list[tuple[str, int | float | str | None, str]]
     opcodes: dict[str, int]
     advice: list[Advice]
-
-
-class CodeCounters(NamedTuple):
-    by_address: dict[int, dict[str, float]]
-    collected: list[str]
-    entries: list[int]  # the addresses of the functions that ran
 
 
 def counters(action: Action, index: int) -> Counters:
@@ -50,25 +34,6 @@ def counters(action: Action, index: int) -> Counters:
     detailed, plain = map(action.metric_by_name, (opcodes.WITH_MODIFIERS, opcodes.PLAIN))
     mix = opcodes.opcode_mix(dict(instances(detailed) or instances(plain)))
     return Counters(action.name(), metrics, mix, _advice(action))
-
-
-def code_counters(action: Action, index: int) -> CodeCounters:
-    names = [
-        name
-        for name in action.metric_names()
-        if name.startswith(_PER_INSTRUCTION) and not name.endswith("_not_issued")
-    ]
-    metrics = {name: action.metric_by_name(name) for name in names}
-    addressed = {name: metric for name, metric in metrics.items() if _has_addresses(metric)}
-    by_address: dict[int, dict[str, float]] = {}
-    # Metrics with as many instances cover the same instructions, which are listed even if idle.
-    for count, metric in {its.num_instances(): its for its in addressed.values()}.items():
-        by_address |= {pc: {} for pc in map(metric.correlation_ids().as_uint64, range(count))}
-    for name, metric in addressed.items():
-        for pc, value in _counts(metric):
-            by_address.setdefault(pc, {})[name] = value
-    entries = [pc for _, pc in instances(action.metric_by_name("launch__function_pcs"))]
-    return CodeCounters(by_address, names, entries)
 
 
 def source_files(action: Action, index: int) -> dict[str, str]:
@@ -127,24 +92,6 @@ def instances(metric: Any) -> list[tuple[Any, Any]]:
         return []
     keys = metric.correlation_ids()
     return [(_read(keys, i), _read(metric, i)) for i in range(metric.num_instances())]
-
-
-def _has_addresses(metric: Any) -> bool:
-    has_keys = metric.num_instances() and metric.has_correlation_ids()
-    return bool(has_keys) and isinstance(_read(metric.correlation_ids(), 0), int)
-
-
-def _counts(metric: Any) -> Iterator[tuple[int, float]]:
-    """Those that aren't zero, by address. Each call into the native reader is slow."""
-    first = _read(metric, 0)
-    if isinstance(first, str) or (
-        metric.rollup_operation() == metric.RollupOperation_SUM and _read(metric) == 0
-    ):
-        return iter(())
-    places = range(metric.num_instances())
-    values = list(map(metric.as_uint64 if isinstance(first, int) else metric.as_double, places))
-    pcs = map(metric.correlation_ids().as_uint64, compress(places, values))
-    return zip(pcs, filter(None, values), strict=True)
 
 
 def plain_text(native: str) -> str:

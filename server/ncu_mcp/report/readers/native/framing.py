@@ -1,8 +1,9 @@
 """Walk a report's blocks. The native reader loads a damaged file as empty, without an error."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
+
+from msgspec import Struct
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.readers.limits import MAX_LAUNCHES, check_launch_count
@@ -11,7 +12,7 @@ from ncu_mcp.report.readers.native.wire import Message
 MAGIC = b"NVR\0"
 
 # Field numbers in a block's header and its parts.
-_SOURCE_COUNT, _SESSION, _STRING_TABLE, _PAYLOAD_SIZE, _PROCESS = 1, 3, 4, 5, 6
+_SOURCE_COUNT, _SESSION, _STRING_TABLE, PAYLOAD_SIZE, _PROCESS = 1, 3, 4, 5, 6
 _RESULT_COUNTS = {"kernel": 2, "range": 7, "cmdlist": 8, "graph": 9}
 _STRINGS = 1
 _PROCESS_ID, _HOST_NAME = 1, 2
@@ -22,10 +23,10 @@ _LARGEST_HEADER = 16 * 2**20
 _SAMPLE_BYTES = 2**16
 
 
-@dataclass(frozen=True, slots=True)
-class Block:
+class Block(Struct, frozen=True):
     """The payload holds `sources` length-prefixed modules, then a result for each of `kinds`."""
 
+    header_offset: int
     payload_offset: int
     payload_size: int
     sources: int
@@ -37,8 +38,7 @@ class Block:
         return len(self.kinds)
 
 
-@dataclass(frozen=True, slots=True)
-class Framing:
+class Framing(Struct, frozen=True):
     blocks: tuple[Block, ...]
     sessions: tuple[Message, ...]
     strings: tuple[str, ...]  # a result names its metrics by their positions here
@@ -76,9 +76,9 @@ def _walk(file: BinaryIO, size: int) -> Framing:
     file.seek(len(MAGIC))
     _next_header(file, size)
     while file.tell() < size:
-        header = _next_header(file, size)
+        header_offset, header = file.tell() + 4, _next_header(file, size)
         counts = {kind: header.integer(number) for kind, number in _RESULT_COUNTS.items()}
-        sources, payload_size = header.integer(_SOURCE_COUNT), header.integer(_PAYLOAD_SIZE)
+        sources, payload_size = header.integer(_SOURCE_COUNT), header.integer(PAYLOAD_SIZE)
         if file.tell() + payload_size > size:
             raise ValueError("a block runs past the end of the file")
         if 4 * (sources + sum(counts.values())) > payload_size or len(blocks) > _MOST_BLOCKS:
@@ -89,7 +89,8 @@ def _walk(file: BinaryIO, size: int) -> Framing:
         processes = [
             (p.text(_HOST_NAME), p.integer(_PROCESS_ID)) for p in header.messages(_PROCESS)
         ]
-        blocks.append(Block(file.tell(), payload_size, sources, kinds, next(iter(processes), None)))
+        process = next(iter(processes), None)
+        blocks.append(Block(header_offset, file.tell(), payload_size, sources, kinds, process))
         file.seek(payload_size, 1)
         sessions += header.messages(_SESSION)
         for table in header.messages(_STRING_TABLE):

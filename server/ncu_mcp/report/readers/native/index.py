@@ -14,6 +14,7 @@ from pathlib import Path
 from ncu_mcp.report.model import Dim3, LaunchInfo, NvtxRange
 from ncu_mcp.report.readers.grids import BLOCK_COUNT, grid_in_blocks
 from ncu_mcp.report.readers.native.framing import Framing, next_message
+from ncu_mcp.report.readers.native.results import metrics_field
 from ncu_mcp.report.readers.native.wire import Message, encode_varint
 from ncu_mcp.safe_text.privacy import redact_name
 
@@ -22,8 +23,7 @@ _DEFAULT_DOMAIN = "<default domain>"
 
 # Field numbers, from the schema files in Nsight Compute's extras/FileFormat.
 _MANGLED, _FUNCTION, _DEMANGLED, _GRID, _BLOCK, _RENAMED = 5, 6, 7, 10, 11, 31
-_KERNEL_METRICS, _KERNEL_NVTX = 13, 21
-_OTHER_METRICS, _OTHER_NVTX = 4, 10
+_KERNEL_NVTX, _OTHER_NVTX = 21, 10
 _NAME_ID, _VALUE = 1, 2
 _STRING, _DOUBLE, _UINT64 = 1, 3, 5
 _DOMAINS, _THREADS, _START_END_DOMAINS = 1, 2, 3
@@ -67,10 +67,9 @@ class _Lister:
 
     def info(self, index: int, kind: str, data: bytes) -> LaunchInfo:
         is_kernel = kind == "kernel"
-        metrics_field = _KERNEL_METRICS if is_kernel else _OTHER_METRICS
-        result = Message(data, _unwanted_metrics(metrics_field, self._starts))
+        result = Message(data, _unwanted_metrics(metrics_field(kind), self._starts))
         values = {}
-        for blob in result.blobs(metrics_field):
+        for blob in result.blobs(metrics_field(kind)):
             if bytes(blob[:12]).startswith(self._starts):
                 metric = Message(blob)
                 values[self._wanted[metric.integer(_NAME_ID)]] = metric.message(_VALUE)

@@ -7,7 +7,8 @@ therefore files `atomicAdd` on two consecutive lines under the first.
 import posixpath
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.report.model import Frame
 
@@ -51,8 +52,7 @@ class _Cursor:
         return self.data[start : self.position - 1].decode("utf-8", "replace")
 
 
-@dataclass(frozen=True, slots=True)
-class _Unit:
+class _Unit(Struct, frozen=True):
     span: range
     step: int
     line_base: int

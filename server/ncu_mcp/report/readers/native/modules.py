@@ -1,13 +1,15 @@
 """Find the module, in a report's blocks, that holds a launch's machine code."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+from msgspec import Struct
+
 from ncu_mcp.report.readers.native.cubin import Cubin
-from ncu_mcp.report.readers.native.framing import Block, Framing
+from ncu_mcp.report.readers.native.framing import Framing
+from ncu_mcp.report.readers.native.results import read_message, read_result, spans
 from ncu_mcp.report.readers.native.wire import Message
 
 _RESULT_MANGLED_NAME = 5
@@ -20,8 +22,7 @@ _FUNCTION_NAME = 1
 _FUNCTION_ADDRESS = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Module:
+class Module(Struct, frozen=True):
     cubin: Cubin
     addresses: dict[str, int]  # where its functions were loaded
 
@@ -36,16 +37,7 @@ def find_module(path: Path, framing: Framing, index: int, kernel: str) -> Module
 
 
 def _find(file: BinaryIO, framing: Framing, index: int, kernel: str) -> Module | None:
-    earlier: list[Block] = []
-    for block in framing.blocks:
-        earlier.append(block)
-        if index < block.results:
-            break
-        index -= block.results
-    else:
-        return None
-    spans = islice(_spans(file, block), block.sources + index, None)
-    result = _read(file, next(spans, (0, 0)))
+    result, _, earlier = read_result(file, framing, index)
     if result.text(_RESULT_MANGLED_NAME) != kernel:
         return None
     references = [link.integer(_MODULE_REFERENCE) for link in result.messages(_RESULT_MODULE)]
@@ -53,8 +45,8 @@ def _find(file: BinaryIO, framing: Framing, index: int, kernel: str) -> Module |
     # no binary add the addresses of functions that were loaded later.
     addresses: dict[str, int] = {}
     for block in reversed(earlier):
-        for span in reversed(list(islice(_spans(file, block), block.sources))):
-            module = _read(file, span)
+        for span in reversed(list(islice(spans(file, block), block.sources))):
+            module = read_message(file, span)
             if module.integer(_MODULE_REFERENCE) not in references:
                 continue
             addresses = dict(_addresses(module)) | addresses
@@ -69,20 +61,3 @@ def _addresses(module: Message) -> Iterator[tuple[str, int]]:
     for relocations in module.messages(_MODULE_RELOCATIONS):
         for function in relocations.messages(_RELOCATED_FUNCTIONS):
             yield function.text(_FUNCTION_NAME), function.integer(_FUNCTION_ADDRESS)
-
-
-def _spans(file: BinaryIO, block: Block) -> Iterator[tuple[int, int]]:
-    """The offset and size of each length-prefixed message in a block."""
-    offset, end = block.payload_offset, block.payload_offset + block.payload_size
-    while offset < end:
-        file.seek(offset)
-        size = int.from_bytes(file.read(4), "little")
-        if offset + 4 + size > end:
-            raise ValueError("a message runs past the end of its block")
-        yield offset + 4, size
-        offset += 4 + size
-
-
-def _read(file: BinaryIO, span: tuple[int, int]) -> Message:
-    file.seek(span[0])
-    return Message(file.read(span[1]))

@@ -1,11 +1,14 @@
 """SASS from NVIDIA's disassembler."""
 
 import importlib.util
+import os
 import re
 import shutil
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 
 from ncu_mcp.report.model import INSTRUCTION_BYTES
@@ -13,36 +16,88 @@ from ncu_mcp.report.readers.native.cubin import VOLTA, Cubin
 
 _TIMEOUT_S = 20
 _TURING = 75
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # which save a tenth of its start
 _SECTION = re.compile(r"\s*\.section\s+\.text\.([^,]+),")
-_INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;")
-_RELATIVE_JUMP = re.compile(r"(\b(?:BRA|BSSY|CALL\.REL)\b.* )(0x[0-9a-f]+)$")
+_INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]{4,})\*/\s+([^;\n]*);")
+_JUMPS = r"BRA|BSSY|LEPC|(?:CALL|RET)\.REL|WARPSYNC\.COLLECTIVE"
+_RELATIVE_JUMP = re.compile(rf"(\b(?:{_JUMPS})\b.* )(0x[0-9a-f]+)$")
 _OPEN_CALL = re.compile(r"(\bCALL\.ABS\S* )0x0$")
 _LABEL = re.compile(r"(\S+):")
 _TARGET = re.compile(r"`\(([^)]+)\)")
 
 
-def disassemble(cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
-    """The SASS by address of the functions in `addresses`. Empty if nvdisasm can't give it."""
-    return place(list_functions(cubin, list(addresses)), cubin, addresses)
+class Disassembly:
+    """Runs in the background, since it needs no addresses yet. `close` ends it."""
 
+    def __init__(self, cubin: Cubin, names: Sequence[str]) -> None:
+        self._cubin, self._is_bare = cubin, _needs_bare_code(cubin, names)
+        functions = [cubin.functions[name] for name in names]
+        if not functions or cubin.architecture < VOLTA:
+            self._run = None
+        elif self._is_bare:
+            # Turing encodes Volta's instructions in the same way, so its decoder reads them.
+            joined = b"".join(function.code for function in functions)
+            self._run = Run(joined, "--binary", f"SM{max(cubin.architecture, _TURING)}")
+        else:
+            symbols = ",".join(str(function.symbol) for function in functions)
+            self._run = Run(cubin.image, "--print-code", "-fun", symbols)
 
-def list_functions(cubin: Cubin, names: Sequence[str]) -> str:
-    """The slow part, which needs no addresses."""
-    functions = [cubin.functions[name] for name in names]
-    if not functions or cubin.architecture < VOLTA:
-        return ""
-    if _needs_bare_code(cubin, names):
-        # Turing encodes Volta's instructions in the same way, so its decoder reads them.
-        joined = b"".join(function.code for function in functions)
-        return _run(joined, "--binary", f"SM{max(cubin.architecture, _TURING)}")
-    symbols = ",".join(str(function.symbol) for function in functions)
-    return _run(cubin.image, "--print-code", "-fun", symbols)
-
-
-def place(listing: str, cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
-    """A listing of these functions, by address."""
-    if not _needs_bare_code(cubin, addresses):
+    def texts(self, addresses: Mapping[str, int]) -> dict[int, str]:
+        """The SASS by address. Empty if nvdisasm can't give it."""
+        listing = self._run.output() if self._run else ""
+        if self._is_bare:
+            return _parse_bare(listing, self._cubin, addresses)
         return _parse(listing, addresses)
+
+    def close(self) -> None:
+        if self._run:
+            self._run.close()
+
+
+class Run:
+    """One process of nvdisasm. It writes to a file, so it never waits for a reader."""
+
+    def __init__(self, image: bytes, *options: str) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._folder = tempfile.TemporaryDirectory(prefix="ncu-mcp-")
+        path, self._listing = (Path(self._folder.name, name) for name in ("module.cubin", "sass"))
+        if not (executable := find_nvdisasm()):
+            return
+        path.write_bytes(image)
+        with suppress(OSError), self._listing.open("wb") as listing:
+            self._process = subprocess.Popen(
+                [executable, "--no-dataflow", *options, path],
+                stdin=subprocess.DEVNULL,
+                stdout=listing,
+                stderr=subprocess.DEVNULL,
+                env=_HUGE_PAGES | os.environ,
+            )
+
+    def output(self) -> str:
+        if not self._process:
+            return ""
+        # Given a timeout, `wait` polls, and so wakes up to 50 ms late.
+        watchdog = threading.Timer(_TIMEOUT_S, self._process.kill)
+        watchdog.start()
+        try:
+            has_failed = self._process.wait()
+        finally:
+            watchdog.cancel()
+        return "" if has_failed else self._listing.read_text("utf-8", "replace")
+
+    def close(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+        self._folder.cleanup()
+
+
+def disassemble(cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
+    with closing(Disassembly(cubin, list(addresses))) as disassembly:
+        return disassembly.texts(addresses)
+
+
+def _parse_bare(listing: str, cubin: Cubin, addresses: Mapping[str, int]) -> dict[int, str]:
     pcs = (
         address + offset
         for name, address in addresses.items()
@@ -68,27 +123,6 @@ def place(listing: str, cubin: Cubin, addresses: Mapping[str, int]) -> dict[int,
 def _needs_bare_code(cubin: Cubin, names: Iterable[str]) -> bool:
     """nvdisasm refuses a Volta cubin, and an image that was already loaded, but not their code."""
     return cubin.architecture < _TURING or any(cubin.functions[name].address for name in names)
-
-
-def _run(image: bytes, *options: str) -> str:
-    executable = find_nvdisasm()
-    if not executable:
-        return ""
-    with tempfile.TemporaryDirectory(prefix="ncu-mcp-") as folder:
-        path = Path(folder, "module.cubin")
-        path.write_bytes(image)
-        try:
-            return subprocess.run(
-                [executable, "--no-dataflow", *options, path],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_TIMEOUT_S,
-                check=True,
-            ).stdout
-        except (OSError, subprocess.SubprocessError):
-            return ""
 
 
 def find_nvdisasm() -> str | None:

@@ -1,12 +1,10 @@
 """A binary report behind the `Reader` interface."""
 
 import os
-import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, closing, contextmanager
 from itertools import starmap
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.model import (
@@ -23,13 +21,14 @@ from ncu_mcp.report.readers.native import extract, unpack
 from ncu_mcp.report.readers.native.framing import damaged, read_framing
 from ncu_mcp.report.readers.native.index import file_positions, list_launches
 from ncu_mcp.report.readers.native.session_info import host_names, read_settings
+from ncu_mcp.report.readers.native.slim import slim_report
 from ncu_mcp.report.readers.native.worker import Worker
 from ncu_mcp.report.readers.recent import Recent
 from ncu_mcp.report.readers.versions import FileVersion
 from ncu_mcp.safe_text.privacy import redact
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
+    from ncu_mcp.report.readers.native.code import CodeReading
 
 T = TypeVar("T")
 Part = Launch | KernelCode | tuple[Timeline, ...]
@@ -40,15 +39,14 @@ _TIMEOUT_S = 30.0
 _SLOWEST_BYTES_PER_S = 10 * 2**20
 _LAUNCHES_PER_CALL = 16
 _DISASSEMBLERS_AT_ONCE = 4
-_LONG_KERNEL = 20_000  # instructions, for each of which NVIDIA's reader may hold 10 KB
 _CACHE_BYTES = 64 * 2**20
 
 
 class Library:
     """What all binary reports share: the worker, and the parts that it read lately."""
 
-    def __init__(self, worker: Worker | None = None, timeout_s: float = _TIMEOUT_S) -> None:
-        self.worker = worker or Worker()
+    def __init__(self, worker: Worker, timeout_s: float = _TIMEOUT_S) -> None:
+        self.worker = worker
         self.timeout_s = timeout_s
         self.parts: Recent[Hashable, Part] = Recent(_CACHE_BYTES, _weigh)
 
@@ -61,7 +59,7 @@ class NativeReader:
     def __init__(self, version: FileVersion, library: Library) -> None:
         self._version = version
         self._library = library
-        self._ahead: dict[int, Future[KernelCode]] = {}
+        self._ahead: dict[int, tuple[CodeReading, Callable[[], None]]] = {}
         library.worker.start()
         self.path = unpack.plain_report(version.path, owner=self)
         self.framing = read_framing(self.path)
@@ -71,6 +69,7 @@ class NativeReader:
             self._hosts = host_names(self.framing)
             launches = list_launches(self.path, self.framing, self._hosts)
             settings = read_settings(self.framing)
+            self._for_worker = slim_report(self.path, self.framing, owner=self)
         except ValueError as error:
             raise damaged(error) from error
         if not launches:
@@ -87,26 +86,20 @@ class NativeReader:
 
     @contextmanager
     def reading_ahead(self, indexes: Iterable[int]) -> Iterator[None]:
-        """Read these launches' code in the background. Other processes do most of that work."""
-        from concurrent.futures import CancelledError, ThreadPoolExecutor
+        """Disassemble these launches' code in the background, a few at a time."""
+        waiting = iter(indexes)
+        with ExitStack() as started:
 
-        is_over = threading.Event()
+            def start_next() -> None:
+                for index in waiting:
+                    if index not in self._ahead and not self._has_read(("code", index)):
+                        self._ahead[index] = self._start_code(index), start_next
+                        started.callback(self._give_up, index)
+                        return
 
-        def run(function: Callable[..., T], position: int, *arguments: object) -> T:
-            if is_over.is_set():  # or a command that was interrupted would wait for the rest
-                raise CancelledError
-            return self.run(function, position, *arguments)
-
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _DISASSEMBLERS_AT_ONCE))
-        started = {index: pool.submit(self._code_reader(index, run)) for index in indexes}
-        self._ahead |= started
-        try:
+            for _ in range(min(os.cpu_count() or 1, _DISASSEMBLERS_AT_ONCE)):
+                start_next()
             yield
-        finally:
-            is_over.set()
-            pool.shutdown(wait=False, cancel_futures=True)
-            for index in started:
-                self._ahead.pop(index, None)
 
     def launch(self, index: int) -> Launch:
         return self._cached(index, lambda: self._read_launches(slice(index, index + 1))[0])
@@ -125,13 +118,20 @@ class NativeReader:
             yield from ahead.result()
 
     def code(self, index: int) -> KernelCode:
-        from concurrent.futures import CancelledError
+        def ask(function: Callable[..., T], *arguments: object) -> T:
+            return self.run(function, self._positions[index], *arguments)
 
-        ahead = self._ahead.pop(index, None)
-        if ahead and not ahead.cancel():  # one that hasn't begun is read here
-            with suppress(CancelledError):
-                return ahead.result()
-        return self._code_reader(index, self.run)()
+        def read() -> KernelCode:
+            reading, start_next = self._ahead.pop(index, None) or (self._start_code(index), None)
+            with closing(reading):
+                if start_next:
+                    start_next()
+                self.launch(index)  # most callers need it next, and nvdisasm is still at work
+                code = reading.finish(ask)
+            self._version.check_unchanged()
+            return code
+
+        return self._cached(("code", index), read)
 
     def has_sources(self, index: int) -> bool:
         return bool(self.run(extract.source_files, self._positions[index]))
@@ -145,10 +145,10 @@ class NativeReader:
         return self._cached(("timelines", index, *names), read)
 
     def instance_counts(self, index: int, names: Sequence[str]) -> dict[str, int]:
-        return self.run(extract.instance_counts, self._positions[index], names)
+        return self._run_on_whole(extract.instance_counts, index, names)
 
     def instances(self, index: int, names: Sequence[str]) -> dict[str, list[Instance]]:
-        found = self.run(extract.instance_lists, self._positions[index], names)
+        found = self._run_on_whole(extract.instance_lists, index, names)
         return {
             name: [
                 Instance(key, redact(value, self._hosts) if isinstance(value, str) else value)
@@ -157,20 +157,22 @@ class NativeReader:
             for name, pairs in found.items()
         }
 
-    def _code_reader(self, index: int, run: Callable[..., Any]) -> Callable[[], KernelCode]:
-        # Imported by the caller's thread: another would have to take turns with it.
-        from ncu_mcp.report.readers.native.code import read_code
+    def _run_on_whole(self, function: Callable[..., T], index: int, names: Sequence[str]) -> T:
+        self._for_worker = self.path  # from now on, since each change of file costs a new worker
+        return self.run(function, self._positions[index], names)
 
-        def read() -> KernelCode:
-            kernel = self.report.launches[index].mangled or ""
-            position, counters = self._positions[index], partial(self.launch, index)
-            code = read_code(run, self.path, self.framing, position, kernel, counters)
-            self._version.check_unchanged()
-            if len(code.instructions) > _LONG_KERNEL:
-                self._library.worker.free_if_grown()
-            return code
+    def _start_code(self, index: int) -> "CodeReading":
+        from ncu_mcp.report.readers.native.code import CodeReading
 
-        return partial(self._cached, ("code", index), read)
+        kernel = self.report.launches[index].mangled or ""
+        return CodeReading(self.path, self.framing, self._positions[index], kernel)
+
+    def _give_up(self, index: int) -> None:
+        if ahead := self._ahead.pop(index, None):
+            ahead[0].close()
+
+    def _has_read(self, key: Hashable) -> bool:
+        return self._library.parts.find((self._version, key)) is not None
 
     def _read_launches(self, span: slice) -> list[Launch]:
         found = self._map(extract.counters, self._positions[span])
@@ -180,7 +182,7 @@ class NativeReader:
         return cast(PartT, self._library.parts.get((self._version, key), read))
 
     def _map(self, function: Callable[..., T], positions: list[int], *arguments: object) -> list[T]:
-        worker, source = self._library.worker, (self.path, self._version.content)
+        worker, source = self._library.worker, (self._for_worker, self._version.content)
         try:
             return worker.map(source, self._timeout_s, function, positions, *arguments)
         finally:

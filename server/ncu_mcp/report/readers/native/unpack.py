@@ -1,7 +1,8 @@
 """A private, plain copy of a report that the native reader can't take where it lies."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from ncu_mcp.errors import NcuMcpError
@@ -21,13 +22,19 @@ def plain_report(path: Path, owner: object) -> Path:
     if is_utf8 and not is_compressed and not name.lower().endswith(".ncu-repz"):
         return path
     import shutil
+
+    return private_copy(owner, partial(_decompress if is_compressed else shutil.copyfile, path))
+
+
+def private_copy(owner: object, write: Callable[[Path], object]) -> Path:
+    import shutil
     import tempfile
 
     folder = tempfile.mkdtemp(prefix="ncu-mcp-")
     remove = weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
     copy = Path(folder, "report.ncu-rep")
     try:
-        (_decompress if is_compressed else shutil.copyfile)(path, copy)
+        write(copy)
     except BaseException:
         remove()
         raise

@@ -1,6 +1,7 @@
 """Just enough of the protobuf wire format to read fields without NVIDIA's schema files."""
 
 import re
+from collections.abc import Iterator
 
 _FIXED_WIDTH = {1: 8, 5: 4}
 
@@ -15,14 +16,8 @@ class Message:
         self, data: bytes | memoryview = b"", skip: re.Pattern[bytes] | None = None
     ) -> None:
         self._fields: dict[int, list[int | memoryview]] = {}
-        view, position = memoryview(data), 0
-        while position < len(view):
-            if skip and (skipped := skip.match(view, position)):
-                position = skipped.end()
-                continue
-            key, position = varint(view, position)
-            value, position = field_value(view, position, key & 7)
-            self._fields.setdefault(key >> 3, []).append(value)
+        for number, value, _, _ in fields(memoryview(data), skip):
+            self._fields.setdefault(number, []).append(value)
 
     def integer(self, number: int) -> int:
         """Like `text` and `message`, this takes the last if a field repeats, as protobuf does."""
@@ -42,7 +37,22 @@ class Message:
         return Message((self.blobs(number) or [memoryview(b"")])[-1])
 
 
-def varint(data: memoryview, position: int) -> tuple[int, int]:
+def fields(
+    data: memoryview, skip: re.Pattern[bytes] | None = None
+) -> Iterator[tuple[int, int | memoryview, int, int]]:
+    """Each one's number and value, and where it starts and ends."""
+    start = 0
+    while start < len(data):
+        if skip and (skipped := skip.match(data, start)):
+            end = skipped.end()
+        else:
+            key, end = varint(data, start)
+            value, end = field_value(data, end, key & 7)
+            yield key >> 3, value, start, end
+        start = end
+
+
+def varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
     """The integer at `position`, and the position after it."""
     if position < len(data) and data[position] < 0x80:
         return data[position], position + 1
@@ -58,6 +68,12 @@ def encode_varint(value: int) -> bytes:
     return (
         bytes([value & 0x7F | 0x80]) + encode_varint(value >> 7) if value >> 7 else bytes([value])
     )
+
+
+def encode_field(number: int, value: int | bytes) -> bytes:
+    if isinstance(value, int):
+        return encode_varint(number << 3) + encode_varint(value)
+    return encode_varint(number << 3 | 2) + encode_varint(len(value)) + value
 
 
 def field_value(data: memoryview, position: int, wire_type: int) -> tuple[int | memoryview, int]:

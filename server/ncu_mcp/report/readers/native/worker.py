@@ -69,11 +69,6 @@ class Worker:
                 self._replace_if_grown()
         return reply
 
-    def free_if_grown(self) -> None:
-        """After a read that may have made it large."""
-        with self._lock:
-            self._replace_if_grown()
-
     def forget(self) -> None:
         """Drop what the process has loaded, once any call that is under way has ended."""
         with self._lock:

@@ -3,8 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.model import UNNAMED_KERNEL
@@ -32,8 +34,7 @@ _FORMATS = ("raw-text", "details-text", "summary-text")  # each has all that the
 _LOSSES_NAMED = 3
 
 
-@dataclass(slots=True)
-class _Found:
+class _Found(Struct):
     sheet: Sheet
     stretch: Stretch
     format: str = "raw-text"

@@ -3,8 +3,9 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import chain, pairwise, takewhile
+
+from msgspec import Struct
 
 from ncu_mcp.report.model import UNNAMED_KERNEL
 from ncu_mcp.report.readers.text.console_rows import rule_spans
@@ -32,13 +33,12 @@ _MOST_HEADING_LINES = 200
 _MOST_STATE_LINES = 500
 
 
-@dataclass(slots=True, kw_only=True)
-class Stretch:
+class Stretch(Struct, kw_only=True):
     heading: Sheet | None = None
     run: int = 0  # how many process lines precede it. With none, someone chose what to paste
     host: str = ""
     state: Sequence[str] = ()  # the NVTX ranges that a summary lists before its kernels
-    lines: list[str] = field(default_factory=list)
+    lines: list[str] = []
     starts_at_gap: bool = False
     ends_at_gap: bool = False
     ends_in_line: bool = False  # nothing shows that its last line is whole

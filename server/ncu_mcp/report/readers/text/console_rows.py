@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
+
+from msgspec import Struct
 
 from ncu_mcp.report.readers.labels import LABELS, metric_of
 from ncu_mcp.report.readers.text import csv_rows
@@ -30,13 +31,12 @@ _HOLDS_A_TABLE = re.compile(r"Section: |Metric Name\s|-{5} -{5}")  # it has lost
 _LONGEST_ROW = 1000
 
 
-@dataclass(slots=True)
-class PrintedRow:
+class PrintedRow(Struct):
     label: str
     unit: str
     values: list[str]
     is_in_cells: bool  # so it is a row even if we don't know its label
-    wrapped: list[list[str]] = field(default_factory=list)  # the values' further lines
+    wrapped: list[list[str]] = []  # the values' further lines
 
 
 def rule_spans(line: str) -> Spans | None:

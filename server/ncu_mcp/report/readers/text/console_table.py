@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
+
+from msgspec import Struct
 
 from ncu_mcp.report.readers.text.console_rows import (
     PrintedRow,
@@ -30,13 +31,12 @@ class SideBySide(Broken):
     """A row has several values. Nothing says which are launches, and which ratios or targets."""
 
 
-@dataclass(slots=True)
-class Table:
+class Table(Struct):
     top: str = ""  # the rule above it; the raw page has none, and no closing rule either
     header: str = ""  # the old layout has none
     rule: str = ""  # the one above its rows
     bottom: str = ""
-    lines: list[str] = field(default_factory=list)
+    lines: list[str] = []
 
     @property
     def columns(self) -> list[str]:

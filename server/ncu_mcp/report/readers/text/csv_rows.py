@@ -3,7 +3,8 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.readers.text.unwrap import touches_gap
@@ -18,8 +19,7 @@ _QUOTED_NUMBER = re.compile(r' *"[0-9]+"."')
 _QUOTES = re.compile('""?')
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Struct, frozen=True):
     number: int  # of its first line
     cells: list[str]
     wrapped: tuple[int, ...] = ()  # the positions of the cells that hold a line break

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
+
+from msgspec import Struct
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.model import Activity, Launch, LaunchInfo, Report
@@ -50,8 +51,7 @@ _STEP = re.compile(r"\[([0-9]{1,2})/([0-9]{1,2})\] Executing ")
 _API_CALL = re.compile(r"cu(?:da)?[A-Z]")
 
 
-@dataclass(frozen=True, slots=True)
-class _Row:
+class _Row(Struct, frozen=True):
     header: tuple[str, ...]
     cells: dict[str, str]
     units: dict[str, str]

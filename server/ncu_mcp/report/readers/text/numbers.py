@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from decimal import Decimal
+
+from msgspec import Struct
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.safe_text.quoting import code
@@ -56,8 +57,7 @@ POINT = Convention(".", ",")
 COMMA = Convention(",", ".")
 
 
-@dataclass(frozen=True, slots=True)
-class Clue:
+class Clue(Struct, frozen=True):
     """A printed value, and what its metric says of it."""
 
     text: str

@@ -1,14 +1,15 @@
 """A text export behind the `Reader` interface."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ncu_mcp.report.model import Instance, KernelCode, Launch, Report, Timeline
 from ncu_mcp.report.readers.text.unwrap import GAP
 
 
-@dataclass(frozen=True, slots=True)
-class TextReader:
+class TextReader(Struct, frozen=True):
     report: Report
     load: Callable[[int], Launch]
     listings: Sequence[KernelCode] = ()

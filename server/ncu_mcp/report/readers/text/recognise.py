@@ -1,7 +1,8 @@
 """Tell a text export's format by its content, and explain the text that holds no results."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.ncu_log.failures import Failure, classify, unfinished

@@ -5,8 +5,9 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, field
 from functools import lru_cache
+
+from msgspec import Struct
 
 from ncu_mcp.report.model import Dim3, NcuAdvice, NvtxRange
 from ncu_mcp.report.readers.grids import BLOCK_COUNT
@@ -41,8 +42,7 @@ _SPREAD_TABLE = "Workload Distribution"
 _SPREAD_SUFFIXES = ("avg", "max", "min", "sum")
 
 
-@dataclass(slots=True, kw_only=True)
-class Sheet:
+class Sheet(Struct, kw_only=True):
     signature: str
     kernel: str | None = None
     mangled: str | None = None
@@ -54,13 +54,13 @@ class Sheet:
     capability: tuple[int, int] | None = None
     invocations: int = 1
     rank: int | None = None
-    nvtx: list[NvtxRange] = field(default_factory=list)
-    advice: list[NcuAdvice] = field(default_factory=list)
+    nvtx: list[NvtxRange] = []
+    advice: list[NcuAdvice] = []
     duration_range: tuple[str, str] | None = None
     # Parallel lists, since a raw page shares the first two among all of its launches.
-    names: list[str] = field(default_factory=list)
-    units: list[str] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
+    names: list[str] = []
+    units: list[str] = []
+    texts: list[str] = []
     _spread_seen: Counter[str] | None = None
 
     def add(self, name: str, unit: str, text: str) -> None:

@@ -3,8 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
+
+from msgspec import Struct
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.model import (
@@ -38,19 +39,17 @@ _NO_CHAIN = "A source-page CSV doesn't say which lines were inlined into which."
 _UNITS = {"inst_executed": "inst", "thread_inst_": "inst", "_warps_": "warp", "_sectors_": "sector"}
 
 
-@dataclass(slots=True)
-class _Printed:
+class _Printed(Struct):
     sass: str
     frame: Frame | None
     cells: dict[str, str]
 
 
-@dataclass(slots=True)
-class _Listing:
+class _Listing(Struct):
     signature: str
-    instructions: dict[int, _Printed] = field(default_factory=dict)
-    sources: dict[str, dict[int, str]] = field(default_factory=dict)
-    collected: set[str] = field(default_factory=set)
+    instructions: dict[int, _Printed] = {}
+    sources: dict[str, dict[int, str]] = {}
+    collected: set[str] = set()
 
 
 def read_source_csv(lines: Sequence[str]) -> TextReader | None:

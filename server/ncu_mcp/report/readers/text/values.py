@@ -4,8 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report import metrics as concepts

@@ -3,10 +3,10 @@
 import zipfile
 import zlib
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
+import msgspec
 import numpy as np
-from pydantic import BaseModel, ValidationError
 
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.report.model import Activity, NvtxRange
@@ -14,11 +14,15 @@ from ncu_mcp.report.readers.limits import MAX_REPORT_BYTES, check_size, check_tr
 from ncu_mcp.report.trace import COPY, LAUNCH, Records, Trace, Variant
 
 HEADER = "ncu-mcp-trace.json"  # the archive's first member, by which it is recognised
+_VERSION = 1
 _TABLES = {"launches": LAUNCH, "copies": COPY}
 
 
-class _Header(BaseModel):
-    version: Literal[1] = 1
+class _Versioned(msgspec.Struct, kw_only=True):
+    version: int = _VERSION
+
+
+class _Header(_Versioned, kw_only=True):
     variants: tuple[Variant, ...]
     range_sets: tuple[tuple[NvtxRange, ...], ...]
     gpus: tuple[str | None, ...]
@@ -31,13 +35,13 @@ class _Header(BaseModel):
     lost_records: bool
 
 
-_DESCRIBED = tuple(name for name in _Header.model_fields if name != "version")
+_DESCRIBED = tuple(name for name in _Header.__struct_fields__ if name != "version")
 
 
 def write_table(trace: Trace, file: BinaryIO) -> None:
     header = _Header(**{name: getattr(trace, name) for name in _DESCRIBED})
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr(HEADER, header.model_dump_json())
+        archive.writestr(HEADER, msgspec.json.encode(header))
         for name, records in (("launches", trace.launches), ("copies", trace.copies)):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, records, allow_pickle=False)
@@ -48,18 +52,19 @@ def read_table(path: Path) -> Trace:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
             check_size(unpacked, MAX_REPORT_BYTES, "Unpacked, this trace")
-            header = _Header.model_validate_json(archive.read(HEADER))
+            header = _read_header(archive.read(HEADER))
             launches, copies = (_records(archive, *its) for its in _TABLES.items())
         _check(header, launches, copies)
-    except ValidationError as error:
-        if any(fault["loc"] == ("version",) for fault in error.errors()):
-            problem = "This trace was saved by a newer ncu-mcp."
-            raise NcuMcpError(problem, "Update ncu-mcp.") from None
-        raise _damaged() from None
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, MemoryError):
         raise _damaged() from None
     described = {name: getattr(header, name) for name in _DESCRIBED}
     return Trace(launches=launches, copies=copies, **described)
+
+
+def _read_header(text: bytes) -> _Header:
+    if msgspec.json.decode(text, type=_Versioned).version != _VERSION:
+        raise NcuMcpError("This trace was saved by a newer ncu-mcp.", "Update ncu-mcp.")
+    return msgspec.json.decode(text, type=_Header)
 
 
 def _records(archive: zipfile.ZipFile, name: str, dtype: np.dtype[np.void]) -> Records:
