@@ -47,7 +47,7 @@ def test_more_warps_gain_only_until_a_unit_is_full():
 def test_two_changes_to_one_instruction_multiply():
     load = textbook.counted("scale_words").account.of_kind("load")[0]
     both = Change(runs={load: 0.5}, warps=2).then(Change(traffic={load: 0.25}, warps=1.5))
-    assert (both.runs[load], both.all_traffic[load], both.all_waits[load]) == (0.5, 0.125, 0.5)
+    assert (both.runs[load], both.traffic_left(load), both.waits_left(load)) == (0.5, 0.125, 0.5)
     assert both.warps == 2
 
 

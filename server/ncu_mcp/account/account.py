@@ -1,11 +1,10 @@
 """The account of a launch's work: built once, and read by every rule and by `map_to_source`."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Literal
 
-from ncu_mcp.account.demands import Demand, demands_of
+from ncu_mcp.account.demands import Demand, demands_by_path
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.evidence import estimate
 from ncu_mcp.account.evidence.bulk import with_bulk_bytes
@@ -22,7 +21,7 @@ from ncu_mcp.account.structure.trees import Tree, find_trees
 from ncu_mcp.account.traffic import Traffic, distinct_bytes, read_traffic
 from ncu_mcp.account.utilisation import Loads, read_loads
 from ncu_mcp.account.waits import phases, stalls
-from ncu_mcp.account.waits.blame import Transfer, blame
+from ncu_mcp.account.waits.blame import Blame, Samples
 from ncu_mcp.account.waits.latency import HIT_SHARE, Delay, typical_delays, waiting_beside
 from ncu_mcp.gpu.chip import read_chip
 from ncu_mcp.gpu.parameters import PARAMETERS
@@ -82,7 +81,8 @@ class Account(Ledger):
         other.layout, other.stores_doubles = self.layout.moved(after), self.stores_doubles
         other.product = self.product and self.product.moved(after)
         other.by_thread, other.by_block, other.gathers = (
-            {after[entry] for entry in its} for its in (self.by_thread, self.by_block, self.gathers)
+            set(map(after.__getitem__, its))
+            for its in (self.by_thread, self.by_block, self.gathers)
         )
         other.loads = other._read_loads()
         other.extent = read_extent(launch, other.loads)
@@ -116,12 +116,9 @@ class Account(Ledger):
 
     def share_of_time(self, entries: Iterable[Entry], *reasons: str) -> float:
         """Of the warps' time, blamed on these entries for those stall reasons, or for any."""
-        return sum(
-            share
-            for entry in entries
-            for reason, share in self.stalls.get(entry, {}).items()
-            if not reasons or reason in reasons
-        )
+        places, by_reason = self.places(entries), self.stalls.by_reason
+        named = [its for reason, its in by_reason.items() if reason in reasons]
+        return float(sum(its[places].sum() for its in (named if reasons else [self.stalls.totals])))
 
     @cached_property
     def trees(self) -> list[Tree]:
@@ -181,12 +178,12 @@ class Account(Ledger):
         wide = [e for e in self.of_kind("load", "store", "atomic") if e.width > _WIDER_THAN_FLOAT]
         if not self.has_code:
             return bool(wide)
-        doubles = self.where(lambda e: e.kind == "FP64 instruction")
-        reading = (e for e in doubles if not e.operation.is_conversion)
-        near = {
-            x for e in reading for x in (*self.direct_users(e), *self.setting(e, e.operation.reads))
-        }
-        return any(entry.kind in MEMORY and entry.width > _WIDER_THAN_FLOAT for entry in near)
+        return any(
+            other.kind == "FP64 instruction" and not other.operation.is_conversion
+            for e in self.of_kind(*MEMORY)
+            if e.width > _WIDER_THAN_FLOAT
+            for other in (*self.direct_users(e), *self.setting(e, e.operation.reads))
+        )
 
     @cached_property
     def layout(self) -> Layout:
@@ -199,7 +196,8 @@ class Account(Ledger):
     @cached_property
     def times(self) -> Mapping[Entry, float]:
         """Each entry's share of the kernel's time."""
-        return phases.time_by_entry(self.layout, self.stalls)
+        shares = zip(self.entries, self.stalls.totals.tolist(), strict=True)
+        return phases.time_by_entry(self.layout, shares, self.bystanders)
 
     @cached_property
     def awaiting_data(self) -> list[Entry]:
@@ -220,12 +218,16 @@ class Account(Ledger):
         )
 
     @cached_property
-    def transfers(self) -> list[Transfer]:
-        return blame(self.flow)
+    def blame(self) -> Blame:
+        return Blame(self.flow, self._sampled)
+
+    @cached_property
+    def _sampled(self) -> Samples:
+        return counters.stalls_by_reason(self.code.instructions)
 
     @cached_property
     def samples(self) -> float:
-        return sum(sum(counters.stalls(i).values()) for i in self.code.instructions)
+        return sum(sum(its.values()) for its in self._sampled.values())
 
     @property
     def has_measured_stalls(self) -> bool:
@@ -238,7 +240,7 @@ class Account(Ledger):
     @cached_property
     def stalls(self) -> stalls.Stalls:
         if self.has_samples:
-            return stalls.from_samples(self.entries, self.transfers)
+            return stalls.from_samples(self.entries, self.blame)
         if stalls.read_stall(self.launch, "wait"):
             return stalls.from_totals(self.launch, self.delays)
         unqueued = max(waiting_beside(max(self.pressures.values(), default=0)), HIT_SHARE)
@@ -246,11 +248,7 @@ class Account(Ledger):
 
     @cached_property
     def demands(self) -> Mapping[Path, Mapping[Entry, Demand]]:
-        by_path: dict[Path, dict[Entry, Demand]] = defaultdict(dict)
-        for entry in self.entries:
-            for path, demand in demands_of(self.chip, entry).items():
-                by_path[path][entry] = demand
-        return dict(by_path)
+        return demands_by_path(self.chip, self.entries)
 
     @cached_property
     def pressures(self) -> Mapping[Path, float]:

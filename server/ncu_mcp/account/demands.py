@@ -1,5 +1,8 @@
 """How long an instruction holds each part of an SM."""
 
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+
 from msgspec import Struct
 
 from ncu_mcp.account.entry import Entry
@@ -25,6 +28,20 @@ class Demand(Struct, frozen=True):
     @property
     def cycles(self) -> float:
         return self.per_instruction + self.per_data
+
+
+def demands_by_path(chip: Chip, entries: Iterable[Entry]) -> dict[Path, dict[Entry, Demand]]:
+    by_path: dict[Path, dict[Entry, Demand]] = defaultdict(dict)
+    # Apart from accesses, instructions that are alike and ran as often demand the same.
+    known: dict[Hashable, list[tuple[dict[Entry, Demand], Demand]]] = {}
+    for entry in entries:
+        operation = entry.operation
+        likeness = operation.opcode, operation.is_float_math, entry.kind, entry.runs
+        if entry.kind in MEMORY or likeness not in known:
+            known[likeness] = [(by_path[p], its) for p, its in demands_of(chip, entry).items()]
+        for demands, demand in known[likeness]:
+            demands[entry] = demand
+    return dict(by_path)
 
 
 def demands_of(chip: Chip, entry: Entry) -> dict[Path, Demand]:

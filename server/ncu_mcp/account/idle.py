@@ -30,8 +30,9 @@ def find_idleness(account: Account) -> Idleness:
         return {}
     times: dict[Cause, dict[Entry | None, float]] = defaultdict(lambda: defaultdict(float))
     working = _at_the_maths(account)
-    for entry, time in account.times.items():
-        stalls = account.stalls[entry] if entry not in working else {}
+    places = account.places(account.times)
+    for (entry, time), place in zip(account.times.items(), places, strict=True):
+        stalls = account.stalls.at(place) if entry not in working else {}
         for reason, share in stalls.items():
             times[_cause(account, entry, reason)][entry] += time * share / sum(stalls.values())
     idle = max(active - percent / 100, 0)

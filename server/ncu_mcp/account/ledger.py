@@ -1,11 +1,16 @@
 """A launch's entries, and the ways to pick some: by kind, or by what they feed and use."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.sass.dataflow import Dataflow
 from ncu_mcp.sass.operation import MEMORY, Kind
+
+Amounts = NDArray[np.float64]  # one for each entry, in their order
 
 
 class Ledger:
@@ -22,13 +27,30 @@ class Ledger:
     def has_code(self) -> bool:
         return self._data is not None
 
+    @cached_property
+    def _places(self) -> dict[Entry, int]:
+        return {entry: place for place, entry in enumerate(self.entries)}
+
+    def places(self, entries: Iterable[Entry]) -> NDArray[np.intp]:
+        """Where they stand in any `Amounts`."""
+        return np.fromiter(map(self._places.__getitem__, entries), np.intp)
+
+    def amounts(self, given: Mapping[Entry, float], others: float | Amounts = 0.0) -> Amounts:
+        amounts = np.full(len(self.entries), others)
+        amounts[self.places(given)] = np.fromiter(given.values(), float, len(given))
+        return amounts
+
+    @cached_property
+    def polls(self) -> NDArray[np.bool_]:
+        return np.array([entry.role == "waiting" for entry in self.entries], np.bool_)
+
     def of_kind(self, *kinds: Kind) -> list[Entry]:
         if kinds not in self._by_kinds:
             self._by_kinds[kinds] = [entry for entry in self.entries if entry.kind in kinds]
         return self._by_kinds[kinds].copy()
 
     def where(self, accepts: Callable[[Entry], object]) -> list[Entry]:
-        return [entry for entry in self.entries if accepts(entry)]
+        return list(filter(accepts, self.entries))
 
     def share_of_runs(self, entries: Iterable[Entry]) -> float:
         return total_runs(entries) / self.runs if self.runs else 0.0
@@ -44,13 +66,13 @@ class Ledger:
     def direct_users(self, entry: Entry) -> list[Entry]:
         if self._data is None or entry.position is None:
             return []
-        return [self._at[position] for position in self._data.users[entry.position]]
+        return list(map(self._at.__getitem__, self._data.users[entry.position]))
 
     def setting(self, entry: Entry, registers: Collection[str]) -> list[Entry]:
         """The entries that may have given these registers the values that `entry` reads."""
         if self._data is None or entry.position is None:
             return []
-        return [self._at[position] for position in self._data.sources_of(entry.position, registers)]
+        return list(map(self._at.__getitem__, self._data.sources_of(entry.position, registers)))
 
     @cached_property
     def by_thread(self) -> set[Entry]:
@@ -60,9 +82,7 @@ class Ledger:
     @cached_property
     def by_block(self) -> set[Entry]:
         """What is computed from the block's index, or from anything that was loaded."""
-        starts = self.where(
-            lambda e: any("SR_CTAID" in operand for operand in e.operation.operands)
-        )
+        starts = self.where(lambda e: "SR_CTAID" in e.operation.special_register)
         return self.users(starts) | self._addressed_by(self.of_kind("load"))
 
     @cached_property

@@ -56,11 +56,9 @@ class Blamed(Struct, frozen=True):
 
     def amounts(self, account: Account) -> dict[int, float]:
         amounts: dict[int, float] = defaultdict(float)
-        for transfer in account.transfers:
-            if self.reason in (None, transfer.reason):
-                samples = transfer.samples
-                for cause, fraction in transfer.causes.items():
-                    amounts[cause] += samples * fraction
+        for reason, caused in account.blame.caused.items():
+            for cause, samples in caused.items() if self.reason in (None, reason) else ():
+                amounts[cause] += samples
         wanted = {entry.position for entry in self.among(account)} if self.among else amounts
         return {
             position: amount

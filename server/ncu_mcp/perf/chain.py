@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
+from ncu_mcp.account.ledger import Amounts
 from ncu_mcp.account.waits.latency import HIT_SHARE, LOAD_CYCLES
 from ncu_mcp.gpu.residency import warps_of
 from ncu_mcp.report import metrics as m
@@ -22,23 +25,25 @@ class Chain(NamedTuple):
         return Chain(*(part * factor for part in self))
 
 
-class Link(NamedTuple):
-    """One entry's part of the chain."""
+class Links(NamedTuple):
+    """Each entry's part of the chain."""
 
-    issue: float  # in cycles
-    result: Chain
-    alone: float  # the part of it during which the block's other warps only wait
+    issue: Amounts  # in cycles
+    results: Amounts  # with a row for each field of `Chain`
+    alone: Amounts  # the part of it during which the block's other warps only wait
+
+    def only(self, kept: Amounts) -> "Links":
+        return Links(self.issue * kept, self.results * kept, self.alone)
 
 
-def find_links(account: Account) -> dict[Entry, Link]:
+def find_links(account: Account) -> Links:
     launch, traffic = account.launch, account.traffic
     blocks = launch.value(m.GRID_SIZE) or 1
     warps = warps_of(launch.value(m.BLOCK_SIZE) or m.WARP_SIZE)
-    links = {}
+    rows, bystanders, delays = [], account.bystanders, account.delays
     for entry, at_work in _warps_at_work(account, blocks, warps):
-        if entry in account.bystanders or entry.role == "waiting":
-            continue
-        delay, runs = account.delays[entry], entry.runs / blocks / at_work
+        is_apart = entry in bystanders or entry.role == "waiting"
+        delay, runs = delays[entry], 0 if is_apart else entry.runs / blocks / at_work
         if entry.operation.opcode == "LDGSTS":
             result = Chain(tiles=runs * delay.caused / LOAD_CYCLES)
         elif entry.kind in ("load", "atomic", "local access"):
@@ -51,9 +56,10 @@ def find_links(account: Account) -> dict[Entry, Link]:
             )
             result = Chain(to_l1=trips * (1 - l2), to_l2=trips * l2, to_dram=trips * dram)
         else:
-            result = Chain(cycles=runs * delay.caused)
-        links[entry] = Link(runs * delay.own, result, 1 - at_work / warps)
-    return links
+            result = Chain(runs * delay.caused)
+        rows.append((runs * delay.own, 1 - at_work / warps, *result))
+    issue, alone, *results = np.array(rows, float).reshape(-1, 2 + len(Chain._fields)).T
+    return Links(issue, np.array(results), alone)
 
 
 def _warps_at_work(account: Account, blocks: float, warps: int) -> Iterator[tuple[Entry, float]]:

@@ -1,7 +1,7 @@
 """What an edit does to the account of a launch's work."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache, cached_property
 from typing import TypeVar
 
 from msgspec import Struct
@@ -11,9 +11,6 @@ from ncu_mcp.account.entry import Entry
 from ncu_mcp.report.metrics import Path
 
 K = TypeVar("K", bound=Hashable)
-
-_FOR_RESULTS = ("long_scoreboard", "short_scoreboard", "drain", "gmma")
-_FOR_ROOM = ("lg_throttle", "mio_throttle", "tex_throttle", "math_pipe_throttle")
 
 
 class Change(Struct, frozen=True, kw_only=True, eq=False, dict=True):
@@ -38,27 +35,11 @@ class Change(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     over_floor: float | None = None  # the time of another kernel, which takes this one's place
     per_unit_of_work: bool = False  # the launch's fixed cost is spread over more work
 
-    @cached_property
-    def all_traffic(self) -> Mapping[Entry, float]:
-        return {**self.runs, **self.traffic}
+    def traffic_left(self, entry: Entry) -> float:
+        return self.traffic.get(entry, self.runs.get(entry, 1.0))
 
-    @cached_property
-    def all_waits(self) -> Mapping[Entry, float]:
-        return {**self.runs, **self.waits}
-
-    @cached_property
-    def _queued(self) -> Mapping[Entry, float]:
-        least = {entry: min(left, self.runs.get(entry, 1)) for entry, left in self.traffic.items()}
-        return {**self.runs, **least}
-
-    def stall_lefts(self, reason: str, *, polls: bool) -> tuple[float, Mapping[Entry, float]]:
-        """The fraction left of such stalls anywhere, and that of each entry's own."""
-        kept = self.stalls.get(reason, 1.0)
-        if reason == "barrier":
-            return kept * self.alone, self.all_waits
-        if reason in _FOR_ROOM:
-            return kept, self._queued
-        return kept, self.all_waits if reason in _FOR_RESULTS or polls else self.runs
+    def waits_left(self, entry: Entry) -> float:
+        return self.waits.get(entry, self.runs.get(entry, 1.0))
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -77,7 +58,7 @@ class Change(Struct, frozen=True, kw_only=True, eq=False, dict=True):
         """With this part of the work that it would remove."""
 
         def less(lefts: Mapping[K, float]) -> dict[K, float]:
-            return {key: 1 - (1 - left) * part for key, left in lefts.items()}
+            return _mapped(lefts, lambda left: 1 - (1 - left) * part)
 
         return replace(
             self,
@@ -91,7 +72,7 @@ class Change(Struct, frozen=True, kw_only=True, eq=False, dict=True):
         """A slighter or a more thorough edit of the same kind. Twice half is a quarter."""
 
         def raised(lefts: Mapping[K, float]) -> dict[K, float]:
-            return {key: left**power if 0 < left < 1 else left for key, left in lefts.items()}
+            return _mapped(lefts, lambda left: left**power if 0 < left < 1 else left)
 
         return replace(
             self,
@@ -111,8 +92,14 @@ class Change(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     def then(self, later: "Change") -> "Change":
         return Change(
             runs=_product(self.runs, later.runs),
-            traffic=_product(self.all_traffic, later.all_traffic, [*self.traffic, *later.traffic]),
-            waits=_product(self.all_waits, later.all_waits, [*self.waits, *later.waits]),
+            traffic={
+                entry: self.traffic_left(entry) * later.traffic_left(entry)
+                for entry in {**self.traffic, **later.traffic}
+            },
+            waits={
+                entry: self.waits_left(entry) * later.waits_left(entry)
+                for entry in {**self.waits, **later.waits}
+            },
             paths=_product(self.paths, later.paths),
             stalls=_product(self.stalls, later.stalls),
             alone=self.alone * later.alone,
@@ -128,8 +115,10 @@ class Change(Struct, frozen=True, kw_only=True, eq=False, dict=True):
         )
 
 
-def _product(
-    first: Mapping[K, float], second: Mapping[K, float], keys: Iterable[K] | None = None
-) -> dict[K, float]:
-    keys = {**first, **second} if keys is None else keys
-    return {key: first.get(key, 1.0) * second.get(key, 1.0) for key in keys}
+def _mapped(lefts: Mapping[K, float], function: Callable[[float], float]) -> dict[K, float]:
+    """Thousands of entries share a few fractions."""
+    return dict(zip(lefts, map(cache(function), lefts.values()), strict=True))
+
+
+def _product(first: Mapping[K, float], second: Mapping[K, float]) -> dict[K, float]:
+    return {**first, **second} | {key: first[key] * second[key] for key in first if key in second}

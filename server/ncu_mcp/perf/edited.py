@@ -7,11 +7,13 @@ from msgspec.structs import replace
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.waits.latency import Delay
-from ncu_mcp.account.waits.stalls import normalised
+from ncu_mcp.account.waits.stalls import Stalls
 from ncu_mcp.perf.change import Change
+from ncu_mcp.perf.remainder import Lefts
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
 from ncu_mcp.report.model import Concept, Launch
+from ncu_mcp.sass.operation import MEMORY
 
 # A trace of each instruction stays, so that the code keeps its shape.
 _TRACE = 1e-4
@@ -34,20 +36,23 @@ def apply(change: Change, account: Account, path_left: PathLeft, gain: float) ->
     touched = set(change.entries)
     after = {e: _entry(e, change) if e in touched else e for e in account.entries}
     delays = {
-        after[entry]: _delay(entry, delay, change) if entry in touched else delay
+        after[entry]: _delay(entry, delay, change) if delay.caused and entry in touched else delay
         for entry, delay in account.delays.items()
     }
-    stalls = {after[e]: dict(_stalls(e, its, change)) for e, its in account.stalls.items()}
+    lefts = Lefts(change, account)
+    stalls = {r: its * lefts.of_stalls(r) for r, its in account.stalls.by_reason.items()}
     launch = _launch(account.launch, dict(_factors(account, path_left, gain)), gain)
-    return account.with_work(launch, delays, normalised(stalls))
+    return account.with_work(launch, delays, Stalls(stalls, len(delays)))
 
 
 def _entry(entry: Entry, change: Change) -> Entry:
     runs = max(change.runs.get(entry, 1.0), _TRACE)
-    data = max(change.all_traffic.get(entry, 1.0), _TRACE)
     # An edit that names an access's traffic regroups the same bytes, and any other drops some.
     needed = 1 if entry in change.traffic else min(runs, 1)
     threads = min(entry.threads * needed, entry.runs * runs * m.WARP_SIZE)
+    if entry.kind not in MEMORY and not (entry.lines or entry.sectors or entry.wavefronts):
+        return replace(entry, runs=entry.runs * runs, threads=threads)
+    data = max(change.traffic_left(entry), _TRACE)
     is_wider = threads < entry.threads * needed and not entry.operation.is_bulk_copy
     return replace(
         entry,
@@ -65,13 +70,7 @@ def _entry(entry: Entry, change: Change) -> Entry:
 
 def _delay(entry: Entry, delay: Delay, change: Change) -> Delay:
     runs = max(change.runs.get(entry, 1.0), _TRACE)
-    return replace(delay, caused=delay.caused * change.all_waits.get(entry, 1.0) / runs)
-
-
-def _stalls(entry: Entry, its: Mapping[str, float], change: Change) -> Iterator[tuple[str, float]]:
-    for reason, share in its.items():
-        kept, lefts = change.stall_lefts(reason, polls=entry.role == "waiting")
-        yield reason, share * kept * lefts.get(entry, 1.0)
+    return Delay(delay.own, delay.caused * change.waits_left(entry) / runs, delay.together)
 
 
 def _factors(account: Account, path_left: PathLeft, gain: float) -> Iterator[tuple[str, float]]:

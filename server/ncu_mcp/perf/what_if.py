@@ -4,20 +4,22 @@ The work is first made to agree with the measured duration. A change removes the
 adds only as far as the samples blame what it touches.
 """
 
-from collections.abc import Mapping
-from functools import cache, cached_property
+from collections.abc import Collection, Mapping
+from functools import cache, cached_property, lru_cache, partial
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ncu_mcp.account.account import Account
 from ncu_mcp.account.entry import Entry
+from ncu_mcp.account.ledger import Amounts
 from ncu_mcp.account.traffic import is_load
 from ncu_mcp.perf.agreement import as_measured
 from ncu_mcp.perf.chain import Chain, find_links
 from ncu_mcp.perf.change import Change
 from ncu_mcp.perf.floors import Floors, find_floors
-from ncu_mcp.perf.remainder import Links, PathCycles, Waits
+from ncu_mcp.perf.remainder import Lefts, PathCycles, Waits, chain_left
 from ncu_mcp.perf.time import Timing, chain_ns, time
 from ncu_mcp.perf.work import NOMINAL_NS, Work, read_work, scatter
 from ncu_mcp.report import metrics as m
@@ -25,6 +27,7 @@ from ncu_mcp.report.metrics import Path
 
 _MOST_EXPOSED = 0.9
 _TINY = 1e-4
+_CHANGES_KEPT = 4
 _ARITHMETIC_PATHS = (Path.ISSUE, Path.FMA, Path.ALU, Path.XU, Path.FP64, Path.TENSOR)
 _UNTRACED = ("no_instruction", "imc_miss", "membar", "sleeping")
 # These warps wait for other warps, so their time shrinks along with everything else.
@@ -42,27 +45,29 @@ class Prediction(Struct, frozen=True):
 class WhatIf:
     def __init__(self, account: Account, exposed: Mapping[Entry, float]) -> None:
         self._account = account
-        self._cycles = {path: PathCycles(its) for path, its in account.demands.items()}
+        self._cycles = {path: PathCycles(its, account) for path, its in account.demands.items()}
         self._predictions: dict[Change, Prediction] = {}
         # A plan asks these again for each step, and each walks the whole code.
         self.path_left = cache(self._path_left)
         self._floors_after = cache(self._find_floors)
-        links = find_links(account)
-        self._links = Links(links)
-        self.work = read_work(account, self._links.chain(Change()))
-        if exposed:
-            self._links = Links({e: link for e, link in links.items() if e not in exposed})
+        self._lefts = lru_cache(_CHANGES_KEPT)(partial(Lefts, ledger=account))
+        links, unchanged = find_links(account), Lefts(Change(), account)
+        self.work = read_work(account, chain_left(links, unchanged))
         self._duration = account.launch.value(m.DURATION) or NOMINAL_NS
-        self._working = [entry for entry in account.stalls if entry not in account.bystanders]
-        stalls = {e: _scaled(account.stalls[e], account.times.get(e)) for e in self._working}
-        rest = {entry: its for entry, its in stalls.items() if entry not in exposed}
-        self._waits, self._epilogue = Waits(rest), Waits({e: stalls[e] for e in exposed})
+        self._working = account.amounts(dict.fromkeys(account.bystanders, 0), 1.0)
+        rest = account.amounts(dict.fromkeys(exposed, 0), 1.0)
+        self._links = links.only(rest)
+        timed = self._working * _time_per_share(account)
+        self._waits, self._epilogue = (
+            Waits({reason: its * timed * part for reason, its in account.stalls.by_reason.items()})
+            for part in (rest, 1 - rest)
+        )
         self._exposed = min(sum(exposed.values()) / account.extent.busy, _MOST_EXPOSED)
         self._present = as_measured(
-            replace(self.work, chain=self._links.chain(Change())),
+            replace(self.work, chain=chain_left(self._links, unchanged)),
             self._duration,
             self._exposed,
-            account.share_of_time(rest, *_UNTRACED),
+            self._stalled(_UNTRACED, rest),
         )
         self._present_ns = time(self._present).total
 
@@ -81,7 +86,8 @@ class WhatIf:
     def share_alone(self) -> float:
         """Of a block's chain of waits, the part in which most of its warps have nothing to do."""
         whole, shared = (
-            chain_ns(self._links.chain(Change(alone=part)), self.work.ghz) for part in (1, 0)
+            chain_ns(chain_left(self._links, self._lefts(Change(alone=part))), self.work.ghz)
+            for part in (1, 0)
         )
         return 1 - shared / whole if whole else 0.0
 
@@ -91,7 +97,7 @@ class WhatIf:
         return self._predictions[change]
 
     def _predict(self, change: Change) -> Prediction:
-        waits = self._waits.left(change)
+        waits = self._waits.left(self._lefts(change))
         after = time(self._apply(change, self._waits.fraction(waits)))
         waits = {reason: share for reason, share in waits.items() if reason not in _FOR_OTHERS}
         is_waiting = waits and after.waiting > after.busy
@@ -117,15 +123,16 @@ class WhatIf:
             is_compute = self._account.loads.unnamed_compute
             named = (p for p in self._account.demands if p in _ARITHMETIC_PATHS)
             return max((self.path_left(p, change) for p in named), default=1) if is_compute else 1
-        left = self._cycles[path].fraction_left(change) if path in self._cycles else 1.0
+        left = (
+            self._cycles[path].fraction_left(self._lefts(change)) if path in self._cycles else 1.0
+        )
         return left * max(change.paths.get(path, 1.0), 0)
 
     def share_at_stake(self, change: Change) -> float:
         """The most of the time that a change could save: that of all the work that it touches."""
         touched, units = change.entries, self.work.unit_ns
-        reasons = sum(self._account.share_of_time(self._working, r) for r in change.stalls)
-        waited = self._account.share_of_time(touched) + reasons
-        following = self._account.share_of_time(self._working, *_FOR_OTHERS)
+        waited = self._account.share_of_time(touched) + self._stalled(change.stalls)
+        following = self._stalled(_FOR_OTHERS)
         top = max(units.values(), default=0) or 1
         loads = (ns / top * (1 - self.path_left(path, change)) for path, ns in units.items())
         filled = 1 - 1 / (change.warps * change.spread)
@@ -141,6 +148,11 @@ class WhatIf:
             *loads,
         )
 
+    def _stalled(self, reasons: Collection[str], part: Amounts | float = 1.0) -> float:
+        """The share of the warps' time that the working ones spend so, in this part of the code."""
+        named = (its for reason, its in self._account.stalls.by_reason.items() if reason in reasons)
+        return float(sum((its * self._working * part).sum() for its in named))
+
     def _apply(self, change: Change, sampled: float) -> Work:
         work, account = self._present, self._account
         more = change.warps * change.spread
@@ -149,7 +161,7 @@ class WhatIf:
             units[path] = units.get(path, 0) + ns
         is_traced = not (change.stalls or any(entry.role == "waiting" for entry in change.waits))
         if account.has_code and is_traced:
-            chain = self._with_misses_left(self._links.chain(change), change)
+            chain = self._with_misses_left(chain_left(self._links, self._lefts(change)), change)
         else:  # only the stall counters place a kind of stall, or a wait for TMA
             chain = work.chain.times(sampled)
         evened = self._evened(units)
@@ -163,7 +175,7 @@ class WhatIf:
             imbalance=max(work.imbalance * evened / change.spread, 1),
             blocks=work.blocks * change.blocks,
             own_l1_share=work.own_l1_share / change.blocks,
-            scatter=scatter(account, lambda entry: change.all_traffic.get(entry, 1) >= 1),
+            scatter=scatter(account, lambda entry: change.traffic_left(entry) >= 1),
             launches=1 / more if change.per_unit_of_work else 1,
             unexplained_ns=work.unexplained_ns * sampled / more,
             exposed_ns=work.exposed_ns * self._epilogue_left(change) / more,
@@ -193,10 +205,10 @@ class WhatIf:
         return chain._replace(to_l1=trips - l2, to_l2=l2, to_dram=dram)
 
     def _epilogue_left(self, change: Change) -> float:
-        return change.epilogue * self._epilogue.fraction(self._epilogue.left(change))
+        return change.epilogue * self._epilogue.fraction(self._epilogue.left(self._lefts(change)))
 
 
-def _scaled(stalls: dict[str, float], time: float | None) -> dict[str, float]:
+def _time_per_share(account: Account) -> Amounts:
     """Warps with other jobs have no time of their own, so their shares stay as sampled."""
-    total = sum(stalls.values())
-    return {r: share * time / total for r, share in stalls.items()} if time and total else stalls
+    times, shares = account.amounts(account.times), account.stalls.totals
+    return np.divide(times, shares, out=np.ones(len(shares)), where=times != 0)

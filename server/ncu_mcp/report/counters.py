@@ -1,6 +1,7 @@
 """Read the per-instruction counters."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from ncu_mcp.report.model import Instruction
 STALL_PREFIX = "smsp__pcsamp_warps_issue_stalled_"
 
 
-class Counter(Struct, frozen=True):
+class Counter(Struct, frozen=True, eq=False):
     label: str
     names: tuple[str, ...]
 
@@ -38,6 +39,15 @@ EXCESS_SECTORS = Counter("excess sectors", m.EXCESS_SECTORS.names)
 EXCESS_WAVEFRONTS = Counter("excess wavefronts", m.EXCESS_WAVEFRONTS.names)
 DIVERGENT = Counter("divergent branches", m.DIVERGENT.names)
 
+OF_ACCESSES = (
+    SECTORS,
+    IDEAL_SECTORS,
+    EXCESS_SECTORS,
+    LOCAL_SECTORS,
+    TAG_REQUESTS,
+    WAVEFRONTS,
+    IDEAL_WAVEFRONTS,
+)
 # Those that can be summed over a line and that a reply shows.
 SHOWN = (
     SAMPLES,
@@ -55,6 +65,15 @@ def stalls(instruction: Instruction) -> dict[str, float]:
     """Samples by stall reason. They add up to the instruction's samples."""
     counted = instruction.counters.items()
     return {reason: value for name, value in counted if (reason := _stall_reason(name))}
+
+
+def stalls_by_reason(instructions: Iterable[Instruction]) -> dict[str, dict[int, float]]:
+    """The same for a whole kernel, with each instruction's position."""
+    by_name: dict[str, dict[int, float]] = defaultdict(dict)
+    for position, instruction in enumerate(instructions):
+        for name, value in instruction.counters.items():
+            by_name[name][position] = value
+    return {reason: its for name, its in by_name.items() if (reason := _stall_reason(name))}
 
 
 @lru_cache(maxsize=256)

@@ -3,8 +3,10 @@
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import compress
+from operator import is_not
 
-from ncu_mcp.sass.flow import Flow
+from ncu_mcp.sass.flow import Flow, reach
 
 Definitions = dict[str, frozenset[int]]  # by register: the instructions that may have set it
 
@@ -13,7 +15,8 @@ _MOST_PASSES = 4
 # Each of a long series of conditional updates may be the last. The limit keeps their cost linear.
 _MOST_DEFINITIONS = 256
 _NONE: frozenset[int] = frozenset()
-_ON_ENTRY = frozenset((-1,))  # stands for whatever set a register before the block
+_BEFORE = -1  # stands for whatever set a register before the block
+_ON_ENTRY = frozenset((_BEFORE,))
 
 
 class Dataflow:
@@ -22,7 +25,7 @@ class Dataflow:
     def __init__(self, flow: Flow) -> None:
         self._by_register = _reaching_definitions(flow)
         self.sources: Mapping[int, frozenset[int]] = {
-            position: _NONE.union(*its.values()) for position, its in self._by_register.items()
+            position: _united(its.values()) for position, its in self._by_register.items()
         }
         users = defaultdict(list)
         for position, sources in self.sources.items():
@@ -32,29 +35,21 @@ class Dataflow:
 
     def sources_of(self, position: int, registers: Collection[str]) -> frozenset[int]:
         its = self._by_register[position]
-        return _NONE.union(*filter(None, map(its.get, registers)))
+        return _united([its[name] for name in registers if name in its])
 
     def feeding(self, starts: Iterable[int], passes: Callable[[int], bool]) -> set[int]:
         """`starts` and all that they are computed from, looking on through what `passes`."""
-        return _closure(self.sources, starts, passes)
+        return reach(self.sources, starts, passes)
 
-    def fed_by(self, starts: Iterable[int], passes: Callable[[int], bool]) -> set[int]:
+    def fed_by(
+        self, starts: Iterable[int], passes: Callable[[int], bool] | None = None
+    ) -> set[int]:
         """`starts` and all that is computed from them, looking on through what `passes`."""
-        return _closure(self.users, starts, passes)
+        return reach(self.users, starts, passes)
 
 
-def _closure(
-    edges: Mapping[int, Collection[int]], starts: Iterable[int], passes: Callable[[int], bool]
-) -> set[int]:
-    found = set(starts)
-    waiting = list(found)
-    while waiting:
-        position = waiting.pop()
-        if passes(position):
-            new = [other for other in edges[position] if other not in found]
-            found.update(new)
-            waiting += new
-    return found
+def _united(sets: Collection[frozenset[int]]) -> frozenset[int]:
+    return next(iter(sets)) if len(sets) == 1 else _NONE.union(*sets)
 
 
 def _reaching_definitions(flow: Flow) -> dict[int, Definitions]:
@@ -82,20 +77,19 @@ def _reaching_definitions(flow: Flow) -> dict[int, Definitions]:
 def _follow_block(flow: Flow, block: range, read: dict[int, Definitions]) -> Definitions:
     """Adds what its instructions read, and returns what it writes."""
     live: Definitions = {}
-    guarded: dict[str | None, Definitions] = {}  # what is certain under each predicate
+    guarded: dict[str, Definitions] = {}  # what is certain under each predicate
     for position in block:
         operation = flow.operations[position]
-        certain = guarded.setdefault(operation.guard, {})
+        guard = operation.guard
+        certain = guarded.setdefault(guard, {}) if guard else live
         read[position] = {
             name: certain.get(name) or live.get(name, _ON_ENTRY) for name in operation.reads
         }
         own = frozenset((position,))
         for name in operation.writes:
-            if operation.guard:  # where its predicate is off, the register keeps what it had
-                otherwise = guarded.get(_opposite(operation.guard), {}).get(name)
+            if guard:  # where its predicate is off, the register keeps what it had
+                otherwise = guarded.get(_opposite(guard), {}).get(name)
                 live[name] = _nearest((otherwise or live.get(name, _ON_ENTRY)) | own, position)
-            else:
-                live[name] = own
             for its in guarded.values():
                 its.pop(name, None)
             certain[name] = own
@@ -107,11 +101,11 @@ def _follow_block(flow: Flow, block: range, read: dict[int, Definitions]) -> Def
 
 def _given(entering: Definitions, in_block: Definitions, position: int) -> Definitions:
     """With the definitions for which `_ON_ENTRY` stands."""
-    found = dict(in_block)
+    found = in_block.copy()
     for name, positions in in_block.items():
         if positions is _ON_ENTRY:
             found[name] = entering.get(name, _NONE)
-        elif positions >= _ON_ENTRY:
+        elif _BEFORE in positions:
             found[name] = _nearest(entering.get(name, _NONE) | (positions - _ON_ENTRY), position)
     return found
 
@@ -132,12 +126,16 @@ def _opposite(guard: str) -> str:
 def _merged(states: list[Definitions], position: int) -> Definitions:
     merged = states[0] if states else {}
     for state in states[1:]:
-        differing = {name for name, _ in merged.items() ^ state.items()}
+        differing = compress(state, map(is_not, state.values(), map(merged.get, state)))
         merged = merged | {
-            name: _nearest(merged.get(name, _NONE) | state.get(name, _NONE), position)
-            for name in differing
+            name: _joined(merged.get(name, _NONE), state[name], position) for name in differing
         }
     return merged
+
+
+def _joined(one: frozenset[int], other: frozenset[int], position: int) -> frozenset[int]:
+    """Where nothing is added the set stays the same object, which later merges pass over."""
+    return one if other <= one else other if one <= other else _nearest(one | other, position)
 
 
 def _basic_blocks(flow: Flow) -> Iterator[range]:

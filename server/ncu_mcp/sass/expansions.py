@@ -7,6 +7,7 @@ depend on it, up to the length that nvcc gives it.
 import heapq
 import re
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice
 from string import digits
@@ -61,7 +62,7 @@ def _is(opcode: str, modifier: str) -> Callable[[Operation], bool]:
 
 def _has(*constants: str) -> Callable[[Operation], bool]:
     pattern = re.compile(f",-*(?:{'|'.join(map(re.escape, constants))})")
-    return lambda o: bool(pattern.search(",".join(("", *o.operands))))
+    return lambda o: bool(pattern.search("," + ",".join(o.operands)))
 
 
 def _may_start(operation: Operation) -> bool:
@@ -99,10 +100,14 @@ def find_expansions(flow: Flow, data: Dataflow) -> dict[int, Function]:
         if starts_division(operations[start]):
             members = _integer_division(flow, data, start)
             found.update(dict.fromkeys(members, "integer division or modulo"))
-    markers = {i: sources for i, sources in data.sources.items() if _may_start(operations[i])}
+    holders = defaultdict(list)  # unrolled code repeats its operations
+    for position in data.sources:
+        holders[operations[position]].append(position)
+    candidates = [(one, its) for one, its in holders.items() if _may_start(one)]
     for pattern in _PATTERNS:
-        for marker, sources in markers.items():
-            if marker not in found and pattern.starts(operations[marker]):
+        for marker in sorted(i for one, its in candidates if pattern.starts(one) for i in its):
+            if marker not in found:
+                sources = data.sources[marker]
                 start = max(sources, default=marker) if pattern.at_operand else marker
                 for member in _sequence(flow, data, start, pattern):
                     found.setdefault(member, pattern.function)

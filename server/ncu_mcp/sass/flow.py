@@ -2,14 +2,13 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 
 from msgspec import Struct
 
-from ncu_mcp.report.counters import EXECUTED
+from ncu_mcp.report.counters import EXECUTED, OF_ACCESSES, THREADS
 from ncu_mcp.report.model import INSTRUCTION_BYTES, KernelCode
 from ncu_mcp.sass.operation import Operation, parse_sass
 
@@ -23,16 +22,15 @@ class Subroutine(Struct, frozen=True):
     calls: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Loop:
+class Loop(Struct, frozen=True, cache_hash=True, dict=True):
     start: int
     end: int  # the last branch back to `start`
-    parent: "Loop | None" = field(default=None, compare=False)
+    parent: "Loop | None" = None
 
     def __contains__(self, position: int) -> bool:
         return self.start <= position <= self.end
 
-    @property
+    @cached_property
     def nest(self) -> "tuple[Loop, ...]":
         """This loop and those around it, innermost first."""
         return (self, *self.parent.nest) if self.parent else (self,)
@@ -46,7 +44,10 @@ class Flow:
         self.code = code
         self.instructions = code.instructions
         self.operations: list[Operation] = [parse_sass(i.sass) for i in self.instructions]
-        counted = EXECUTED.name_in(code.collected)
+        self.counted = {
+            its for its in (EXECUTED, THREADS, *OF_ACCESSES) if its.name_in(code.collected)
+        }
+        counted = EXECUTED in self.counted
         self.runs = runs or [EXECUTED.of(i) if counted else 1 for i in self.instructions]
 
     def offset(self, position: int) -> int:
@@ -174,6 +175,22 @@ class Flow:
             for target in targets:
                 edges[target].append(source)
         return edges
+
+
+def reach(
+    edges: Mapping[int, Collection[int]] | Sequence[Collection[int]],
+    starts: Iterable[int],
+    passes: Callable[[int], bool] | None = None,
+) -> set[int]:
+    """`starts` and all that the edges lead to, looking on through what `passes`."""
+    found = set(starts)
+    waiting = list(found)
+    for position in filter(passes, waiting) if passes else waiting:
+        for other in edges[position]:
+            if other not in found:
+                found.add(other)
+                waiting.append(other)
+    return found
 
 
 def _walk(edges: list[list[int]], start: int, stops: Callable[[int], bool]) -> Iterator[int]:

@@ -96,17 +96,22 @@ class Operation(Struct, frozen=True, dict=True):
     def is_conversion(self) -> bool:
         return self.opcode in _CONVERSIONS
 
-    @property
+    @cached_property
     def is_move(self) -> bool:
         """The compiler also makes constants with a half-precision multiply-add of zeros."""
         is_constant = self.opcode == "HFMA2" and self.operands[1:3] == ("-RZ", "RZ")
         return is_constant or self.opcode in ("MOV", "UMOV") or "MOV" in self.modifiers
 
-    @property
-    def reads_thread_index(self) -> bool:
-        return any(operand.startswith(("SR_TID", "SR_LANEID")) for operand in self.operands)
+    @cached_property
+    def special_register(self) -> str:
+        """The one that it reads, or nothing."""
+        return next((operand for operand in self.operands if operand.startswith("SR")), "")
 
     @property
+    def reads_thread_index(self) -> bool:
+        return self.special_register.startswith(("SR_TID", "SR_LANEID"))
+
+    @cached_property
     def is_float_math(self) -> bool:
         return self.opcode in _FLOAT_MATH and not self.is_move
 

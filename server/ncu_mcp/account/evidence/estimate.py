@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ncu_mcp.account.demands import demands_of
+from ncu_mcp.account.demands import demands_by_path
 from ncu_mcp.account.entry import Entry, total_runs
 from ncu_mcp.account.extent import Extent
 from ncu_mcp.account.utilisation import ATOMIC_CYCLES
@@ -16,7 +16,6 @@ from ncu_mcp.gpu.parameters import PARAMETERS, combined
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.metrics import Path
 from ncu_mcp.report.model import Launch
-from ncu_mcp.sass.flow import Loop
 
 # With neither a count nor a duration, a loop over an argument is taken to outweigh the rest.
 _USUAL_TRIPS = 32
@@ -33,7 +32,7 @@ _FEWEST_SLICES = 8
 def fit_trips(
     entries: Sequence[Entry],
     delays: Sequence[Delay],
-    open_loops: Collection[Loop],
+    open_loops: Collection[int],
     launch: Launch,
     extent: Extent,
     chip: Chip,
@@ -42,7 +41,7 @@ def fit_trips(
 
     None if the dry run missed most of the work.
     """
-    depths = [sum(loop in open_loops for loop in e.loop.nest) if e.loop else 0 for e in entries]
+    depths = [sum(x.start in open_loops for x in e.loop.nest) if e.loop else 0 for e in entries]
     runs: dict[int, float] = defaultdict(float)
     waits: dict[int, float] = defaultdict(float)
     for entry, delay, depth in zip(entries, delays, depths, strict=True):
@@ -93,9 +92,9 @@ def path_cycles(
     sms = (extent.sms or 1) * extent.busy
     slices = launch.value(m.device("l2s_count")) or _FEWEST_SLICES
     span = sum(entry.span for entry in entries if entry.kind == "atomic")
+    for path, demands in demands_by_path(chip, entries).items():
+        cycles[path] = sum(demand.cycles for demand in demands.values()) / sms
     for entry in entries:
-        for path, demand in demands_of(chip, entry).items():
-            cycles[path] += demand.cycles / sms
         if entry.kind == "store":  # they all go through to L2, a sector in a cycle
             cycles[Path.L1_TO_L2] += entry.sectors / sms
         if entry.kind == "atomic" and span:
@@ -146,8 +145,8 @@ def temper_assumed_patterns(
     assumed = sum(_scatter(entry) for entry in entries if entry.is_assumed)
     if percent is None or not (assumed and extent.sm_cycles and total_runs(entries)):
         return list(entries)
-    demands = (demands_of(chip, entry).get(Path.L1_DATA) for entry in entries)
-    sure = sum(demand.cycles for demand in demands if demand) - assumed
+    demands = demands_by_path(chip, entries).get(Path.L1_DATA, {})
+    sure = sum(demand.cycles for demand in demands.values()) - assumed
     shared = [entry for entry in entries if entry.is_assumed and entry.wavefronts]
     if shared and _stay_in_l1(entries, launch, extent):
         ways = (percent / 100 * extent.sm_cycles - sure) / total_runs(shared)

@@ -16,7 +16,7 @@ from ncu_mcp.gpu.chip import Chip
 from ncu_mcp.gpu.residency import MAX_THREADS
 from ncu_mcp.report import counters
 from ncu_mcp.report import metrics as m
-from ncu_mcp.report.model import KernelCode, Launch
+from ncu_mcp.report.model import Instruction, KernelCode, Launch
 from ncu_mcp.sass.dataflow import Dataflow
 from ncu_mcp.sass.expansions import Function, find_expansions
 from ncu_mcp.sass.flow import Flow, Loop
@@ -31,6 +31,7 @@ _IN_SHARED: Mapping[Kind, Kind] = {
     "atomic": "shared atomic",
 }
 _GENERIC = ("LD", "ST", "ATOM")
+_OF_ACCESSES = frozenset(name for counter in counters.OF_ACCESSES for name in counter.names)
 
 
 class Listing(Struct, frozen=True):
@@ -100,7 +101,29 @@ def counted_entry(
     function: Function | None = None,
 ) -> Entry:
     instruction, operation = flow.instructions[position], flow.operations[position]
-    runs = flow.runs[position]
+    runs, counted = flow.runs[position], flow.counted
+    threads = (
+        counters.THREADS.of(instruction) if counters.THREADS in counted else runs * m.WARP_SIZE
+    )
+    entry = Entry(
+        operation=operation,
+        kind=operation.kind,
+        role=role,
+        position=position,
+        loop=loop,
+        function=function,
+        runs=runs,
+        threads=threads,
+        width=operation.width,
+        divided=counters.DIVERGENT.of(instruction),
+    )
+    if _OF_ACCESSES.isdisjoint(instruction.counters):
+        return entry
+    return _with_accesses(entry, instruction, has_ideals=counters.IDEAL_SECTORS in counted)
+
+
+def _with_accesses(entry: Entry, instruction: Instruction, *, has_ideals: bool) -> Entry:
+    operation = entry.operation
     sectors, local = counters.SECTORS.of(instruction), counters.LOCAL_SECTORS.of(instruction)
     wavefronts = counters.WAVEFRONTS.of(instruction)
     kind = operation.kind
@@ -109,36 +132,25 @@ def counted_entry(
             kind = "local access"
         elif wavefronts > sectors:
             kind = _IN_SHARED.get(kind, kind)
-    collected = flow.code.collected
-    has_lanes = counters.THREADS.name_in(collected)
-    has_ideals = counters.IDEAL_SECTORS.name_in(collected)
     ideal_sectors = counters.IDEAL_SECTORS.of(instruction) if has_ideals else sectors
     if excess := counters.EXCESS_SECTORS.of(instruction):
         ideal_sectors = sectors - excess
     ideal_wavefronts = counters.IDEAL_WAVEFRONTS.of(instruction) if has_ideals else wavefronts
     lines = counters.TAG_REQUESTS.of(instruction) or sectors / m.SECTORS_PER_LINE
-    return Entry(
-        operation=operation,
+    return replace(
+        entry,
         kind=kind,
-        role=role,
-        position=position,
-        loop=loop,
-        function=function,
-        runs=runs,
-        threads=counters.THREADS.of(instruction) if has_lanes else runs * m.WARP_SIZE,
-        width=operation.width,
         sectors=sectors + local,
         ideal_sectors=ideal_sectors + local,
         lines=lines + local / m.SECTORS_PER_LINE,
         wavefronts=wavefronts,
         ideal_wavefronts=ideal_wavefronts,
-        divided=counters.DIVERGENT.of(instruction),
     )
 
 
 def _completed(entry: Entry, tally: "Tally", flow: Flow) -> Entry:
     scale = entry.runs / tally.runs
-    has_lanes = counters.THREADS.name_in(flow.code.collected)
+    has_lanes = counters.THREADS in flow.counted
     return replace(
         entry,
         threads=entry.threads if has_lanes else tally.threads * scale,

@@ -162,7 +162,10 @@ def _with_reused_factors(
         factor: uses >= _LEAST_USES * max(map(made, factor.setters), default=0)
         for factor, uses in used.items()
     }
-    groups = connected((a, b) for a, b in two.values())
+    meeting = defaultdict(list)
+    for one, other in two.values():
+        meeting[one].append(other)
+    groups = connected(meeting)
     in_matrices = {x for group in groups if all(map(is_reused.__getitem__, group)) for x in group}
     return {entry for entry, pair in two.items() if pair[0] in in_matrices}
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ncu_mcp.account.entry import Entry, total_runs
-from ncu_mcp.sass.flow import Flow, Loop
+from ncu_mcp.sass.flow import Flow, Loop, reach
 
 Region = Literal[
     "prologue",
@@ -39,11 +39,12 @@ class Layout(Struct, frozen=True):
         return [entry for entry, region in self.regions.items() if region in regions]
 
     def moved(self, others: Mapping[Entry, Entry]) -> "Layout":
+        other = others.__getitem__
         return replace(
             self,
-            regions={others[entry]: region for entry, region in self.regions.items()},
-            nest={others[entry] for entry in self.nest},
-            own={others[entry] for entry in self.own},
+            regions=dict(zip(map(other, self.regions), self.regions.values(), strict=True)),
+            nest=set(map(other, self.nest)),
+            own=set(map(other, self.own)),
         )
 
 
@@ -59,11 +60,11 @@ def find_layout(flow: Flow, entries: Sequence[Entry]) -> Layout:
         return Layout()
     around = {outer for loop in main for outer in loop.nest[1:]}
     onward = whole = _edges(flow, ())
-    before, after = earlier, later = _reach(_reversed(whole), seeds), _reach(whole, seeds)
+    before, after = earlier, later = reach(_reversed(whole), seeds), reach(whole, seeds)
     if around:
         onward = _edges(flow, around)
-        before = _reach(_reversed(onward), seeds) | (earlier - later)
-        after = _reach(onward, seeds) | (later - earlier)
+        before = reach(_reversed(onward), seeds) | (earlier - later)
+        after = reach(onward, seeds) | (later - earlier)
     jobs = _other_jobs(at, onward, before | after, around)
     if jobs:  # any other code apart from the main loop is then that of other warps too
         jobs |= dict.fromkeys(at.keys() - before - after - jobs.keys() - callers.keys(), "helper")
@@ -80,7 +81,7 @@ def find_layout(flow: Flow, entries: Sequence[Entry]) -> Layout:
 
     placed = {entry: callers.get(position, position) for position, entry in at.items()}
     nest = (earlier & later) - jobs.keys()
-    shared = _reach(onward, jobs) | _reach(_reversed(onward), jobs) if jobs else set()
+    shared = reach(onward, jobs) | reach(_reversed(onward), jobs) if jobs else set()
     return Layout(
         regions={entry: region(i) for entry, i in placed.items()},
         nest={entry for entry, i in placed.items() if i in nest},
@@ -129,7 +130,7 @@ def _other_jobs(
         is_in_step = any(entry.operation.polls_barrier for entry in body)
         if all(entry.role == "waiting" for entry in body) or not (copied or is_in_step):
             continue
-        ahead, behind = _reach(onward, {loop.start}), _reach(backward, {loop.start})
+        ahead, behind = reach(onward, {loop.start}), reach(backward, {loop.start})
         job: Region = "producer" if copied else "helper"
         if loop.start not in on_the_way:
             jobs[job] |= (ahead | behind) - on_the_way
@@ -146,7 +147,7 @@ def _last_steps(at: Mapping[int, Entry], onward: Edges, jobs: Mapping[int, Regio
     tests = [i for i in helpers if at[i].operation.polls_barrier and i < max(stores, default=0)]
     if not tests or at[max(tests)].runs > at[min(at)].runs:
         return set()
-    return {i for i in _reach(onward, [max(tests)]) & helpers if max(tests) < i <= max(stores)}
+    return {i for i in reach(onward, [max(tests)]) & helpers if max(tests) < i <= max(stores)}
 
 
 def _folded_in(at: Mapping[int, Entry], body: set[int], main: list[Loop]) -> set[int]:
@@ -183,13 +184,3 @@ def _reversed(edges: Edges) -> Edges:
         for target in targets:
             backward[target].append(source)
     return backward
-
-
-def _reach(edges: Edges, starts: Iterable[int]) -> set[int]:
-    found = set(starts)
-    waiting = list(found)
-    while waiting:
-        new = [position for position in edges[waiting.pop()] if position not in found]
-        found.update(new)
-        waiting += new
-    return found

@@ -6,7 +6,7 @@ each part of an index that was split by `/` or `%`.
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, reduce
 from operator import or_
 from typing import Literal, NamedTuple
@@ -158,7 +158,7 @@ def _seeds(
 
     def seed(entry: Entry) -> int:
         operation = entry.operation
-        special = next((o for o in operation.operands if o.startswith("SR")), None)
+        special = operation.special_register
         if special and special not in _FIXED_REGISTERS:
             return 1 << _AXES.index(special) if special in _AXES else _ALL
         match entry.kind:
@@ -187,21 +187,22 @@ def _propagate(
 ) -> dict[int, int]:
     """What is `split` from an index has its own bit in place of those of its operands."""
     users = {position: list(its) for position, its in data.users.items()}
-    for branch, user in _chosen_by_tests(flow, data):
-        users[branch].append(user)
+    for branch, later in _chosen_by_tests(flow, data):
+        users[branch] += later
     for position, sources in data.sources.items():
         is_carried = max(sources, default=-1) >= position and position not in split
         for loop in _carrying(flow, data, position) if is_carried else ():
             masks[position] |= bits[loop] if loop else _ALL
             if loop and loop.end in users:  # its last value also rests on the trip count
                 users[loop.end].append(position)
-    waiting = sorted(masks, reverse=True)
+    waiting = dict.fromkeys(sorted(masks, reverse=True))
     while waiting:
-        position = waiting.pop()
+        position, _ = waiting.popitem()
+        mask = masks[position]
         for user in users[position]:
-            if masks[position] & ~masks[user] and user not in split:
-                masks[user] |= masks[position]
-                waiting.append(user)
+            if mask & ~masks[user] and user not in split:
+                masks[user] |= mask
+                waiting[user] = None
     return masks
 
 
@@ -210,8 +211,10 @@ def _carrying(flow: Flow, data: Dataflow, position: int) -> Iterator[Loop | None
     inner = flow.loops[position]
     for register in flow.operations[position].reads:
         sources = data.sources_of(position, (register,))
-        for later in (source for source in sources if source >= position):
-            around = [loop for loop in (inner.nest if inner else ()) if later in loop]
+        nest = inner.nest if inner else ()
+        # Those that lie in the same loops come round in the same way.
+        for later in {flow.loops[i]: i for i in sources if i >= position}.values():
+            around = [loop for loop in nest if later in loop]
             yield around[0] if around else None
             for loop in around[1:]:
                 if any(loop.start <= source < position for source in sources):
@@ -219,13 +222,13 @@ def _carrying(flow: Flow, data: Dataflow, position: int) -> Iterator[Loop | None
                 yield loop
 
 
-def _chosen_by_tests(flow: Flow, data: Dataflow) -> Iterator[tuple[int, int]]:
+def _chosen_by_tests(flow: Flow, data: Dataflow) -> Iterator[tuple[int, Iterable[int]]]:
     """Each branch, with the later users of what the code that it skips has set."""
     skipping: list[int] = []
     for position, users in sorted(data.users.items()):
         skipping = [branch for branch in skipping if flow.jumps[branch] > position]
         for branch in skipping:
-            yield from ((branch, user) for user in users if user >= flow.jumps[branch])
+            yield branch, filter(flow.jumps[branch].__le__, users)
         target = flow.jumps.get(position, 0)
         if target > position and flow.runs[target] and flow.operations[position].falls_through:
             skipping = [*skipping, position][-_NESTED_TESTS:]

@@ -39,7 +39,7 @@ def find_splits(flow: Flow, data: Dataflow, axes: Mapping[str, int]) -> Splits:
     """`axes` has the size of each special register that is an index."""
     reader = _Reader(flow, data, axes)
     loads = (i for i in data.sources if flow.operations[i].kind in MEMORY)
-    for position in sorted(data.sources.keys() - data.fed_by(loads, lambda _: True)):
+    for position in sorted(data.sources.keys() - data.fed_by(loads)):
         reader.read(position)
     digits = {
         position: value.digits

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cache
+from itertools import filterfalse
 from typing import TypeVar
 
 from ncu_mcp.account.entry import Entry
@@ -37,30 +38,31 @@ def find_sums(ledger: Ledger, terms: list[Entry]) -> dict[Entry, float]:
     """The terms of long sums, each with its sum's length. That is 1 if it is updated in place."""
     is_term = set(terms)
     added = cache(lambda entry: _added(ledger, entry, is_term=entry in is_term))
-    links: set[tuple[Entry, Entry]] = set()
-    waiting, seen = list(terms), set(terms)
+    into: dict[Entry, list[Entry]] = {}  # the sums that each is carried into
+    leaving: dict[Entry, list[Entry]] = {}  # its other users
+    waiting = set(terms)
     while waiting:
         entry = waiting.pop()
+        sums, others = into.setdefault(entry, []), leaving.setdefault(entry, [])
         for user in ledger.direct_users(entry):
-            if entry in added(user):
-                links.add((entry, user))
-                waiting += {user} - seen
-                seen.add(user)
-    carried = {later for later, user in links if (user.position or 0) <= (later.position or 0)}
+            (sums if entry in added(user) else others).append(user)
+        waiting.update(filterfalse(into.__contains__, sums))
     lengths = {}
-    for group in connected([*links, *((term, term) for term in terms)]):
+    for group in connected(into):
         its = [entry for entry in group if entry in is_term]
-        ends = [u for e in group for u in ledger.direct_users(e) if (e, u) not in links]
+        ends = {end for entry in group for end in leaving[entry]}
         kept = {kind for entry in its for kind in _kept_in(ledger, entry)}
         # A loop may store its running sum after each term, in case that is an input too.
-        is_running = not carried.isdisjoint(group) and all(end.kind == "store" for end in ends)
+        is_running = all(end.kind == "store" for end in ends) and any(
+            (user.position or 0) <= (later.position or 0) for later in group for user in into[later]
+        )
         length = math.inf if is_running or "local access" in kept else _length(its, group, ends)
         if length >= _SHORTEST or kept:
             lengths.update(dict.fromkeys(its, 1 if kept - {"local access"} else length))
     return {term: lengths[term] for term in terms if term in lengths}
 
 
-def _length(terms: list[Entry], steps: list[Entry], ends: list[Entry]) -> float:
+def _length(terms: list[Entry], steps: list[Entry], ends: set[Entry]) -> float:
     stores = [end.runs for end in ends if end.kind in MEMORY]
     sums = max((end.runs for end in ends if end.kind not in MEMORY), default=min(stores, default=0))
     is_spread = any(step.kind == "warp exchange" for step in steps) or any(
@@ -88,20 +90,19 @@ def _kept_in(ledger: Ledger, term: Entry) -> set[Kind]:
     return {e.kind for e in addends if e.kind in MEMORY and e.loop == term.loop}
 
 
-def connected(links: Iterable[tuple[Node, Node]]) -> Iterator[list[Node]]:
-    """Of the nodes that are joined, directly or through others."""
+def connected(links: Mapping[Node, Collection[Node]]) -> Iterator[list[Node]]:
+    """The groups of nodes that are joined, directly or through others, and in either direction."""
     neighbours: dict[Node, list[Node]] = defaultdict(list)
-    for a, b in links:
-        neighbours[a].append(b)
-        neighbours[b].append(a)
+    for node, others in links.items():
+        neighbours[node] += others
+        for other in others:
+            neighbours[other].append(node)
     seen: set[Node] = set()
-    for start in neighbours:
-        if start in seen:
-            continue
+    for start in filterfalse(seen.__contains__, neighbours):
         group = [start]
         seen.add(start)
         for node in group:
-            new = [other for other in dict.fromkeys(neighbours[node]) if other not in seen]
-            seen.update(new)
-            group += new
+            for other in filterfalse(seen.__contains__, neighbours[node]):
+                seen.add(other)
+                group.append(other)
         yield group

@@ -1,7 +1,8 @@
 """Move stall samples from the instruction that waits to the instructions that it waits for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -24,6 +25,13 @@ _JUST_BEFORE: dict[str, Kind] = {
     "membar": "fence",
     "branch_resolving": "branch",
 }
+_AT_QUEUES = ("drain", "lg_throttle", "mio_throttle", "tex_throttle", "math_pipe_throttle")
+_AT_SCOREBOARDS = ("long_scoreboard", "short_scoreboard")
+_FOR_PRODUCTS = ("barrier", "gmma", "warpgroup_arrive")
+_MOVING = (*_AT_QUEUES, *_AT_SCOREBOARDS, *_FOR_PRODUCTS, *_JUST_BEFORE)
+
+Samples = dict[str, dict[int, float]]  # by stall reason and position
+_Queue = tuple[str, tuple[Kind, ...], Loop | None]
 
 
 class Transfer(Struct, frozen=True):
@@ -39,32 +47,51 @@ class Transfer(Struct, frozen=True):
         return sum(self.victims.values())
 
 
-def blame(flow: Flow) -> list[Transfer]:
-    """Every sample is in exactly one transfer. One with no known cause stays where it is."""
-    transfers = []
-    queues: dict[tuple[str, tuple[Kind, ...], Loop | None], dict[int, float]] = defaultdict(dict)
-    for victim, instruction in enumerate(flow.instructions):
-        itself = {victim: 1.0}
-        for reason, samples in counters.stalls(instruction).items():
-            if kinds := _queue(reason, flow.operations[victim]):
-                queues[reason, kinds, flow.outer_loop(victim)][victim] = samples
-            elif causes := _causes(flow, victim, reason):
-                transfers.append(_split(flow, reason, {victim: samples}, causes))
+class Blame:
+    """Every sample is blamed exactly once. One with no known cause stays where it is."""
+
+    def __init__(self, flow: Flow, samples: Samples) -> None:
+        self._staying: Samples = {}
+        self._moved: list[Transfer] = []
+        queues: dict[_Queue, dict[int, float]] = defaultdict(dict)
+        for reason, victims in samples.items():
+            staying = self._staying[reason] = dict(victims)
+            for victim in victims if reason in _MOVING else ():
+                if kinds := _queue(reason, flow.operations[victim]):
+                    queues[reason, kinds, flow.outer_loop(victim)][victim] = staying.pop(victim)
+                elif causes := _causes(flow, victim, reason):
+                    self._moved.append(_split(flow, reason, {victim: staying.pop(victim)}, causes))
+        members = _members(flow) if queues else {}
+        for (reason, kinds, loop), victims in queues.items():
+            # A main loop and an epilogue run at different times, so each fills its own queue.
+            own = [position for kind in kinds for position in members.get((kind, loop), ())]
+            if fillers := own or [i for (k, _), its in members.items() if k in kinds for i in its]:
+                self._moved.append(_split(flow, reason, victims, fillers))
             else:
-                transfers.append(Transfer(reason, {victim: samples}, itself))
+                self._staying[reason] |= victims
+
+    @cached_property
+    def caused(self) -> Samples:
+        """The samples that each instruction is blamed for."""
+        caused = {reason: dict(its) for reason, its in self._staying.items()}
+        for transfer in self._moved:
+            its, samples = caused[transfer.reason], transfer.samples
+            for cause, fraction in transfer.causes.items():
+                its[cause] = its.get(cause, 0) + samples * fraction
+        return caused
+
+    def transfers_to(self, causes: Collection[int]) -> Iterator[Transfer]:
+        for reason, its in self._staying.items():
+            yield from (Transfer(reason, {i: its[i]}, {i: 1.0}) for i in causes if i in its)
+        yield from (one for one in self._moved if not one.causes.keys().isdisjoint(causes))
+
+
+def _members(flow: Flow) -> dict[tuple[Kind, Loop | None], list[int]]:
     members = defaultdict(list)
     for position, operation in enumerate(flow.operations):
         if flow.runs[position] and operation.guard != "!PT":
             members[operation.kind, flow.outer_loop(position)].append(position)
-    for (reason, kinds, loop), victims in queues.items():
-        # A main loop and an epilogue run at different times, so each fills its own queue.
-        fillers = [position for kind in kinds for position in members.get((kind, loop), ())]
-        fillers = fillers or [i for (kind, _), its in members.items() if kind in kinds for i in its]
-        if fillers:
-            transfers.append(_split(flow, reason, victims, fillers))
-        else:
-            transfers += [Transfer(reason, {i: n}, {i: 1.0}) for i, n in victims.items()]
-    return transfers
+    return members
 
 
 def _queue(reason: str, stalled: Operation) -> tuple[Kind, ...]:
@@ -85,10 +112,10 @@ def _queue(reason: str, stalled: Operation) -> tuple[Kind, ...]:
 
 def _causes(flow: Flow, victim: int, reason: str) -> Collection[int]:
     operations = flow.operations
-    if reason in ("long_scoreboard", "short_scoreboard"):
+    if reason in _AT_SCOREBOARDS:
         return producers(flow, victim, is_long=reason == "long_scoreboard")
     if operations[victim].opcode == "WARPGROUP" and "DEPBAR" in operations[victim].modifiers:
-        waits = reason in ("barrier", "gmma", "warpgroup_arrive")
+        waits = reason in _FOR_PRODUCTS
         return _nearest(flow, victim, lambda o: o.kind == "tensor instruction") if waits else ()
     if reason == "barrier":
         # A warp runs on past a deferred barrier until its next memory access.

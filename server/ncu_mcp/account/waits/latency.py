@@ -1,5 +1,6 @@
 """How long one warp would wait at each instruction if it had the SM to itself."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby, takewhile
@@ -64,7 +65,8 @@ def trace_delays(entries: Sequence[Entry], data: Dataflow, chip: Chip) -> list[D
 class _Warp:
     def __init__(self, entries: Sequence[Entry], data: Dataflow, chip: Chip) -> None:
         self._at, self._data, self._chip = {e.position: e for e in entries}, data, chip
-        self._ready: dict[Entry, float] = {}
+        # By position. A result that is never made is never waited for.
+        self._ready = [-math.inf] * (max(data.sources, default=0) + 1)
         self._in_flight: dict[Kind, list[Entry]] = defaultdict(list)
         self._clock = 0.0
         self.own: dict[Entry, float] = {}
@@ -76,17 +78,16 @@ class _Warp:
             self.caused.pop(entry, None)
 
     def issue(self, entries: Iterable[Entry]) -> None:
-        ready, at = self._ready, self._at.__getitem__
+        ready, sources = self._ready, self._data.sources
         for entry in entries:
             assert entry.position is not None
-            sources = filter(ready.__contains__, map(at, self._data.sources[entry.position]))
-            last = max(sources, key=ready.__getitem__, default=None)
+            last = max(sources[entry.position], key=ready.__getitem__, default=None)
             self.own[entry] = cycles = _issue_cycles(entry)
-            if last and (wait := ready[last] - self._clock) > 0:
-                self._wait(entry, last, wait)
+            if last is not None and (wait := ready[last] - self._clock) > 0:
+                self._wait(entry, self._at[last], wait)
             self._clock += cycles
             if entry.threads and entry.operation.writes:
-                ready[entry] = self._clock + _result_cycles(entry, self._chip) - 1
+                ready[entry.position] = self._clock + _result_cycles(entry, self._chip) - 1
                 if entry.kind != "instruction":
                     self._in_flight[entry.kind].append(entry)
 
@@ -95,7 +96,7 @@ class _Warp:
             self.own[entry] += wait
         else:
             flying = dict.fromkeys(self._in_flight.pop(last.kind, ()))
-            batch = [other for other in flying if self._ready[other] > self._clock] or [last]
+            batch = [e for e in flying if self._ready[e.position or 0] > self._clock] or [last]
             lines = sum(other.lines / other.runs for other in batch)
             for other in batch:
                 self.caused[other] += wait / len(batch) * min(entry.runs / other.runs, 1)

@@ -4,11 +4,11 @@ Each scheduler is sampled at a fixed rate. So code that all warps run at once ha
 and the rest of the time passes as it does for the warps that do the maths.
 """
 
+from collections.abc import Iterable
 from itertools import islice
 
 from ncu_mcp.account.entry import Entry
 from ncu_mcp.account.structure.regions import Layout, Region
-from ncu_mcp.account.waits.stalls import Stalls
 from ncu_mcp.sass.flow import Flow
 
 
@@ -27,14 +27,12 @@ def find_bystanders(layout: Layout) -> set[Entry]:
     return {entry for entry, region in layout.regions.items() if is_bystander(entry, region)}
 
 
-def time_by_entry(layout: Layout, stalls: Stalls) -> dict[Entry, float]:
+def time_by_entry(
+    layout: Layout, stalled: Iterable[tuple[Entry, float]], bystanders: set[Entry]
+) -> dict[Entry, float]:
     """The shares add up to 1. What runs beside the maths has none."""
-    bystanders = find_bystanders(layout)
-    shares = {
-        entry: sum(its.values())
-        for entry, its in stalls.items()
-        if entry not in bystanders and layout.regions.get(entry) != "helper"
-    }
+    beside = bystanders.union(layout.within("helper"))
+    shares = {entry: share for entry, share in stalled if share and entry not in beside}
     pacing = layout.own if layout.has_one_maths_warp else layout.nest
     paced = sum(share for entry, share in shares.items() if entry in pacing)
     if not paced:

@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat, starmap
 
+import numpy as np
 from msgspec import Struct
 
 from ncu_mcp.account.entry import Entry
-from ncu_mcp.account.waits.blame import Transfer
+from ncu_mcp.account.ledger import Amounts
+from ncu_mcp.account.waits.blame import Blame
 from ncu_mcp.account.waits.latency import HIT_SHARE, Delay
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import Launch, Reading
 from ncu_mcp.sass.operation import GLOBAL, MEMORY, Kind
-
-Stalls = dict[Entry, dict[str, float]]
 
 REASONS = {
     "long_scoreboard": "global or local loads",
@@ -45,6 +46,18 @@ class Stall(Struct, frozen=True):
     share: float  # of all warp cycles
 
 
+class Stalls:
+    """Each reason has a share for each of the account's entries, and all of them add up to 1."""
+
+    def __init__(self, amounts: Mapping[str, Amounts], entries: int) -> None:
+        total = sum(its.sum() for its in amounts.values())
+        self.by_reason = {reason: its / total for reason, its in amounts.items() if its.any()}
+        self.totals: Amounts = sum(self.by_reason.values(), np.zeros(entries))
+
+    def at(self, place: int) -> dict[str, float]:
+        return {reason: float(its[place]) for reason, its in self.by_reason.items() if its[place]}
+
+
 def read_stall(launch: Launch, reason: str) -> Stall | None:
     """For the whole kernel: from the hardware counters, or else from the PC samples."""
     for part, whole in (
@@ -57,56 +70,37 @@ def read_stall(launch: Launch, reason: str) -> Stall | None:
     return None
 
 
-def from_samples(entries: Sequence[Entry], transfers: Sequence[Transfer]) -> Stalls:
-    by_position = {entry.position: entry for entry in entries}
-    stalls: Stalls = defaultdict(lambda: defaultdict(float))
-    for transfer in transfers:
-        reason, samples = _SAMPLED_NAMES.get(transfer.reason, transfer.reason), transfer.samples
-        for cause, fraction in transfer.causes.items():
-            if cause in by_position:
-                stalls[by_position[cause]][reason] += samples * fraction
-    return normalised(stalls)
+def from_samples(entries: Sequence[Entry], blame: Blame) -> Stalls:
+    positions = [entry.position or 0 for entry in entries]
+    amounts: dict[str, Amounts] = defaultdict(lambda: np.zeros(len(entries)))
+    for name, caused in blame.caused.items():
+        samples = map(caused.get, positions, repeat(0.0))
+        amounts[_SAMPLED_NAMES.get(name, name)] += np.fromiter(samples, float, len(entries))
+    return Stalls(amounts, len(entries))
 
 
 def from_totals(launch: Launch, delays: Mapping[Entry, Delay]) -> Stalls:
     """Share each reason's total among the instructions that can cause it."""
-    stalls: Stalls = defaultdict(dict)
+    amounts, own = {}, _weigh(_own, delays)
     for reason in REASONS:
-        stall = read_stall(launch, reason)
-        if not (stall and stall.share):
-            continue
-        weight = _WEIGHTS.get(reason, _own)
-        weights = {entry: weight(entry, delay) for entry, delay in delays.items()}
-        if not any(weights.values()):
-            weights = {entry: _own(entry, delay) for entry, delay in delays.items()}
-        total = sum(weights.values())
-        for entry, part in weights.items():
-            if part:
-                stalls[entry][reason] = stall.share * part / total
-    return normalised(stalls)
+        if (stall := read_stall(launch, reason)) and stall.share:
+            weights = _weigh(_WEIGHTS[reason], delays) if reason in _WEIGHTS else own
+            weights = weights if weights.any() else own
+            amounts[reason] = stall.share * weights / (weights.sum() or 1)
+    return Stalls(amounts, len(delays))
 
 
 def from_delays(delays: Mapping[Entry, Delay], warp_cycles: float) -> Stalls:
     """Whether loads hit or miss is unknown, so they get the time that the rest leaves."""
-    loads = sum(_long(entry, delay) for entry, delay in delays.items())
-    rest = sum(_own(entry, delay) + _short(entry, delay) for entry, delay in delays.items())
-    scale = (warp_cycles - rest) / loads if loads else 1.0
+    own, short, long = (_weigh(weight, delays) for weight in (_own, _short, _long))
+    scale = (warp_cycles - own.sum() - short.sum()) / long.sum() if long.any() else 1.0
     scale = min(max(scale, HIT_SHARE), _SLOWEST_LOADS) if warp_cycles else 1.0
-    return normalised(
-        {
-            entry: {
-                "wait": _own(entry, delay),
-                "short_scoreboard": _short(entry, delay),
-                "long_scoreboard": _long(entry, delay) * scale,
-            }
-            for entry, delay in delays.items()
-        }
-    )
+    amounts = {"wait": own, "short_scoreboard": short, "long_scoreboard": long * scale}
+    return Stalls(amounts, len(delays))
 
 
-def normalised(stalls: Stalls) -> Stalls:
-    total = sum(sum(its.values()) for its in stalls.values())
-    return {entry: {r: n / total for r, n in its.items() if n} for entry, its in stalls.items()}
+def _weigh(weight: Callable[[Entry, Delay], float], delays: Mapping[Entry, Delay]) -> Amounts:
+    return np.fromiter(starmap(weight, delays.items()), float, len(delays))
 
 
 def _own(entry: Entry, delay: Delay) -> float:

@@ -62,7 +62,7 @@ class _Rounds(Struct):
 
 class DryRun(Struct, frozen=True):
     tallies: dict[int, Tally]
-    open_loops: frozenset[Loop]  # those whose trip counts rest on arguments or data
+    open_loops: frozenset[int]  # the starts of those whose trip counts rest on arguments or data
 
 
 def dry_run(flow: Flow, grid: Dim3, block: Dim3) -> DryRun:
@@ -79,7 +79,7 @@ class _Walk:
         is_blackwell = any(_BLACKWELL_STACK in o.operands for o in flow.operations[:16])
         self.registers = Registers(grid, block, is_blackwell=is_blackwell)
         self.tallies: dict[int, Tally] = defaultdict(Tally)
-        self.open_loops: set[Loop] = set()
+        self.open_loops: set[int] = set()
         self._flow, self._grid = flow, grid
         self._subroutines = {subroutine.body.start for subroutine in flow.subroutines}
         self._warp = np.arange(len(self.registers.launched)) // m.WARP_SIZE
@@ -206,7 +206,7 @@ class _Walk:
             rounds.gaps += self._gap_at(position)
         is_open = rounds.is_open or origin & ASSUMED or rounds.count >= _MOST_ROUNDS
         if is_open and not _only_waits(self._flow.operations[loop.start : loop.end]):
-            self.open_loops.add(loop)
+            self.open_loops.add(loop.start)
         is_over = is_open or loop in self._stands_for or self._steps > _PATIENCE
         if is_over or not on.any():
             self._leave(loop)

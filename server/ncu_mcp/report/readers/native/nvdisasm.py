@@ -17,12 +17,15 @@ from ncu_mcp.report.readers.native.cubin import VOLTA, Cubin
 _TIMEOUT_S = 20
 _TURING = 75
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # which save a tenth of its start
-_SECTION = re.compile(r"\s*\.section\s+\.text\.([^,]+),")
-_INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]{4,})\*/\s+([^;\n]*);")
+_SECTION = re.compile(r"\.section\s+\.text\.([^,]+),")
+_INSTRUCTION = re.compile(r"/\*([0-9a-f]{4,})\*/ +([^;\n]*);")
 _JUMPS = r"BRA|BSSY|LEPC|(?:CALL|RET)\.REL|WARPSYNC\.COLLECTIVE"
 _RELATIVE_JUMP = re.compile(rf"(\b(?:{_JUMPS})\b.* )(0x[0-9a-f]+)$")
 _OPEN_CALL = re.compile(r"(\bCALL\.ABS\S* )0x0$")
-_LABEL = re.compile(r"(\S+):")
+_LABEL = re.compile(r"^(\S+):$", re.MULTILINE)
+_LABELS = re.compile(
+    r"\n(\S+:\n(?:(?! +/\*).*\n)*+) +/\*([0-9a-f]+)"
+)  # and the offset that they name
 _TARGET = re.compile(r"`\(([^)]+)\)")
 
 
@@ -109,8 +112,7 @@ def _parse_bare(listing: str, cubin: Cubin, addresses: Mapping[str, int]) -> dic
         return jump[1] + hex(moved.get(int(jump[2], 16), 0))
 
     texts = {
-        moved[int(offset, 16)]: _RELATIVE_JUMP.sub(absolute, " ".join(text.split()))
-        for offset, text in _INSTRUCTION.findall(listing)
+        moved[offset]: _RELATIVE_JUMP.sub(absolute, text) for offset, text in _instructions(listing)
     }
     # Bare code has no relocations, so its calls to other functions have no targets yet.
     for name, address in addresses.items():
@@ -118,6 +120,10 @@ def _parse_bare(listing: str, cubin: Cubin, addresses: Mapping[str, int]) -> dic
             if callee in addresses and (text := texts.get(address + offset)):
                 texts[address + offset] = _OPEN_CALL.sub(rf"\g<1>{addresses[callee]:#x}", text)
     return texts
+
+
+def _instructions(listing: str) -> list[tuple[int, str]]:
+    return [(int(at, 16), " ".join(text.split())) for at, text in _INSTRUCTION.findall(listing)]
 
 
 def _needs_bare_code(cubin: Cubin, names: Iterable[str]) -> bool:
@@ -134,20 +140,14 @@ def find_nvdisasm() -> str | None:
 
 
 def _parse(listing: str, addresses: Mapping[str, int]) -> dict[int, str]:
-    found = {}
+    found: dict[int, str] = {}
     labels = {name: hex(address) for name, address in addresses.items()}
-    waiting: list[str] = []  # labels of the next instruction
-    base = None
-    for line in listing.split("\n"):
-        if base is not None and (match := _INSTRUCTION.match(line)):
-            pc = base + int(match[1], 16)
-            found[pc] = " ".join(match[2].split())
-            labels.update(dict.fromkeys(waiting, hex(pc)))
-            waiting = []
-        elif match := _SECTION.match(line):
-            base, waiting = addresses.get(match[1]), []
-        elif match := _LABEL.fullmatch(line):
-            waiting.append(match[1])
+    _, *parts = _SECTION.split(listing)
+    for name, section in zip(parts[::2], parts[1::2], strict=True):
+        if (base := addresses.get(name)) is not None:
+            found |= {base + offset: text for offset, text in _instructions(section)}
+            for run, offset in _LABELS.findall(section):
+                labels |= dict.fromkeys(_LABEL.findall(run), hex(base + int(offset, 16)))
     # Targets become addresses, as `ncu` writes them.
     return found | {
         pc: _TARGET.sub(lambda label: labels.get(label[1], label[1]), text)

@@ -39,6 +39,7 @@ _TIMEOUT_S = 30.0
 _SLOWEST_BYTES_PER_S = 10 * 2**20
 _LAUNCHES_PER_CALL = 16
 _DISASSEMBLERS_AT_ONCE = 4
+_LONG_KERNEL = 20_000  # instructions
 _CACHE_BYTES = 64 * 2**20
 
 
@@ -129,6 +130,8 @@ class NativeReader:
                 self.launch(index)  # most callers need it next, and nvdisasm is still at work
                 code = reading.finish(ask)
             self._version.check_unchanged()
+            if len(code.instructions) > _LONG_KERNEL:
+                self._library.worker.forget()  # its analysis needs the memory, and takes far longer
             return code
 
         return self._cached(("code", index), read)
