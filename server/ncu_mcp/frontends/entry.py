@@ -11,7 +11,7 @@ from ncu_mcp.session import Session
 def main() -> None:
     words = sys.argv[1:]
     startup.collect_rarely(is_server=words[:1] == ["serve"])
-    with Session() as session:
+    with startup.exiting_quickly(), Session() as session:
         if any(word.endswith(BINARY_SUFFIXES) for word in words):
             session.service(Worker).start()
         from ncu_mcp.frontends import cli

@@ -3,6 +3,7 @@
 Work counts as necessary only where no known edit removes it, so a floor errs on the low side.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
@@ -21,7 +22,7 @@ from ncu_mcp.report.metrics import Path
 
 _PIPES = (Path.ISSUE, Path.FMA, Path.ALU, Path.XU, Path.FP64, Path.TENSOR)
 # Tests, selections and changes of type can all be avoided.
-_AVOIDABLE = ("SETP", "SEL", "FSET", "PRMT", "FRND", "FCHK", "POPC", "FLO", "BREV", "F2F", "I2F")
+_AVOIDABLE = re.compile("SETP|SEL|FSET|PRMT|FRND|FCHK|POPC|FLO|BREV|F2F|I2F")
 # One instruction can work on two halves, or on four bytes.
 _FLOATS_PACKED, _INTEGERS_PACKED = 2, 4
 _NOISE = 0.02  # between two runs of one kernel
@@ -134,7 +135,7 @@ def _is_necessary(entry: Entry) -> bool:
     if entry.role == "expansion":  # its cheapest form is the special function alone
         return operation.opcode == "MUFU" and "division" not in (entry.function or "")
     is_unpacking = operation.opcode == "HADD2" and operation.modifiers[:1] == ("F32",)
-    is_avoidable = operation.is_conversion or any(part in operation.opcode for part in _AVOIDABLE)
+    is_avoidable = operation.is_conversion or _AVOIDABLE.search(operation.opcode)
     return entry.role == "arithmetic" and not (is_avoidable or is_unpacking)
 
 

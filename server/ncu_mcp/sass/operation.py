@@ -6,8 +6,6 @@ from itertools import product
 from sys import intern
 from typing import Literal
 
-from msgspec import Struct
-
 Kind = Literal[
     "load",
     "store",
@@ -60,6 +58,7 @@ _FLOAT_MATH = frozenset(
     map("".join, product("FHD", ("FMA", "MUL", "ADD"), ("", "2"), ("", "32I", "_32I")))
 )
 _PAIRED = ("FFMA2", "FMUL2", "FADD2")  # two FP32 operations for each thread
+_WIDE_BY_DEFAULT = (*_PAIRED, "CS2R")
 _WRITE_NOTHING = ("BAR", "NANOSLEEP", "R2P")
 # These name a predicate result before their register result.
 _PREDICATE_FIRST = ("SHFL", "ATOM", "ATOMG", "LOP3", "ULOP3", "LD", "LDG", "MATCH", "TEX", "TLD")
@@ -76,44 +75,34 @@ _BASE_AND_OFFSET = re.compile(r"\[([^\]]+?)(?:\+(-?0x[0-9a-f]+))?\]")
 _ADDRESS = re.compile(r"(?:^|\s)0x([0-9a-f]+)$")
 
 
-class Operation(Struct, frozen=True, dict=True):
-    opcode: str
-    modifiers: tuple[str, ...]
-    operands: tuple[str, ...]
-    guard: str | None  # the predicate that it runs under
+class Operation:
+    """What every pass over the code asks of it is worked out at once."""
 
-    @cached_property
-    def kind(self) -> Kind:
-        if self.opcode.endswith("MMA"):
-            return "tensor instruction"
-        if self.opcode == "UBLKCP":
-            return _BULK_KINDS.get(self.modifiers[:2], "load")
-        is_double = not {"F64", "RCP64H", "RSQ64H"}.isdisjoint(self.modifiers)
-        kind = _KINDS.get(self.opcode, "instruction")
-        return "FP64 instruction" if is_double and kind == "special function" else kind
+    def __init__(
+        self, opcode: str, modifiers: tuple[str, ...], operands: tuple[str, ...], guard: str | None
+    ) -> None:
+        self.opcode, self.modifiers, self.operands = opcode, modifiers, operands
+        self.guard = guard  # the predicate that it runs under
+        self.kind = _kind(opcode, modifiers)
+        # The compiler also makes constants with a half-precision multiply-add of zeros.
+        is_constant = opcode == "HFMA2" and operands[1:3] == ("-RZ", "RZ")
+        self.is_move = is_constant or opcode in ("MOV", "UMOV") or "MOV" in modifiers
+        self.is_float_math = opcode in _FLOAT_MATH and not self.is_move
+        self.special_register = operands[-1] if operands and operands[-1][:2] == "SR" else ""
+        self.results = self._count_results()  # how many of the leading operands are written
+        self.writes = self._registers(range(self.results))
+        reads = self._registers(range(self.results, len(operands)))
+        self.reads = reads | {guard.removeprefix("!")} if guard else reads
+        self.width = self._bytes_moved()  # by one thread, if it is a memory instruction
+        self.target = self._find_target() if self.kind == "branch" else None
 
     @property
     def is_conversion(self) -> bool:
         return self.opcode in _CONVERSIONS
 
-    @cached_property
-    def is_move(self) -> bool:
-        """The compiler also makes constants with a half-precision multiply-add of zeros."""
-        is_constant = self.opcode == "HFMA2" and self.operands[1:3] == ("-RZ", "RZ")
-        return is_constant or self.opcode in ("MOV", "UMOV") or "MOV" in self.modifiers
-
-    @cached_property
-    def special_register(self) -> str:
-        """The one that it reads, or nothing."""
-        return next((operand for operand in self.operands if operand.startswith("SR")), "")
-
     @property
     def reads_thread_index(self) -> bool:
         return self.special_register.startswith(("SR_TID", "SR_LANEID"))
-
-    @cached_property
-    def is_float_math(self) -> bool:
-        return self.opcode in _FLOAT_MATH and not self.is_move
 
     @property
     def is_paired(self) -> bool:
@@ -147,12 +136,10 @@ class Operation(Struct, frozen=True, dict=True):
     def polls_barrier(self) -> bool:
         return self.opcode == "SYNCS" and "PHASECHK" in self.modifiers
 
-    @cached_property
-    def width(self) -> int:
-        """The bytes that one thread of a memory instruction moves."""
+    def _bytes_moved(self) -> int:
         if self.opcode in ("LDSM", "STSM"):
             return 4 * self._width(0)
-        return next((_WIDTHS[name] for name in self.modifiers if name in _WIDTHS), 4)
+        return next(filter(None, map(_WIDTHS.get, self.modifiers)), 4)
 
     @property
     def address(self) -> tuple[str, int]:
@@ -166,8 +153,7 @@ class Operation(Struct, frozen=True, dict=True):
             *(self._registers(range(i, i + 1)) for i, o in enumerate(self.operands) if "[" in o)
         )
 
-    @cached_property
-    def target(self) -> int | None:
+    def _find_target(self) -> int | None:
         if self.opcode not in ("BRA", "JMP", "CALL") or not self.operands:
             return None
         address = _ADDRESS.search(self.operands[-1])
@@ -180,18 +166,7 @@ class Operation(Struct, frozen=True, dict=True):
         has_condition = self.opcode == "BRA" and len(self.operands) > 1
         return bool(self.guard) or has_condition or not {"DIV", "CONV"}.isdisjoint(self.modifiers)
 
-    @cached_property
-    def writes(self) -> frozenset[str]:
-        return self._registers(range(self.results))
-
-    @cached_property
-    def reads(self) -> frozenset[str]:
-        named = self._registers(range(self.results, len(self.operands)))
-        return named | {self.guard.removeprefix("!")} if self.guard else named
-
-    @cached_property
-    def results(self) -> int:
-        """How many of the leading operands are written."""
+    def _count_results(self) -> int:
         if not self.operands or self.kind == "branch" or self.opcode in _WRITE_NOTHING:
             return 0
         first, *rest = self.operands
@@ -208,7 +183,7 @@ class Operation(Struct, frozen=True, dict=True):
         return count
 
     def _registers(self, positions: range) -> frozenset[str]:
-        names: set[str] = set()
+        names: list[str] = []
         for position in positions[: len(self.operands)]:
             operand = self.operands[position]
             for bank, number, is_pair in _registers_in(operand):
@@ -220,13 +195,15 @@ class Operation(Struct, frozen=True, dict=True):
                     width = 2 if is_pair or is_long else 1
                 else:
                     width = self._width(position)
-                names.update(_consecutive(bank, number, width))
+                names += _consecutive(bank, number, width)
         return frozenset(names)
 
     def _width(self, position: int) -> int:
         """How many consecutive registers the operand at `position` stands for."""
         is_result = position < self.results
         modifiers = self.modifiers
+        if self.kind == "instruction" and not modifiers and self.opcode not in _WIDE_BY_DEFAULT:
+            return 1
         if self.opcode in _CONVERSIONS:
             return 2 if self._converted_type(is_result).endswith("64") else 1
         if self.kind == "FP64 instruction":
@@ -289,6 +266,17 @@ class Operation(Struct, frozen=True, dict=True):
             (n for name, n in _INPUT_BITS.items() if name in (*self.modifiers, self.opcode)), 16
         )
         return max(values * bits // 8 // _WARP_BYTES, 1)
+
+
+@lru_cache(maxsize=2**10)
+def _kind(opcode: str, modifiers: tuple[str, ...]) -> Kind:
+    if opcode.endswith("MMA"):
+        return "tensor instruction"
+    if opcode == "UBLKCP":
+        return _BULK_KINDS.get(modifiers[:2], "load")
+    is_double = not {"F64", "RCP64H", "RSQ64H"}.isdisjoint(modifiers)
+    kind = _KINDS.get(opcode, "instruction")
+    return "FP64 instruction" if is_double and kind == "special function" else kind
 
 
 @lru_cache(maxsize=2**12)

@@ -91,7 +91,7 @@ class CodeProfile:
         sums: dict[tuple[Frame | None, str], float] = defaultdict(float)
         guessed: dict[tuple[Frame | None, str], float] = defaultdict(float)
         kinds: dict[str, dict[Kind, float]] = defaultdict(lambda: defaultdict(float))
-        for transfer in self.account.blame.transfers_to(members):
+        for transfer in self.account.blame.transfers_to(members.keys()):
             parts = {i: f * members[i] for i, f in transfer.causes.items() if i in members}
             if not (fraction := sum(parts.values())):
                 continue

@@ -1,7 +1,7 @@
 """Move stall samples from the instruction that waits to the instructions that it waits for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from functools import cached_property
 
 from msgspec import Struct
@@ -80,10 +80,10 @@ class Blame:
                 its[cause] = its.get(cause, 0) + samples * fraction
         return caused
 
-    def transfers_to(self, causes: Collection[int]) -> Iterator[Transfer]:
+    def transfers_to(self, causes: Set[int]) -> Iterator[Transfer]:
         for reason, its in self._staying.items():
             yield from (Transfer(reason, {i: its[i]}, {i: 1.0}) for i in causes if i in its)
-        yield from (one for one in self._moved if not one.causes.keys().isdisjoint(causes))
+        yield from (one for one in self._moved if not causes.isdisjoint(one.causes))
 
 
 def _members(flow: Flow) -> dict[tuple[Kind, Loop | None], list[int]]:

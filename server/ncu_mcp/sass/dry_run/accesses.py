@@ -60,5 +60,6 @@ def _distinct(keys: Lanes, mask: Mask, group: int) -> Mask:
 
 
 def _first_of_equals(rows: Lanes) -> Mask:
-    first: Mask = np.diff(rows, axis=1, prepend=_IDLE) != 0
+    first: Mask = rows != _IDLE
+    first[:, 1:] &= rows[:, 1:] != rows[:, :-1]
     return first

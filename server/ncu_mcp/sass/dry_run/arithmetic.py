@@ -76,7 +76,7 @@ def _integer(
     values = [registers.read(operand) for operand in sources]
     if opcode == "IMAD" and "HI" in operation.modifiers:
         values[2] = registers.read(sources[2], 1)  # it adds a pair, of which the high word counts
-    lanes = _INTEGER[opcode](operation, *(value.lanes for value in values))
+    lanes = _INTEGER[opcode](operation, *[value.lanes for value in values])
     if lanes is None:
         return []
     origin = _origin(values)
@@ -101,7 +101,10 @@ def _is_stride(a: Value, b: Value) -> bool:
 
 
 def _origin(values: Sequence[Value]) -> int:
-    return reduce(operator.or_, (value.origin for value in values), 0)
+    origin = 0
+    for value in values:
+        origin |= value.origin
+    return origin
 
 
 def _typed(operation: Operation, lanes: Lanes) -> Lanes:

@@ -1,6 +1,7 @@
 """The registers of a block's threads, and where their values came from."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct
@@ -37,6 +38,7 @@ class Value(Struct, frozen=True):
     origin: int = 0
 
 
+@lru_cache(maxsize=2**12)
 def constant(number: int, origin: int = 0) -> Value:
     return Value(np.array([number & WORD], np.int64), origin)
 
@@ -73,6 +75,8 @@ class Registers:
 
     def read(self, operand: str, word: int = 0) -> Value:
         """`word` counts on from the register or constant named, for a wide operand."""
+        if name := _register(operand, word):
+            return self._values.get(name, _PRESET)
         if _NUMBER.match(operand):
             return constant(int(operand, 16) >> 32 * word)
         if operand[0] in "-~!":
@@ -84,17 +88,13 @@ class Registers:
             offset = int(index.lanes[0]) + int(match[3] or "0", 16) + 4 * word
             is_table = index.origin & (THREAD | DATA)
             return UNKNOWN if is_table else self._constant(int(match[1], 16), offset & 0xFFFF)
-        if operand.startswith("SR"):
-            return self._values.get(operand, UNKNOWN)
-        match = _REGISTER.match(operand.lstrip("|"))
-        return self._values.get(_next(match[0], word), _PRESET) if match else UNKNOWN
+        return self._values.get(operand, UNKNOWN)  # a special register
 
     def write(self, operand: str, value: Value, mask: Mask | None, word: int = 0) -> None:
         """`mask` is None if every thread that is still running writes."""
-        match = _REGISTER.match(operand)
-        if not match or match[0][-1] in "ZT":
+        name = _register(operand, word)
+        if not name or name[-1] in "ZT":
             return
-        name = _next(match[0], word)
         if mask is not None and (old := self._values.get(name)):
             value = Value(np.where(mask, value.lanes, old.lanes), value.origin | old.origin)
         self._values[name] = value
@@ -114,8 +114,11 @@ def arguments_in(origin: int) -> int:
     return origin >> _ARGUMENTS
 
 
-def _next(register: str, step: int) -> str:
-    if not step or register[-1] in "ZT":
-        return register
-    bank = register.rstrip("0123456789")
-    return f"{bank}{int(register[len(bank) :]) + step}"
+@lru_cache(maxsize=2**12)
+def _register(operand: str, step: int) -> str | None:
+    """The one that the operand names, or one of those after it."""
+    match = _REGISTER.match(operand.lstrip("|"))
+    if not (match and step) or match[0][-1] in "ZT":
+        return match and match[0]
+    bank = match[0].rstrip("0123456789")
+    return f"{bank}{int(match[0][len(bank) :]) + step}"

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from itertools import repeat
 
 import numpy as np
 from msgspec import Struct
@@ -88,6 +89,8 @@ class _Walk:
         self._stands_for: dict[Loop, float] = {}  # the rounds that its present one stands for
         self._gaps: dict[str, int] = {}
         self._steps = 0
+        self._counted: Mask | None = None  # the threads whose warps were counted last
+        self._warps = 0
 
     def run(self, start: int, threads: Mask, weight: float, depth: int) -> None:
         waiting = {start: threads}
@@ -99,10 +102,10 @@ class _Walk:
             self._steps += 1
             loop = self._flow.loops[position]
             nest = loop.nest if loop else ()
-            times = weight * math.prod(self._stands_for.get(one, 1.0) for one in nest)
+            times = weight * math.prod(map(self._stands_for.get, nest, repeat(1.0)))
             is_alone = not waiting and not depth
             for target, going in self._step(position, here, times, depth, is_alone):
-                if target is not None and going.any():
+                if target is not None and (going is here or _count(going)):
                     waiting[target] = waiting[target] | going if target in waiting else going
 
     def _step(
@@ -113,14 +116,17 @@ class _Walk:
         on = here if guard is None or guard.origin & DATA else here & (guard.lanes != 0)
         blocks = times * math.prod(self._grid) / self.registers.copies
         tally = self.tallies[position]
-        tally.runs += blocks * int(here.reshape(-1, m.WARP_SIZE).any(axis=1).sum())
-        tally.threads += blocks * int(on.sum())
+        if here is not self._counted:  # the same threads run from one branch to the next
+            self._counted, self._warps = here, _count(here.reshape(-1, m.WARP_SIZE).any(axis=1))
+        threads = _count(on)
+        tally.runs += blocks * self._warps
+        tally.threads += blocks * threads
         if self._is_call(position):
             self._call(self._flow.jumps.get(position), on, times, depth)
             return [(position + 1, here)]
         if operation.kind == "branch" and (operation.target is not None or _ends(operation)):
             return self._branch(position, here, on, guard.origin if guard else 0)
-        if on.any():
+        if threads:
             if operation.kind in MEMORY:
                 results = self._access(operation, on, tally, blocks, times)
             else:
@@ -132,6 +138,8 @@ class _Walk:
         return [(position + 1, here)]
 
     def _condition(self, operation: Operation) -> Value | None:
+        if not (operation.guard or operation.opcode == "BRA"):
+            return None
         names = [operation.guard] if operation.guard else []
         if operation.opcode == "BRA" and len(operation.operands) > 1:
             # A branch for divided warps names a mask, and no warp is divided where it stands.
@@ -222,7 +230,8 @@ class _Walk:
     def _note_gap(self, operation: Operation, on: Mask) -> None:
         if operation.opcode.endswith("ISETP") and "EX" not in operation.modifiers:
             a, b = (signed(self.registers.read(o).lanes) for o in operation.operands[2:4])
-            self._gaps[operation.operands[0]] = int(np.broadcast_to(a - b, on.shape)[on.argmax()])
+            gaps = a - b  # one for each thread, or one for all
+            self._gaps[operation.operands[0]] = int(gaps[on.argmax() % len(gaps)])
 
     def _gap_at(self, position: int) -> list[int]:
         operation = self._flow.operations[position]
@@ -244,7 +253,7 @@ class _Walk:
         elif operation.kind in SHARED:
             sectors = ideal = lines = 0
         else:  # local memory is interleaved, so that a warp's words are adjacent
-            sectors = ideal = int(on.sum()) * width // m.SECTOR_BYTES
+            sectors = ideal = _count(on) * width // m.SECTOR_BYTES
             lines = sectors // m.SECTORS_PER_LINE
         tally.sectors += blocks * sectors
         tally.ideal_sectors += blocks * ideal
@@ -268,6 +277,10 @@ class _Walk:
         touched.update(np.broadcast_to(address.lanes, on.shape)[on].tolist())
         sizes = (size for size, bit in zip(self._grid, BLOCKS, strict=True) if address.origin & bit)
         return (len(touched) - known) * math.prod(sizes)
+
+
+def _count(mask: Mask | np.bool_) -> int:
+    return int(np.count_nonzero(mask))
 
 
 def _ends(operation: Operation) -> bool:

@@ -79,7 +79,8 @@ class Worker:
         process, self._process, self._source = self._process, None, None
         if process:
             process.kill()
-            process.wait()
+            # Giving back its memory takes a while, and no caller needs to wait for that.
+            threading.Thread(target=process.wait, daemon=True).start()
             for pipe in filter(None, (process.stdin, process.stdout)):
                 with suppress(OSError):
                     pipe.close()
