@@ -39,7 +39,7 @@ def test_the_code_that_is_read_ahead_is_the_code_that_the_tool_takes(launch, dis
 
 
 def test_a_wrong_guess_at_the_launch_gives_way_to_the_choice(disassemblies):
-    report = real.measured("ml_int4_gemv.ncu-rep")
+    report = real.measured("auto/jax_step/jax_step-survey.ncu-rep")
     with Session() as session, reading_ahead(session, [report], needs_code=True):
         reader = session.reports.open(report).reader
         assert list(reader._ahead) == [select_launch(reader.report).launch.index]

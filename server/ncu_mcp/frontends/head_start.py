@@ -6,7 +6,6 @@ NVIDIA's reader and its disassembler take about as long to start as those import
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from threading import Thread
 
 import click
 
@@ -41,8 +40,6 @@ def reading_ahead(session: Session, words: Sequence[str], *, needs_code: bool) -
             # Not text, which may come through a pipe that can be read only once.
             paths = [w for w in glance.args if w.endswith(BINARY_SUFFIXES) and Path(w).is_file()]
             opened = session.reports.open(paths[0])
-            # The first launch costs NVIDIA's reader ten times what any other does.
-            Thread(target=_read_first_launch, args=(opened,), daemon=True).start()
             if needs_code or given["html"] or given["baseline"]:
                 _read_code(reads, opened, given["kernel"], given["launch"], given["nvtx_range"])
         yield
@@ -63,8 +60,3 @@ def _read_code(
     if (chosen := select_launch(report, kernel, launch, nvtx_range).launch.index) != likely:
         reads.close()
         reads.enter_context(opened.reading_ahead([chosen]))
-
-
-def _read_first_launch(opened: OpenReport) -> None:
-    with suppress(Exception):
-        opened.reader.launch(0)

@@ -3,9 +3,12 @@
 import math
 import re
 import statistics
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from itertools import accumulate
+from operator import mul
 
 from msgspec import Struct
 
@@ -13,6 +16,8 @@ from ncu_mcp.report.model import UNNAMED_KERNEL, Dim3, LaunchInfo
 
 # Locked clocks repeat to a few percent, so a first launch this much slower did extra work.
 WARM_UP_EXCESS = 1.15
+# Launches of one shape whose times differ by more than this are of different problem sizes.
+SAME_SIZE = 1.5
 UNEVEN = 1.25  # a step that is this much longer or shorter than the median is not typical
 # What torch.compile calls all its kernels, unless it is told to name them.
 _GENERIC_NAME = re.compile(r"triton_*(?:\d\w*)?")
@@ -57,9 +62,14 @@ class Configuration(_Launches, frozen=True, dict=True):
         timed = (i for i in self.launches if i.duration_ns is not None and i is not self.warm_up)
         return tuple(sorted(timed, key=lambda info: info.duration_ns or 0))
 
+    @cached_property
+    def main_size(self) -> "MainSize":
+        times = [info.duration_ns or 0 for info in self.steady]
+        return find_main_size(times, map(mul, times, (info.invocations for info in self.steady)))
+
     @property
     def typical(self) -> LaunchInfo:
-        return self.steady[(len(self.steady) - 1) // 2] if self.steady else self.launches[0]
+        return self.steady[self.main_size.median] if self.steady else self.launches[0]
 
     @property
     def median_ns(self) -> float | None:
@@ -91,11 +101,30 @@ class KernelGroup(_Launches, frozen=True, dict=True):
 
     @property
     def typical(self) -> LaunchInfo:
-        """The median launch of the configuration with the most time."""
-        return self.configurations[0].typical
+        """The median launch of the shape and the size that cost most."""
+        return max(self.configurations, key=lambda its: its.main_size.total_ns).typical
 
     def configuration_of(self, launch: LaunchInfo) -> Configuration:
         return next(c for c in self.configurations if launch in c.launches)
+
+
+class MainSize(Struct, frozen=True):
+    """The launches of about one duration that hold most of a shape's time."""
+
+    total_ns: float
+    median: int  # its place among all of them
+
+
+def find_main_size(durations: Sequence[float], totals: Iterable[float]) -> MainSize:
+    """The durations are in rising order. A total is more than its duration in a summary."""
+    best, reached = MainSize(0, 0), [0, *accumulate(totals)]
+    for first, ns in enumerate(durations):
+        if reached[-1] - reached[first] <= best.total_ns:
+            break
+        stop = bisect_right(durations, ns * SAME_SIZE, first)
+        if (held := reached[stop] - reached[first]) > best.total_ns:
+            best = MainSize(held, (first + stop - 1) // 2)
+    return best
 
 
 def group_kernels(launches: Iterable[LaunchInfo]) -> list[KernelGroup]:

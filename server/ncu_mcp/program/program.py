@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ncu_mcp.program.families import COLLECTIVES, ELEMENTWISE, family_of
 from ncu_mcp.program.filters import filter_launches, is_in_range
-from ncu_mcp.program.kernels import WARM_UP_EXCESS, KernelGroup, find_again
+from ncu_mcp.program.kernels import WARM_UP_EXCESS, KernelGroup, find_again, find_main_size
 from ncu_mcp.program.libraries import is_library_kernel
 from ncu_mcp.program.limit import launch_limit
 from ncu_mcp.program.overlap import exposed_times, room_to_save
@@ -19,9 +19,6 @@ from ncu_mcp.program.steady import Steady, find_steady
 from ncu_mcp.program.table import Floats, Ints, Mask, of_rows, of_trace, split_by
 from ncu_mcp.program.tuning import Tuning, find_tuning
 from ncu_mcp.report.model import UNNAMED_KERNEL, LaunchInfo, Report
-
-# Launches of one shape whose times differ by more than this are of different problem sizes.
-SAME_SIZE = 1.5
 
 
 class Ranked(Struct, frozen=True, eq=False):
@@ -181,11 +178,9 @@ class Program:
             own = own[table.duration[own] > 0]
             if not len(own):
                 continue
-            times, reached = table.duration[own], np.append(0, np.cumsum(table.time[own]))
-            stops = np.searchsorted(times, times * SAME_SIZE, side="right")
-            held = reached[stops] - reached[:-1]
-            if held[first := int(held.argmax())] > best_ns:
-                best_ns, best = held[first], int(own[(first + stops[first] - 1) // 2])
+            size = find_main_size(table.duration[own].tolist(), table.time[own].tolist())
+            if size.total_ns > best_ns:
+                best_ns, best = size.total_ns, int(own[size.median])
         return best
 
     def _without_warm_up(self, own: Ints) -> Ints:

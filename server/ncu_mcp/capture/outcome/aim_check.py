@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from ncu_mcp.capture.plan.aim import describe_shape
-from ncu_mcp.program.kernels import find_again, is_same_kernel
-from ncu_mcp.program.program import SAME_SIZE, Program, Ranked
+from ncu_mcp.program.kernels import SAME_SIZE, find_again, is_same_kernel
+from ncu_mcp.program.program import Program, Ranked
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.phrases import factor
 from ncu_mcp.safe_text.quoting import code

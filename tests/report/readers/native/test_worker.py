@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -41,7 +42,8 @@ def test_a_hang_costs_one_call(sample, library):
     stuck = library.worker.pid
     with pytest.raises(NcuMcpError, match="no answer in 1 s"):
         library.worker.map((sample, None), 1, hang, [0])
-    assert not psutil.pid_exists(stuck)
+    with suppress(psutil.NoSuchProcess):
+        psutil.Process(stuck).wait(timeout=10)
     assert reader.launch(0).value("gpu__time_duration.sum") == 89_856
 
 

@@ -1,5 +1,6 @@
 """The worker process: answers pickled requests, so that a native crash costs one call."""
 
+import ctypes
 import faulthandler
 import gc
 import os
@@ -7,6 +8,7 @@ import pickle
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 
@@ -15,8 +17,8 @@ def main() -> None:
     gc.disable()  # its results hold no cycles, and the parent replaces it if it grows
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the native code prints must stay off the pipe
-    with suppress(ImportError):  # while the parent is busy; the first request reports a failure
-        import ncu_report  # noqa: F401
+    with suppress(ImportError, OSError):  # the first request reports a failure
+        _warm_up()
     actions: list[tuple[Any, int]] = []
     while True:
         try:
@@ -36,6 +38,14 @@ def main() -> None:
         faulthandler.cancel_dump_traceback_later()
         pickle.dump(reply, replies)
         replies.flush()
+
+
+def _warm_up() -> None:
+    """While the parent is busy. The reader would load this library for the first metric."""
+    import ncu_report
+
+    for library in Path(ncu_report.__file__).parent.glob("*nvperf_host.*"):
+        ctypes.CDLL(str(library))
 
 
 def _load(path: str) -> list[tuple[Any, int]]:
