@@ -42,6 +42,14 @@ def test_a_warm_up_is_recognised_and_not_taken_as_typical(session, tmp_path):
     assert "warm-up" in [caveat.id for caveat in api.diagnose(session, path, launch=0).caveats]
 
 
+def test_every_tool_takes_the_size_with_the_most_time_as_typical(session, tmp_path):
+    durations = (1e5, 1e5, 1e5, 1e5, 9e6, 1e5)
+    path = write_raw_csv(tmp_path / "r.csv", [launch({m.DURATION: ns}) for ns in durations])
+    (kernel,) = api.import_report(session, path).kernels
+    assert kernel.typical_launch == kernel.configurations[0].typical_launch == 4
+    assert api.diagnose(session, path).launch == 4
+
+
 def test_after_autotuning_the_last_configuration_is_typical(session, tmp_path):
     tried = ((64, 9e6), (128, 1e6), (256, 2e6), (128, 1e6))
     path = write_raw_csv(

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ncu_mcp.report.model import KernelCode
 from ncu_mcp.report.readers.native.code import with_cubin
 from ncu_mcp.report.readers.native.cubin import Cubin
-from ncu_mcp.report.readers.native.nvdisasm import disassemble
+from ncu_mcp.report.readers.native.disassembly import disassemble
 
 KERNELS = Path(__file__).with_name("kernels.cu")
 ARCHITECTURES = ["sm_80", "sm_90", "sm_120"]

@@ -104,8 +104,9 @@ def test_the_line_table_agrees_with_nvdisasm(architecture, tmp_path):
     compiled = cubin(architecture)
     (tmp_path / "k.cubin").write_bytes(compiled.image)
     function = compiled.functions["helpers"]
-    command = [find_nvdisasm(), "-c", "-gi", "-fun", str(function.symbol), tmp_path / "k.cubin"]
-    listing = subprocess.check_output(command, text=True)
+    whole = subprocess.check_output([find_nvdisasm(), "-c", "-gi", tmp_path / "k.cubin"], text=True)
+    sections = re.split(r"\.section\s+", whole)
+    (listing,) = (section for section in sections if section.startswith(".text.helpers,"))
     printed = re.findall(r"((?:\s*//## File.*\n)+)(?:\S+:\n)?\s*/\*(\w+)\*/", listing)
     chains = compiled.chains(function)
     assert any("inlined at" in chain for chain, _ in printed)

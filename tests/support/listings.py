@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ncu_mcp.report.model import INSTRUCTION_BYTES, Instruction, KernelCode
 from ncu_mcp.report.readers.native.cubin import Cubin
-from ncu_mcp.report.readers.native.nvdisasm import Disassembly
+from ncu_mcp.report.readers.native.disassembly import Disassembly
 
 FOLDER = Path(__file__).resolve().parents[1] / "fixtures" / "kernels"
 ARCHITECTURES = ["sm_86", "sm_120a"]  # for which the textbook kernels are compiled
@@ -44,8 +44,8 @@ def compile_cubin(source, architecture, *extra):
 def compile_kernels(source, architecture):
     """Each kernel's name and instructions."""
     cubin = compile_cubin(source, architecture)
-    with closing(Disassembly(cubin, list(cubin.functions))) as disassembly:
-        listings = {name: disassembly.texts({name: 0}) for name in sorted(cubin.functions)}
+    with closing(Disassembly(cubin.architecture, cubin.functions.values())) as disassembly:
+        listings = {name: disassembly.texts(cubin, {name: 0}) for name in sorted(cubin.functions)}
     for name, listing in listings.items():
         texts = list(listing.values())
         while texts[-1] == "NOP":  # padding

@@ -1,5 +1,6 @@
 """A launch's entries, and the ways to pick some: by kind, or by what they feed and use."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 
@@ -43,6 +44,13 @@ class Ledger:
     @cached_property
     def polls(self) -> NDArray[np.bool_]:
         return np.array([entry.role == "waiting" for entry in self.entries], np.bool_)
+
+    @cached_property
+    def runs_by_opcode(self) -> Mapping[str, float]:
+        runs: dict[str, float] = defaultdict(float)
+        for entry in self.entries:
+            runs[entry.operation.opcode] += entry.runs
+        return runs
 
     def of_kind(self, *kinds: Kind) -> list[Entry]:
         if kinds not in self._by_kinds:

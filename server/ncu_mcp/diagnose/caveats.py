@@ -50,7 +50,7 @@ def is_debug_build(profile: Profile) -> bool:
 
 def _share(profile: Profile, *opcodes: str) -> float:
     account = profile.account
-    return account.share_of_runs(account.where(lambda entry: entry.operation.opcode in opcodes))
+    return sum(account.runs_by_opcode.get(name, 0) for name in opcodes) / (account.runs or 1)
 
 
 def has_failed(launch: Launch) -> bool:

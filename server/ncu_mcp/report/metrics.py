@@ -339,6 +339,8 @@ Unit = Literal["dram", "link", "l2", "l1", "tensor", "tmem", "fp64", "math", "is
 class Path(Enum):
     """A part of a unit. A fix relieves some paths and leaves the others."""
 
+    __hash__ = object.__hash__  # an enum's own is slow
+
     DRAM = auto()
     L2 = auto()
     L2_ATOMIC = auto()

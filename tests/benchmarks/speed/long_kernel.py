@@ -11,7 +11,7 @@ from itertools import cycle
 from pathlib import Path
 
 from ncu_mcp.report.counters import EXECUTED
-from ncu_mcp.report.readers.native.nvdisasm import disassemble
+from ncu_mcp.report.readers.native.disassembly import disassemble
 from ncu_mcp.report.readers.native.wire import Message
 from ncu_mcp.sass.operation import parse_sass
 from ncu_mcp.session import Session

@@ -1,47 +1,64 @@
 """A launch's instructions: their counters, SASS and source positions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ncu_mcp.report.model import INSTRUCTION_BYTES, Frame, Instruction, KernelCode
 from ncu_mcp.report.readers.native import extract
 from ncu_mcp.report.readers.native.cubin import VOLTA, Cubin
+from ncu_mcp.report.readers.native.disassembly import Disassembly, disassemble
 from ncu_mcp.report.readers.native.framing import Framing, damaged
 from ncu_mcp.report.readers.native.line_table import Chain, plain_path
 from ncu_mcp.report.readers.native.modules import Module, find_module
-from ncu_mcp.report.readers.native.nvdisasm import Disassembly, disassemble
 from ncu_mcp.report.readers.native.per_instruction import CodeCounters, read_counters
 from ncu_mcp.report.readers.native.results import read_result
 
 Ask = Callable[..., Any]  # runs a function of `extract` on this launch, in the worker
 
 
-class CodeReading:
-    """Starts nvdisasm at once, as it is slow. `close` ends it."""
+@contextmanager
+def start_reading(
+    path: Path, framing: Framing, launches: Sequence[tuple[int, str]]
+) -> Iterator[list["CodeReading"]]:
+    """Each launch is a position and a mangled name. nvdisasm starts at once, for all of them."""
+    modules = [find_module(path, framing, *launch) for launch in launches]
+    kernels = defaultdict(list)  # most of which call nothing
+    for module, (_, kernel) in zip(modules, launches, strict=True):
+        if module and module.cubin.architecture >= VOLTA and kernel in module.cubin.functions:
+            kernels[module.cubin.architecture].append(module.cubin.functions[kernel])
+    with ExitStack() as stack:
+        started = {
+            architecture: stack.enter_context(closing(Disassembly(architecture, functions)))
+            for architecture, functions in kernels.items()
+        }
+        yield [
+            CodeReading(path, framing, *launch, module, started)
+            for launch, module in zip(launches, modules, strict=True)
+        ]
 
-    def __init__(self, path: Path, framing: Framing, position: int, kernel: str) -> None:
-        """`kernel` is the mangled name."""
-        self._path, self._framing, self._position, self._kernel = path, framing, position, kernel
-        self._module = module = find_module(path, framing, position, kernel)
-        # Most kernels call nothing.
-        is_there = module and kernel in module.cubin.functions
-        self._disassembly = Disassembly(module.cubin, [kernel]) if module and is_there else None
 
-    def close(self) -> None:
-        if self._disassembly:
-            self._disassembly.close()
+class CodeReading(Struct, frozen=True):
+    path: Path
+    framing: Framing
+    position: int
+    kernel: str
+    module: Module | None
+    started: Mapping[int, Disassembly]  # of the kernels' own functions, by architecture
 
     def finish(self, ask: Ask) -> KernelCode:
-        code, entry, addresses = _counted_code(ask, self._counters(), self._module, self._kernel)
-        if self._disassembly and list(addresses) == [self._kernel]:
-            texts = self._disassembly.texts(addresses)
+        module = self.module
+        code, entry, addresses = _counted_code(ask, self._counters(), module, self.kernel)
+        if module and list(addresses) == [self.kernel]:
+            texts = self.started[module.cubin.architecture].texts(module.cubin, addresses)
         else:
-            self.close()
-            texts = disassemble(self._module.cubin, addresses) if self._module and addresses else {}
+            texts = disassemble(module.cubin, addresses) if module and addresses else {}
         if missing := [i.pc for i in code.instructions if i.pc not in texts]:
             texts |= ask(extract.sass, missing)
         instructions = (
@@ -52,9 +69,9 @@ class CodeReading:
 
     def _counters(self) -> CodeCounters:
         try:
-            with self._path.open("rb") as file:
-                result = read_result(file, self._framing, self._position)
-            return read_counters(result, self._framing.strings)
+            with self.path.open("rb") as file:
+                result = read_result(file, self.framing, self.position)
+            return read_counters(result, self.framing.strings)
         except ValueError as error:
             raise damaged(error) from error
 

@@ -31,7 +31,6 @@ class _Symbol(Struct, frozen=True):
 class Function(Struct, frozen=True):
     """A function that starts a code section. `code` includes the subroutines that follow it."""
 
-    symbol: int
     section: int
     code: memoryview
     address: int  # older reports hold the image as it was loaded; else 0
@@ -42,8 +41,9 @@ class Function(Struct, frozen=True):
         From bit 110: one held until the result is written (3 bits), one held until the operands
         are read (3 bits; 7 is none), and a mask of those awaited (6 bits).
         """
-        whole = self.code[: len(self.code) // INSTRUCTION_BYTES * INSTRUCTION_BYTES]
-        return (_scoreboards(top >> 14 & 0xFFF) for (top,) in struct.iter_unpack("<12xI", whole))
+        return (
+            _scoreboards(top >> 14 & 0xFFF) for (top,) in struct.iter_unpack("<12xI", self.code)
+        )
 
 
 @cache
@@ -85,14 +85,14 @@ class Cubin:
             return {}
         return chains
 
-    def callees(self, name: str) -> dict[int, str]:
-        """The functions that one names, by the offset of the instruction that names them."""
-        names = {function.section: other for other, function in self.functions.items()}
+    def symbols_in(self, function: str) -> dict[int, str]:
+        """Those whose addresses the loader fills in, by the offset of the instruction."""
+        names = bytes(self._named[".strtab"])
         try:
-            places = list(self._relocations(f".text.{name}"))
-        except _DAMAGE:
+            places = self._relocations(f".text.{function}")
+            return {offset: _string(names, symbol.name) for offset, symbol, _ in places}
+        except (ValueError, *_DAMAGE):
             return {}
-        return {offset: names[s.section] for offset, s, _ in places if s.section in names}
 
     def _sequences(self, function: Function) -> Iterator[tuple[int, int]]:
         """Where the line table has an address in the function, and that address as an offset."""
@@ -118,10 +118,14 @@ class Cubin:
         }
         inner = {i for i, s in defined.items() if 0 < s.value < len(bodies[s.section])}
         return {
-            _string(names, s.name): Function(index, s.section, bodies[s.section], s.value)
+            _string(names, s.name): Function(s.section, _whole(bodies[s.section]), s.value)
             for index, s in defined.items()
             if index not in inner
         }
+
+
+def _whole(code: memoryview) -> memoryview:
+    return code[: len(code) - len(code) % INSTRUCTION_BYTES]
 
 
 def _architecture(image: bytes) -> int:

@@ -1,8 +1,7 @@
 """A binary report behind the `Reader` interface."""
 
-import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import starmap
 from typing import TYPE_CHECKING, TypeVar, cast
 
@@ -38,7 +37,6 @@ PartT = TypeVar("PartT", bound=Part)
 _TIMEOUT_S = 30.0
 _SLOWEST_BYTES_PER_S = 10 * 2**20
 _LAUNCHES_PER_CALL = 16
-_DISASSEMBLERS_AT_ONCE = 4
 _LONG_KERNEL = 20_000  # instructions
 _CACHE_BYTES = 64 * 2**20
 
@@ -60,7 +58,7 @@ class NativeReader:
     def __init__(self, version: FileVersion, library: Library) -> None:
         self._version = version
         self._library = library
-        self._ahead: dict[int, tuple[CodeReading, Callable[[], None]]] = {}
+        self._ahead: dict[int, CodeReading] = {}
         library.worker.start()
         self.path = unpack.plain_report(version.path, owner=self)
         self.framing = read_framing(self.path)
@@ -87,20 +85,15 @@ class NativeReader:
 
     @contextmanager
     def reading_ahead(self, indexes: Iterable[int]) -> Iterator[None]:
-        """Disassemble these launches' code in the background, a few at a time."""
-        waiting = iter(indexes)
-        with ExitStack() as started:
-
-            def start_next() -> None:
-                for index in waiting:
-                    if index not in self._ahead and not self._has_read(("code", index)):
-                        self._ahead[index] = self._start_code(index), start_next
-                        started.callback(self._give_up, index)
-                        return
-
-            for _ in range(min(os.cpu_count() or 1, _DISASSEMBLERS_AT_ONCE)):
-                start_next()
-            yield
+        """Disassemble these launches' code in the background."""
+        new = [i for i in indexes if i not in self._ahead and not self._has_read(("code", i))]
+        with self._start_code(new) as readings:
+            self._ahead.update(zip(new, readings, strict=True))
+            try:
+                yield
+            finally:
+                for index in new:
+                    self._ahead.pop(index, None)
 
     def launch(self, index: int) -> Launch:
         return self._cached(index, lambda: self._read_launches(slice(index, index + 1))[0])
@@ -123,10 +116,8 @@ class NativeReader:
             return self.run(function, self._positions[index], *arguments)
 
         def read() -> KernelCode:
-            reading, start_next = self._ahead.pop(index, None) or (self._start_code(index), None)
-            with closing(reading):
-                if start_next:
-                    start_next()
+            ahead = self._ahead.pop(index, None)
+            with nullcontext([ahead]) if ahead else self._start_code([index]) as (reading,):
                 self.launch(index)  # most callers need it next, and nvdisasm is still at work
                 code = reading.finish(ask)
             self._version.check_unchanged()
@@ -164,15 +155,11 @@ class NativeReader:
         self._for_worker = self.path  # from now on, since each change of file costs a new worker
         return self.run(function, self._positions[index], names)
 
-    def _start_code(self, index: int) -> "CodeReading":
-        from ncu_mcp.report.readers.native.code import CodeReading
+    def _start_code(self, indexes: list[int]) -> "AbstractContextManager[list[CodeReading]]":
+        from ncu_mcp.report.readers.native.code import start_reading
 
-        kernel = self.report.launches[index].mangled or ""
-        return CodeReading(self.path, self.framing, self._positions[index], kernel)
-
-    def _give_up(self, index: int) -> None:
-        if ahead := self._ahead.pop(index, None):
-            ahead[0].close()
+        launches = [(self._positions[i], self.report.launches[i].mangled or "") for i in indexes]
+        return start_reading(self.path, self.framing, launches)
 
     def _has_read(self, key: Hashable) -> bool:
         return self._library.parts.find((self._version, key)) is not None
