@@ -12,7 +12,9 @@ from ncu_mcp.compare import credit, launches, scope, summary
 from ncu_mcp.compare.launches import Side
 from ncu_mcp.compare.pairing import counterpart
 from ncu_mcp.compare.run_change import RunChange
+from ncu_mcp.compare.steps import compare_steps
 from ncu_mcp.program.limit import cut_short
+from ncu_mcp.program.program import Program
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import LaunchInfo
 from ncu_mcp.report.store import OpenReport
@@ -47,10 +49,6 @@ def compare_reports(
     old_report, new_report = first.reader.report, second.reader.report
     is_whole = (kernel, before_launch, after_launch) == (None, None, None) and not series
     if old_report.trace and new_report.trace and is_whole:
-        # Not at the top: a server imports this module to list its tools, and NumPy is slow to load.
-        from ncu_mcp.compare.steps import compare_steps
-        from ncu_mcp.program.program import Program
-
         ids = first.id, second.id
         return compare_steps(Program.of(old_report), Program.of(new_report), ids, fail_over_pct)
     if first.id == second.id and None in (before_launch, after_launch):
@@ -60,8 +58,11 @@ def compare_reports(
     else:
         chosen = scope.two_launches(old_report, new_report, kernel, before_launch, after_launch)
     start, *between, end = chosen.launches
-    indexes = [info.index for info in (chosen.launches if first.id == second.id else between)]
-    with loading_ahead(session, first, indexes):
+    in_first = chosen.launches if first.id == second.id else chosen.launches[:-1]
+    with (
+        loading_ahead(session, first, (info.index for info in in_first)),
+        loading_ahead(session, second, [end.index]),
+    ):
         old = _side(session, first, start, named=before_launch is not None)
         middle = [(first, _side(session, first, info)) for info in between]
         new = _side(session, second, end, named=after_launch is not None)

@@ -91,6 +91,8 @@ def _counted_code(
         code = replace(code, chain_problem="The report holds no readable cubin for this kernel.")
     elif module:
         code = replace(code, source_sizes=module.cubin.source_sizes)
+    if module and addresses and not module.cubin.has_line_table:
+        return code, entry, addresses  # NVIDIA's reader would be slow to find no lines either
     unplaced = [i.pc for i in code.instructions if not i.frames and i.pc in counted.by_address]
     if lines := _as_chains(ask(extract.source_lines, unplaced) if unplaced else {}):
         placed = (replace(i, frames=lines[i.pc]) if i.pc in lines else i for i in code.instructions)

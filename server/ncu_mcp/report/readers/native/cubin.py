@@ -72,6 +72,7 @@ class Cubin:
         except _DAMAGE as error:
             raise ValueError("a damaged ELF file") from error
         self.source_sizes = self._lines.source_sizes
+        self.has_line_table = ".debug_line" in self._named
 
     def chains(self, function: Function) -> dict[int, Chain]:
         """The inlining chain at each instruction's offset. Empty if the table can't be read."""
