@@ -8,6 +8,7 @@ import math
 
 from msgspec.structs import replace
 
+from ncu_mcp.account.waits.latency import waiting_beside
 from ncu_mcp.gpu.parameters import PARAMETERS
 from ncu_mcp.perf.time import time
 from ncu_mcp.perf.work import Work
@@ -51,7 +52,7 @@ def _likeliest(work: Work, wanted: float) -> Work:
         return replace(work, unit_ns=units)
 
     def waits_beside(power: float) -> float:
-        return max(_waits_within(wanted, time(slowed(power)).busy), _TINY * timing.waiting)
+        return max(waiting_beside(time(slowed(power)).busy, wanted), _TINY * timing.waiting)
 
     # The power at which the units would take up the whole gap.
     fast, slow = _FASTEST, _SLOWEST
@@ -65,16 +66,10 @@ def _likeliest(work: Work, wanted: float) -> Work:
         ),
     )
     # Beside a full unit, short waits hardly show in the duration, so those are kept.
-    hidden = min(timing.waiting, _waits_within(_UNNOTICED * timing.busy, timing.busy))
+    hidden = min(timing.waiting, waiting_beside(timing.busy, _UNNOTICED * timing.busy))
     waiting, traced = max(waits_beside(power), hidden), timing.waiting - work.unexplained_ns
     return replace(
         slowed(power),
         rounds=work.rounds * min(waiting / traced, 1),
         unexplained_ns=max(waiting - traced, 0),
     )
-
-
-def _waits_within(ns: float, busy_ns: float) -> float:
-    """The waits that would make up this time, beside these units."""
-    overlap = PARAMETERS.wait_overlap
-    return float(max(ns**overlap - busy_ns**overlap, 0) ** (1 / overlap))

@@ -17,7 +17,6 @@ from ncu_mcp.sass.operation import MEMORY
 
 # A trace of each instruction stays, so that the code keeps its shape.
 _TRACE = 1e-4
-_WIDEST = 16  # bytes for each thread
 _TIMES = (m.DURATION, m.ELAPSED_CYCLES, m.ACTIVE_CYCLES, m.BUSIEST_SM_CYCLES)
 _COUNTS: Mapping[Concept, Path] = {
     m.WARP_INSTRUCTIONS: Path.ISSUE,
@@ -58,7 +57,7 @@ def _entry(entry: Entry, change: Change) -> Entry:
         entry,
         runs=entry.runs * runs,
         threads=threads,
-        width=min(entry.bytes * needed / threads, _WIDEST) if is_wider else entry.width,
+        width=min(entry.bytes * needed / threads, m.WIDEST_ACCESS) if is_wider else entry.width,
         lines=entry.lines * data,
         bulk_bytes=entry.bulk_bytes * needed,
         sectors=max(entry.sectors * data, entry.ideal_sectors * needed),

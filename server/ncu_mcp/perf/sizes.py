@@ -23,9 +23,8 @@ class Sizes:
     coalesced_wait: float = _size(0.49, 0.3, 0.8)  # its first sector still takes a trip
 
     operands: float = _size(0.517, 0.25, 0.8)  # that are loaded for each multiply-add
-    tile_overhead: float = _size(
-        0.5, 0.25, 1
-    )  # for each output of a block, with a tile twice as wide
+    # For each output of a block, once its tile is twice as wide.
+    tile_overhead: float = _size(0.5, 0.25, 1)
     gathers_cured: float = _size(0.281, 0.15, 0.8)  # the part that sorting brings together
     rereads: float = _size(0.324, 0.15, 0.7)  # from DRAM, with the blocks in a better order
     lanes_filled: float = _size(0.4, 0.2, 0.8)  # of those that the data leaves idle

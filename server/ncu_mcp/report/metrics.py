@@ -12,6 +12,7 @@ ACTIVE = ".avg.pct_of_peak_sustained_active"
 BUSIEST = ".max.pct_of_peak_sustained_elapsed"
 IDLEST = ".min.pct_of_peak_sustained_elapsed"
 SECTOR_BYTES = 32
+WIDEST_ACCESS = 16  # bytes for each thread
 WARP_SIZE = 32
 LINE_BYTES = 128
 SECTORS_PER_LINE = LINE_BYTES // SECTOR_BYTES

@@ -39,10 +39,10 @@ class Delay(Struct, frozen=True):
     together: float = 1  # the cache lines that are awaited along with a load's own
 
 
-def waiting_beside(busy: float) -> float:
-    """The time of the waits, as a fraction of the whole, given the busiest unit's."""
+def waiting_beside(busy: float, whole: float = 1) -> float:
+    """The time of the waits that would make up the whole, beside the busiest unit's."""
     overlap = PARAMETERS.wait_overlap
-    return float(max(1 - busy**overlap, 0) ** (1 / overlap))
+    return float(max(whole**overlap - busy**overlap, 0) ** (1 / overlap))
 
 
 def trace_delays(entries: Sequence[Entry], data: Dataflow, chip: Chip) -> list[Delay]:

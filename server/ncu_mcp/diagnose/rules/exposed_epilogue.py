@@ -13,7 +13,6 @@ from ncu_mcp.report.metrics import Path
 _LEAST_SHARE = 0.1
 # Wide stores shorten it by about half, and so does a second warpgroup that shares the work.
 _LEFT = 0.5
-_WIDEST = 16  # bytes for each thread
 
 
 def _epilogue(account: Account) -> list[Entry]:
@@ -51,7 +50,7 @@ def exposed_epilogue(inquiry: Inquiry) -> Outcome:
         entry in account.layout.nest for entry in profile.exposed
     )
     stores = [entry for entry in _epilogue(account) if entry.kind == "store"]
-    is_narrow = any(not e.operation.is_bulk_copy and e.width < _WIDEST for e in stores)
+    is_narrow = any(not e.operation.is_bulk_copy and e.width < m.WIDEST_ACCESS for e in stores)
     return Found(
         summary=f"the epilogue, after the main loop, takes {share:.0%} of the time, and the SM has "
         "no other block that could use the tensor cores meanwhile",

@@ -30,7 +30,7 @@ _REGISTER_BYTES = 256  # for data, in each thread
 # The sums of a block's tile can take half of an SM's registers.
 _SM_REGISTERS, _LARGEST_GROWTH = 2**16, 8
 _DRAM_IDLE = 35.0
-_LEAST_WAIT, _WIDEST = 0.2, 16
+_LEAST_WAIT = 0.2
 _CACHE_PATHS = (Path.L1_DATA, Path.L1_REQUESTS, Path.CONTROL)  # the last serves constants
 _PIPES = (Path.FMA, Path.FP64, Path.TENSOR, Path.ALU)
 _SHARED_TILES = (
@@ -246,7 +246,7 @@ def _alike(inquiry: Inquiry) -> Found | None:
         "them from there, 16 bytes at a time.",
         edit=Edit.LOAD_ONCE,
         change=Change(
-            runs={entry: min(entry.width / _WIDEST, 1) for entry in loads},
+            runs={entry: min(entry.width / m.WIDEST_ACCESS, 1) for entry in loads},
             waits=dict.fromkeys(loads, inquiry.sizes.copied_ahead),
         ),
     )

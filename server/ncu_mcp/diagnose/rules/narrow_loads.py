@@ -11,7 +11,6 @@ from ncu_mcp.report.metrics import Path
 from ncu_mcp.results.phrases import listed
 from ncu_mcp.sass.flow import Loop
 
-_WIDEST = 16  # bytes for each thread
 # Eight elements for each thread is as far as registers and remainders usually allow.
 _LEAST_LEFT = 1 / 8
 # A run of adjacent elements touches about its own bytes: a broadcast far fewer, a stride far more.
@@ -27,7 +26,7 @@ def _of_few_bytes(account: Account) -> list[Entry]:
         for entry in account.of_kind("load", "store")
         if entry.sectors
         and not entry.operation.is_bulk_copy
-        and 1 <= round(entry.width) <= _WIDEST / 2
+        and 1 <= round(entry.width) <= m.WIDEST_ACCESS / 2
         and entry.lanes >= m.WARP_SIZE / 2
     ]
 
@@ -57,7 +56,8 @@ def _pieces(account: Account) -> set[Entry]:
     groups: dict[tuple[int, object], list[Entry]] = defaultdict(list)
     for entry in _of_few_bytes(account) if account.grade == "counted" else ():
         apart = round(entry.sectors / (entry.ideal_sectors or entry.sectors))
-        if apart >= _WIDEST / _WORD and _WIDEST <= apart * entry.width <= m.SECTOR_BYTES:
+        is_vector = m.WIDEST_ACCESS <= apart * entry.width <= m.SECTOR_BYTES
+        if is_vector and apart >= m.WIDEST_ACCESS / _WORD:
             groups[apart, (entry.kind, entry.loop, account.arrays[entry])].append(entry)
     return {entry for (apart, _), its in groups.items() if len(its) >= apart for entry in its}
 
@@ -87,7 +87,7 @@ def narrow_loads(inquiry: Inquiry) -> Outcome:
     if not account.has_code and by_tma > sum(entry.bytes for entry in narrow):
         return None  # the waits are more likely TMA's, and only the code could tell
     width = sum(entry.bytes for entry in narrow) / sum(entry.threads for entry in narrow)
-    left = {entry: max(entry.width / _WIDEST, _LEAST_LEFT) for entry in narrow}
+    left = {entry: max(entry.width / m.WIDEST_ACCESS, _LEAST_LEFT) for entry in narrow}
     pieces = _pieces(account)
     is_once = account.has_code and not any(entry.loop for entry in narrow)
     is_copy = (
@@ -102,7 +102,7 @@ def narrow_loads(inquiry: Inquiry) -> Outcome:
         else f"threads {'copy' if is_copy else listed(kinds)} adjacent elements only "
         f"{width:.0f} byte{'s' * (round(width) != 1)} at a time",
         evidence=inquiry.cite(*counts, Path.DRAM, Path.L1_REQUESTS)[:3],
-        severity=factor("room to widen", _WIDEST / width, "16 / bytes for each thread"),
+        severity=factor("room to widen", m.WIDEST_ACCESS / width, "16 / bytes for each thread"),
         fix="Copy 16 bytes with each `cp.async`, and tell the compiler that they are aligned "
         "(`cuda::aligned_size_t<16>`)."
         if is_copy
