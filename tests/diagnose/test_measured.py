@@ -172,7 +172,10 @@ def test_a_layout_conversion_is_told_to_go(session):
 def test_a_program_that_the_host_bounds_is_not_told_to_tune_a_kernel(session):
     diagnosis = api.diagnose(session, real.measured("llm_generate.sqlite"))
     assert "bound by the host" in diagnosis.hypothesis and "at most 1.04x" in diagnosis.hypothesis
-    assert diagnosis.uncertainty == ["This file has times only, and no counters."]
+    assert diagnosis.uncertainty[0].startswith("The trace measured the program's bound.")
+    assert diagnosis.uncertainty[1:] == ["This file has times only, and no counters."]
+    assert "anyway" in diagnosis.next_capture.reason
+    assert api.diagnose(session, diagnosis.report_id, launch=5).hypothesis == diagnosis.hypothesis
 
 
 def test_a_traced_kernel_has_the_same_time_in_both_tools(session):

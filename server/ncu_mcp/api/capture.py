@@ -6,6 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ncu_mcp.capture.baseline import like_baseline
+from ncu_mcp.capture.call import carry_out, prepare
 from ncu_mcp.capture.plan import request as kinds
 from ncu_mcp.capture.plan.goals import Goal
 from ncu_mcp.capture.run.jobs import Jobs, Progress
@@ -89,10 +91,6 @@ def collect_profile(
     slice. A long run returns a job_id for capture_status."""
     given = {key: value for key, value in locals().items() if value is not None}
     request = kinds.Request(**{k: v for k, v in given.items() if k not in ("session", "watcher")})
-    # Not at the top: a server imports this module to list its tools, and NumPy is slow to load.
-    from ncu_mcp.capture.baseline import like_baseline
-    from ncu_mcp.capture.call import carry_out, prepare
-
     watcher = watcher or Watcher()
     until = _deadline(watcher)
     earlier = like_baseline(request, session.reports, baseline) if baseline else None

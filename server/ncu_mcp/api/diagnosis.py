@@ -69,7 +69,7 @@ def diagnose(
     timelines = opened.reader.timelines(info.index, sampled) if sampled else ()
     gap = explain_gap(profile, whole.settings, measured_ns) if measured_ns else None
     modelled = modelled_ns(profile)
-    bound = whole_program.other_bound(selection.program)
+    bound = whole_program.other_bound(whole, selection.program)
     hypothesis = narrative.hypothesis(profile, assessment, findings[0].lines if findings else ())
     result = Diagnosis(
         report_id=opened.id,
@@ -89,7 +89,7 @@ def diagnose(
         hypothesis=bound or hypothesis,
         evidence=[Evidence.of(reading) for reading in narrative.limiter_evidence(profile)],
         confidence=assessment.confidence,
-        uncertainty=assessment.uncertainty,
+        uncertainty=[whole_program.DOUBT] * bool(bound) + assessment.uncertainty,
         loads=unit_loads(profile),
         findings=findings,
         plan=assessment.plan,
@@ -113,7 +113,7 @@ def diagnose(
         next_steps=[whole_program.NEXT_STEP] if bound else next_steps(profile, assessment),
         missing_sections=assessment.missing_sections,
         next_capture=_next_capture(
-            whole, profile, assessment, selection, realistic=gap is not None
+            whole, profile, assessment, selection, realistic=gap is not None, is_minor=bool(bound)
         ),
     )
     return _with_chart(result, chart, opened) if chart else result
@@ -156,6 +156,7 @@ def _next_capture(
     selection: Selection,
     *,
     realistic: bool,
+    is_minor: bool,
 ) -> NextCapture | None:
     info, sections = profile.launch.info, assessment.missing_sections
     if realistic and report.settings.cache_control != "none":
@@ -165,7 +166,9 @@ def _next_capture(
         return None
     if has_failed(profile.launch):
         return capture_after_failure(report, profile.launch)
-    if profile.limit.limiter == "unknown":
+    if is_minor:
+        reason = whole_program.CAPTURE_REASON
+    elif profile.limit.limiter == "unknown":
         reason = "Another capture would name the limiting unit."
     else:
         reason = "Another capture would " + (

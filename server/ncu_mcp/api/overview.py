@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import Field
 
@@ -15,9 +15,10 @@ from ncu_mcp.diagnose.coverage import coverage
 from ncu_mcp.diagnose.gains import WORTHWHILE
 from ncu_mcp.diagnose.limiter import is_whole_graph
 from ncu_mcp.diagnose.profile import Profile
-from ncu_mcp.program import whole_run
+from ncu_mcp.program import summary, whole_run
 from ncu_mcp.program.limit import CUT_SHORT, cut_short
 from ncu_mcp.program.names import functor_of
+from ncu_mcp.program.program import Program, Ranked
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.model import KernelCode, Launch, Report
 from ncu_mcp.report.store import OpenReport
@@ -26,9 +27,6 @@ from ncu_mcp.results.diagnosis import Finding
 from ncu_mcp.results.overview import Opportunity, Outside, Overview, RankSummary, Settings
 from ncu_mcp.safe_text.quoting import code
 from ncu_mcp.session import Session
-
-if TYPE_CHECKING:
-    from ncu_mcp.program.program import Program, Ranked
 
 # Kernels further down hold too little time to matter, and each costs a read of its counters.
 _KERNELS_ANALYSED = 12
@@ -50,10 +48,6 @@ def import_report(
     Takes .ncu-rep(z), ncu CSV or text, a folder of rank reports, .nsys-rep, or nsys's .sqlite or
     stats. Call it to choose among many kernels; other tools also take a path directly.
     """
-    # Not at the top: a server imports this module to list its tools, and NumPy is slow to load.
-    from ncu_mcp.program import summary
-    from ncu_mcp.program.program import Program
-
     opened = session.reports.open(report)
     whole = opened.reader.report
     program = Program.of(whole)
@@ -141,7 +135,7 @@ def _code_tells(opened: OpenReport, index: int) -> bool:
     )
 
 
-def _opportunity(kernel: "Ranked", findings: list[Finding]) -> list[Opportunity]:
+def _opportunity(kernel: Ranked, findings: list[Finding]) -> list[Opportunity]:
     expected = findings[0].speedup.expected if findings else None
     total = min(kernel.group.configuration_of(kernel.launch).total_ns or 0, kernel.saveable_ns)
     # A gain per unit of work needs other launches to merge with, so it is no saving by itself.
@@ -187,7 +181,7 @@ def _settings(report: Report, launch: Launch) -> Settings:
     )
 
 
-def _first_capture(program: "Program", subject: "Ranked", launch: Launch) -> NextCapture | None:
+def _first_capture(program: Program, subject: Ranked, launch: Launch) -> NextCapture | None:
     report, info = program.report, subject.launch
     reason = _TO_DIAGNOSE.format(code(functor_of(info.kernel, info.signature) or info.kernel, 60))
     if is_whole_graph(launch) or (report.from_nsight_systems and not subject.can_be_captured):
@@ -203,7 +197,7 @@ def _first_capture(program: "Program", subject: "Ranked", launch: Launch) -> Nex
     return suggest_capture(report, info, [m.SOURCE_COUNTERS], reason, program=program)
 
 
-def _most_promising(subject: "Ranked", opportunities: list[Opportunity]) -> int:
+def _most_promising(subject: Ranked, opportunities: list[Opportunity]) -> int:
     """A main kernel without an estimate still matters more than a sure saving in a minor one."""
     least_gain_ns = (subject.group.total_ns or 0) * (1 - 1 / WORTHWHILE)
     best = next(iter(opportunities), None)
@@ -211,7 +205,7 @@ def _most_promising(subject: "Ranked", opportunities: list[Opportunity]) -> int:
 
 
 def _next_steps(
-    program: "Program", launch: int, ranks: RankSummary | None, outside: Outside | None
+    program: Program, launch: int, ranks: RankSummary | None, outside: Outside | None
 ) -> list[str]:
     report, steps = program.report, []
     if program.pace and program.pace.bound not in ("kernels", None):

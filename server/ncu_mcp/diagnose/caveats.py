@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.gpu.integrated import is_integrated
 from ncu_mcp.program.kernels import group_of
 from ncu_mcp.program.limit import CUT_SHORT, cut_short
+from ncu_mcp.program.program import Program
 from ncu_mcp.program.selection import role_of
 from ncu_mcp.report import metrics as m
 from ncu_mcp.report.launchers import starts_several_ranks
@@ -15,9 +15,6 @@ from ncu_mcp.report.metrics import Path
 from ncu_mcp.report.model import CaptureSettings, Launch, Reading, Report
 from ncu_mcp.results.base import Caveat, Evidence
 from ncu_mcp.safe_text.quoting import code
-
-if TYPE_CHECKING:
-    from ncu_mcp.program.program import Program
 
 DEBUG_BUILD = "debug-build"
 # With -G, nvcc makes over 40% of the instructions moves on every chip; optimised code, under 20%.
@@ -63,7 +60,7 @@ def has_failed(launch: Launch) -> bool:
 def find_caveats(
     report: Report,
     profile: Profile,
-    program: "Program | None" = None,
+    program: Program | None = None,
     *,
     against_other_timer: bool = False,
 ) -> list[Caveat]:
@@ -112,7 +109,7 @@ def _build(profile: Profile) -> Iterator[Caveat]:
         )
 
 
-def _position(report: Report, profile: Profile, program: "Program | None") -> Iterator[Caveat]:
+def _position(report: Report, profile: Profile, program: Program | None) -> Iterator[Caveat]:
     info = profile.launch.info
     group = group_of(report.launches, info)
     configuration = group.configuration_of(info)

@@ -70,7 +70,7 @@ def work_kernels(report: Report) -> list[KernelGroup]:
 
 
 def _program_of(report: Report) -> "Program":
-    from ncu_mcp.program.program import Program  # so that one launch doesn't wait for NumPy
+    from ncu_mcp.program.program import Program  # its NumPy would delay a command's head start
 
     return Program.of(report)
 

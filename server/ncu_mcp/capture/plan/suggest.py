@@ -2,24 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 from pydantic import JsonValue
 
 from ncu_mcp.capture.plan import goals
 from ncu_mcp.capture.plan.aim import aim_at, count, describe_shape
+from ncu_mcp.capture.plan.aim_from_trace import aim_from_trace
 from ncu_mcp.capture.plan.commands import Setting
 from ncu_mcp.capture.plan.options import capture_options
 from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.plan.tracing import trace_command
+from ncu_mcp.program.program import Program
 from ncu_mcp.report.metrics import SOURCE_COUNTERS
 from ncu_mcp.report.model import LaunchInfo, Report
 from ncu_mcp.results.base import NextCapture
 from ncu_mcp.safe_text.privacy import HIDDEN, hide_secrets_in
-
-if TYPE_CHECKING:
-    from ncu_mcp.program.program import Program
 
 PLACEHOLDER = "./your_program"
 # The same in every version, so a command for people to read can leave them out.
@@ -39,7 +38,7 @@ def suggest_capture(
     launch_skip: int | None = None,
     launch_count: int = 1,
     extra: Mapping[str, JsonValue] | None = None,
-    program: "Program | None" = None,
+    program: Program | None = None,
 ) -> NextCapture:
     """`arguments` has no `command`: the one in a report is shown, and never offered to be run."""
     if _has_hidden(report.settings.options.get(name, "") for name in _FILTERS):
@@ -72,7 +71,7 @@ def request_for(
     launch_skip: int | None = None,
     launch_count: int = 1,
     extra: Mapping[str, JsonValue] | None = None,
-    program: "Program | None" = None,
+    program: Program | None = None,
 ) -> Request:
     if _has_hidden(report.settings.options.get(name, "") for name in _FILTERS):
         report = replace(report, settings=replace(report.settings, options={}))
@@ -98,12 +97,8 @@ def request_for(
 
 
 def _from_trace(
-    report: Report, launch: LaunchInfo, request: Request, program: "Program | None"
+    report: Report, launch: LaunchInfo, request: Request, program: Program | None
 ) -> Request:
-    # Not at the top, so that a diagnosis doesn't wait for NumPy.
-    from ncu_mcp.capture.plan.aim_from_trace import aim_from_trace
-    from ncu_mcp.program.program import Program
-
     program = program or Program.of(report)
     aimed = aim_from_trace(program, program.rank(program.among([launch])), request).request
     return replace(aimed, kill=program.is_cut or None)

@@ -1,20 +1,19 @@
 """Say first if a trace shows that kernels are not the problem."""
 
-from typing import TYPE_CHECKING
-
+from ncu_mcp.program.program import Program
+from ncu_mcp.program.summary import summarise_program
+from ncu_mcp.report.model import Report
 from ncu_mcp.results.phrases import BOUNDS, factor, percent
 
-if TYPE_CHECKING:
-    from ncu_mcp.program.program import Program
-
 NEXT_STEP = "Call `import_report` for where the time goes, and for the usual cure."
+CAPTURE_REASON = "To diagnose this kernel anyway, capture its counters."
+DOUBT = "The trace measured the program's bound. Only the kernel's own limit is in doubt."
 
 
-def other_bound(program: "Program | None") -> str | None:
-    if not (program and program.report.trace):
+def other_bound(report: Report, program: Program | None) -> str | None:
+    if not report.trace:
         return None
-    from ncu_mcp.program.summary import summarise_program  # it needs NumPy
-
+    program = program or Program.of(report)
     summary = summarise_program(program, program.rank())
     if not (summary.shares and summary.bound) or summary.bound == "kernels":
         return None
