@@ -17,10 +17,10 @@ UNIT = r"""(?: %(?:[ ]of\b)? | (?i: percent | (?:[kmgt]i?)?(?:b|bytes?|hz)
 NUMBER = r"""(?:(?: (?P<about>about|around|roughly|approximately|~|\u2248)
       | (?P<above>above|over|at[ ]least|>=?) | (?P<below>below|under|at[ ]most|<=?) )[ ]?)?[*`]*+
     (?<![\w.,])(?P<number>-?(?> [1-9]\d{0,2}(?:[,\u202f\u00a0]\d{3}(?!\d)){1,9}(?:\.\d{1,20})?
-      | \d{1,30}(?:[.,]\d{1,20})? | zero(?!-) ))(?:[eE](?P<exponent>[-+]?\d\d?))?+
-    (?P<scale>[ ]?[kKMG]\b|[ ](?:thousand|million|billion))?+"""
+      | \d{1,30}(?:[.,]\d{1,20})? | zero(?!-) ))(?>[eE](?P<exponent>[-+]?\d\d?)|)
+    (?>(?P<scale>[ ]?[kKMG]\b|[ ](?:thousand|million|billion))?)"""
 _VALUE = re.compile(
-    rf"{NUMBER}(?:[ *`|]{{0,4}}(?P<unit>{UNIT}))?+"
+    rf"{NUMBER}(?>[ *`|]{{0,4}}(?P<unit>{UNIT})|)"
     # A product, a range, a factor or a difference is not the metric's value.
     r"""(?! \w | [.,]\d | [ ]?[-\u2013x\u00d7/^][ ]?\d | [ *`]*
       (?:[x\u00d7]|times|more|less|fewer|higher|lower|faster|slower|larger|smaller)(?!\w) )""",

@@ -22,11 +22,11 @@ _EXPRESSION = re.compile(
 )
 _STATEMENT = re.compile(r"[\w.]+ (?:[-+*/%^&]|//|<<|>>) [\w(]|.*;(?: |\r?$)", re.MULTILINE)
 _LINE_START = re.compile(r"(?m)^[ \t|│>-]*\Z")
-_MORE_WORDS = re.compile(r"(?: (?![\w.-]+ ?[:=]|[(#|│])[^\s,]+)*+")
+_MORE_WORDS = re.compile(r"(?>(?: (?![\w.-]+ ?[:=]|[(#|│])[^\s,]+)*)")
 _REST_OF_LINE = re.compile(r"""[^\n"']*""")
 _OPENS_A_BLOCK = re.compile(
     r"(?m)^(?P<indent> *+)(?P<name>[\w.-]{1,80}+): *+(?P<text>[|>][+-]?)?\r?\n"
-    r"(?P<block>(?:(?P=indent)(?: |- ).*\n?)++)"
+    r"(?P<block>(?>(?:(?P=indent)(?: |- ).*\n?)+))"
 )
 _ITEM = re.compile(r"(?m)^ *+(?:- +|value: +|(?![\w.-]+:\s))(\S.*)")
 _CELL = re.compile(r"[^\s|│┃║,]+(?: [^\s|│┃║,]+)*")

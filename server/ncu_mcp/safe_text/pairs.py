@@ -10,11 +10,11 @@ from ncu_mcp.safe_text.spans import Span
 # Anything else that starts with a dash can be a password.
 NEXT_OPTION = r"(?:--[a-z][a-z0-9_.-]*+|-[A-Za-z]|--)(?![^\s=])"
 
-_NAME = re.compile(r"(?<![\w.-])(?:-u(?=[\w.@-]{1,64}:)|[\w-](?:[\w-]|\.(?=\w)){0,79}+)")
+_NAME = re.compile(r"(?<![\w.-])(?:-u(?=[\w.@-]{1,64}:)|[\w-](?>(?:[\w-]|\.(?=\w)){0,79}))")
 _WORD_BEFORE = re.compile(r"(?<!\S)(?!INFO|DEBUG|WARN|ERROR)([A-Za-z][\w*&]*) \Z")
 _QUOTE = r"""(?:\\?["'`])"""
 _JOINT = re.compile(
-    rf"""{_QUOTE}?+\]?+(?:
+    rf"""(?>{_QUOTE}?)\]?+(?:
         (?:[ \t]*+(?:=>|->|:=|=(?!=)|:(?!:|//)|[|│┃║]|[.·_-]{{2,}}+:?)[ \t]*+
           | \ *+\t[ \t]*+ | \ {{2,}}+ | >(?=[^<>\n]{{1,999}}+</))
       | (?P<loose>,\ ?|(?:\ (?:is|was|set|to|provided|used|given|value)\b){{1,3}}:?\ ++|\ )
@@ -26,13 +26,13 @@ _RECORD_START = re.compile(rf"(?i)(?:name|key){_QUOTE}?[:=] ?{_QUOTE}?\Z")
 _RECORD_JOINT = re.compile(rf"(?i){_QUOTE}?,?\s{{0,80}}+{_QUOTE}?value{_QUOTE}?[:=] *+")
 _LABEL_OF_A_RECORD = re.compile(r'key="[A-Za-z_.]{1,80}" value=')
 _ENCLOSED = (
-    r"""(?:[bu]|\w{1,20}\()?(?P<quoted>"(?:\\.|[^"\\\n])*+"|\\"[^"\n]*+"|'[^'\n]*+')"""
+    r"""(?:[bu]|\w{1,20}\()?(?P<quoted>"(?>(?:\\.|[^"\\\n])*)"|\\"[^"\n]*+"|'[^'\n]*+')"""
     r"|\[[^]]{0,999}+](?![\w-])|\{[^}\n]{0,999}+}(?![\w-])|\([^)\n]{0,999}+\)(?![\w-])"
 )
-_SCHEME = r"(?:(?:Bearer|Basic|Token) )?+"
+_SCHEME = r"(?>(?:Bearer|Basic|Token) |)"
 # A bare value ends before the next pair, or the mark that closes its cell or its element.
 _NEXT_PAIR = rf"[,;&](?:[\w.-]{{1,80}}+=|{_QUOTE}[\w.-]{{1,80}}+{_QUOTE} ?:)"
-_BARE = rf"(?:(?!{_NEXT_PAIR}|</|[|│┃║](?:\w{{1,20}}+)?(?:[|\s]|$))\S)++"
+_BARE = rf"(?>(?:(?!{_NEXT_PAIR}|</|[|│┃║](?:\w{{1,20}}+)?(?:[|\s]|$))\S)+)"
 _VALUE = re.compile(rf"{_ENCLOSED}|{_SCHEME}(?P<bare>{_BARE})")
 _CLOSERS = ",;.)]}'\"`"
 _LONGEST_TESTED = 200

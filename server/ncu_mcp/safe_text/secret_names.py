@@ -50,7 +50,7 @@ _NO_VALUE = re.compile(
     r"|fail(?:ed|ure)?|pass(?:ed)?|success|skipped|running|found|(?:en|dis)abled|unable|cannot|file"
     r"|(?:for|back)ward|fwd|bwd|(?-i:SIG[A-Z]{3,4})"
 )
-_FIGURES = re.compile(r"(?:[-(\[ ]*+[0-9]{1,12}+(?:[.,_e^x%)\]]|<<|[kKMG]\b|[mun]?s\b)*+)++")
+_FIGURES = re.compile(r"(?>(?:[-(\[ ]*+[0-9]{1,12}+(?>(?:[.,_e^x%)\]]|<<|[kKMG]\b|[mun]?s\b)*))+)")
 _NAME_IN_CODE = re.compile(r"[a-z]+\d{0,3}(?:[._](?:[a-z]+\d{0,3}|\d{1,3}))+")
 _DIGIT_OR_SYMBOL = re.compile(r"[0-9!@#$%^&*+]")
 _SHORTEST_PIN = 4

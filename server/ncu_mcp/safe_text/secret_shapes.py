@@ -19,7 +19,7 @@ _LOGIN = re.compile(
 _KEY_MARK = re.compile(r"-{4,5} ?(?P<side>BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}")
 # A line of a key, after any label that a logger gives each line.
 _KEY_LINE = re.compile(r"(?:.*[\]:|>] *| *)(?P<it>[A-Za-z0-9+/]++=*+)\s*")
-_IN_A_KEY = re.compile(r"(?m)(?:^\[.*?]:? )?+(?P<it>.*)")  # after a logger's label
+_IN_A_KEY = re.compile(r"(?m)(?>^\[.*?]:? |)(?P<it>.*)")  # after a logger's label
 _BASE64_LINE = re.compile(r"(?m)^ *+(?P<it>[A-Za-z0-9+/]{40,}+=*+)\r?$")
 _LONG_WORD = re.compile(r"(?<![\w+-])(?!_+Z)[\w+-]{20,}+=*")
 _RUN = re.compile(r"[A-Za-z0-9]+")
@@ -86,7 +86,7 @@ def _private_keys(text: str) -> Iterator[Span]:
 
 
 def _key_lines(text: str, start: int, end: int, *, backwards: bool) -> Iterator[Span]:
-    lines = list(re.compile(r"(?:\\n)*+((?:(?!\\n).)+)").finditer(text, start, end))
+    lines = list(re.compile(r"(?>(?:\\n)*)((?:(?!\\n).)+)").finditer(text, start, end))
     for number, line in enumerate(reversed(lines) if backwards else lines):
         if found := _KEY_LINE.fullmatch(text, *line.span(1)):
             yield found.span("it")

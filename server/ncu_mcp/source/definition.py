@@ -22,7 +22,7 @@ _OUTLINED = re.compile(
 _MANGLED = re.compile(r"_ZL?(\d+)(\w+)")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 # A parameter list, which may hold one level of brackets, and then a body.
-_SIGNATURE = r"\s*(?:<[^;{}()]{0,300}>\s*)?\((?:[^(){};]|\([^(){};]*+\))*+\)[\w\s]{0,40}\{"
+_SIGNATURE = r"\s*(?:<[^;{}()]{0,300}>\s*)?\((?>(?:[^(){};]|\([^(){};]*+\))*)\)[\w\s]{0,40}\{"
 
 
 def find_definitions(checkout: Checkout, launch: LaunchInfo) -> list[Definition]:

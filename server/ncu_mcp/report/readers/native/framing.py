@@ -61,7 +61,7 @@ def damaged(detail: object) -> NcuMcpError:
     )
 
 
-def next_message(file: BinaryIO, end: int) -> bytes:
+def _next_message(file: BinaryIO, end: int) -> bytes:
     length = int.from_bytes(prefix := file.read(4), "little")
     if len(prefix) < 4 or file.tell() + length > end:
         raise ValueError("a record runs past its end")
@@ -99,7 +99,7 @@ def _walk(file: BinaryIO, size: int) -> Framing:
 
 
 def _next_header(file: BinaryIO, size: int) -> Message:
-    data = next_message(file, min(size, file.tell() + _LARGEST_HEADER))
+    data = _next_message(file, min(size, file.tell() + _LARGEST_HEADER))
     if not data:
         raise ValueError("it holds zeros where a block should start")
     return Message(data)

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from ncu_mcp.report.model import Dim3, LaunchInfo, NvtxRange
 from ncu_mcp.report.readers.grids import BLOCK_COUNT, grid_in_blocks
-from ncu_mcp.report.readers.native.framing import Framing, next_message
-from ncu_mcp.report.readers.native.results import metrics_field
+from ncu_mcp.report.readers.native.framing import Framing
+from ncu_mcp.report.readers.native.results import metrics_field, read_span, result_spans
 from ncu_mcp.report.readers.native.wire import Message, encode_varint
 from ncu_mcp.safe_text.privacy import redact_name
 
@@ -50,11 +50,8 @@ def list_launches(path: Path, framing: Framing, hosts: Collection[str]) -> tuple
 def _results(path: Path, framing: Framing) -> Iterator[tuple[str, bytes]]:
     with path.open("rb") as file:
         for block in (block for block in framing.blocks if block.kinds):
-            file.seek(block.payload_offset)
-            for _ in range(block.sources):
-                file.seek(int.from_bytes(file.read(4), "little"), 1)
-            for kind in block.kinds:
-                yield kind, next_message(file, block.payload_offset + block.payload_size)
+            for kind, span in zip(block.kinds, result_spans(file, block), strict=True):
+                yield kind, read_span(file, span)
 
 
 class _Lister:
@@ -113,7 +110,7 @@ def _unwanted_metrics(field: int, wanted_starts: tuple[bytes, ...]) -> re.Patter
     """Matches a run of short metrics: the field's tag, a length, and that many bytes."""
     wanted = b"|".join(map(re.escape, wanted_starts)) or b"(?!)"
     bodies = b"|".join(b"\\x%02x.{%d}" % (size, size) for size in range(16, 7, -1))
-    return re.compile(b"(?:\\x%02x(?!.(?:%b))(?:%b))++" % (field << 3 | 2, wanted, bodies), re.S)
+    return re.compile(b"(?:\\x%02x(?!.(?:%b))(?:%b))+" % (field << 3 | 2, wanted, bodies), re.S)
 
 
 def _dimensions(size: Message) -> Dim3 | None:

@@ -35,7 +35,7 @@ _ZERO = rb"\x1a.\x0a.%b\x12.(?:[\x20\x28]\0|\x19\0{8})" % _INTEGER
 # The last alternatives keep a search from going on in the middle of a field.
 _INSTANCE = rb"(?:\x1a.\x0a.(%b)\x12.(%b)|.+|\Z)" % (_INTEGER, _NUMBER)
 _EVERY = re.compile(_INSTANCE, re.DOTALL)
-_NOT_ZERO = re.compile(b"(?:%b)*+%b" % (_ZERO, _INSTANCE), re.DOTALL)
+_NOT_ZERO = re.compile(b"(?>(?:%b)*)%b" % (_ZERO, _INSTANCE), re.DOTALL)
 
 
 class CodeCounters(NamedTuple):

@@ -26,10 +26,17 @@ def read_result(file: BinaryIO, framing: Framing, position: int) -> Result:
     """Raises ValueError if it is damaged."""
     for count, block in enumerate(framing.blocks, 1):
         if position < block.results:
-            span = next(islice(spans(file, block), block.sources + position, None), (0, 0))
+            span = result_spans(file, block)[position]
             return Result(read_message(file, span), block.kinds[position], framing.blocks[:count])
         position -= block.results
     raise ValueError("a launch is missing")
+
+
+def result_spans(file: BinaryIO, block: Block) -> list[Span]:
+    found = list(islice(spans(file, block), block.sources, block.sources + block.results))
+    if len(found) < block.results:
+        raise ValueError("a block lacks some of its launches")
+    return found
 
 
 def spans(file: BinaryIO, block: Block) -> Iterator[Span]:

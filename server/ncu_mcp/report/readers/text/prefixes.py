@@ -22,7 +22,7 @@ _LONGEST_PREFIX = 200
 _MOST_KINDS = 32
 # Other output can break in, so it is enough that a few of the next lines have the prefix too.
 _LINES_AHEAD, _LINES_SHARING = 40, 3
-_NUMBER = r"[0-9]++(?:[:.,/T-][0-9]++)*+"
+_NUMBER = r"[0-9]++(?>(?:[:.,/T-][0-9]++)*)"
 # One writer logs at several levels: `INFO`, `[W]`, or `I0102` with the date.
 _LEVEL = (
     r" *+(?<![A-Za-z])(?:(?i:trace|debug|info|notice|warn(?:ing)?|error|critical|fatal)(?![A-Za-z])"
