@@ -59,6 +59,14 @@ def test_a_function_below_the_kernel_is_its_subroutine(cubin):
     assert flow.relative_sass(subroutine.calls[0]).endswith(hex(offsets[start]))
 
 
+def test_a_return_address_that_is_not_yet_linked_is_named(cubin):
+    texts = list(disassemble(cubin, LOADED).items())
+    after_calls = [pc + 16 - LOADED["caller"] for pc, text in texts if text.startswith("CALL")]
+    operands = sorted(text.split()[-1] for _, text in texts if "32@" in text)
+    assert len(after_calls) == 2
+    assert operands == sorted(f"32@{h}(caller+{at:#x})" for at in after_calls for h in ("lo", "hi"))
+
+
 def test_a_subroutines_loop_is_placed_at_a_call_that_ran(cubin):
     code = listing(cubin)
     flow = Flow(code)

@@ -16,6 +16,7 @@ _MAGIC = b"\x7fELF\x02\x01"  # 64-bit, little-endian
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _RELOCATIONS = {".rel": "<QII", ".rela": "<QIIq"}
+_HALVES = {0x38: "lo", 0x39: "hi"}  # the kinds of relocation that fill in 32 bits of an address
 _FUNCTION = 2
 _SCOREBOARDS = range(6)
 _DAMAGE = (struct.error, LookupError, OverflowError)
@@ -26,6 +27,16 @@ class _Symbol(Struct, frozen=True):
     is_function: bool
     section: int
     value: int
+
+
+class Unlinked(Struct, frozen=True):
+    symbol: str
+    addend: int
+    half: str | None
+
+    def __str__(self) -> str:
+        address = f"{self.symbol}{self.addend:+#x}" if self.addend else self.symbol
+        return f"32@{self.half}({address})" if self.half else address
 
 
 class Function(Struct, frozen=True):
@@ -86,29 +97,31 @@ class Cubin:
             return {}
         return chains
 
-    def symbols_in(self, function: str) -> dict[int, str]:
-        """Those whose addresses the loader fills in, by the offset of the instruction."""
+    def unlinked(self, function: str) -> dict[int, Unlinked]:
+        """The addresses that the loader fills in, by the offset of the instruction."""
         names = bytes(self._named[".strtab"])
         try:
-            places = self._relocations(f".text.{function}")
-            return {offset: _string(names, symbol.name) for offset, symbol, _ in places}
+            return {
+                offset: Unlinked(_string(names, symbol.name), addend or 0, _HALVES.get(kind))
+                for offset, kind, symbol, addend in self._relocations(f".text.{function}")
+            }
         except (ValueError, *_DAMAGE):
             return {}
 
     def _sequences(self, function: Function) -> Iterator[tuple[int, int]]:
         """Where the line table has an address in the function, and that address as an offset."""
-        for position, symbol, addend in self._relocations(".debug_line"):
+        for position, _, symbol, addend in self._relocations(".debug_line"):
             if symbol.section == function.section:
                 (stored,) = struct.unpack_from("<Q", self._named[".debug_line"], position)
                 offset = symbol.value + (stored if addend is None else addend)
                 yield position, max(stored - function.address if function.address else offset, 0)
 
-    def _relocations(self, section: str) -> Iterator[tuple[int, _Symbol, int | None]]:
-        """Each place in a section that the loader fills in, its symbol, and any addend."""
+    def _relocations(self, section: str) -> Iterator[tuple[int, int, _Symbol, int | None]]:
+        """Each place in a section that the loader fills in: its kind, symbol and any addend."""
         for prefix, layout in _RELOCATIONS.items():
             table = self._named.get(prefix + section, b"")
-            for position, _, index, *addend in struct.iter_unpack(layout, table):
-                yield position, self._symbols[index], next(iter(addend), None)
+            for position, kind, index, *addend in struct.iter_unpack(layout, table):
+                yield position, kind, self._symbols[index], next(iter(addend), None)
 
     def _functions(self, bodies: list[memoryview]) -> dict[str, Function]:
         names = bytes(self._named[".strtab"])

@@ -44,10 +44,10 @@ class Disassembly:
                 if word in decoded:
                     start, distance, end = decoded[word]
                     texts[pc] = start if distance is None else f"{start}{pc + distance:#x}{end}"
-            for offset, symbol in cubin.symbols_in(name).items():
+            for offset, wanted in cubin.unlinked(name).items():
                 if (text := texts.get(address + offset, "")).endswith(_UNLINKED):
-                    is_call = "CALL" in text and symbol in addresses
-                    operand = hex(addresses[symbol]) if is_call else f"`({symbol})"
+                    is_call = "CALL" in text and wanted.symbol in addresses
+                    operand = hex(addresses[wanted.symbol]) if is_call else wanted
                     texts[address + offset] = f"{text.removesuffix(_UNLINKED)} {operand}"
         return texts
 
