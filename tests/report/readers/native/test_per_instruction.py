@@ -1,5 +1,7 @@
 """We read per-instruction counters ourselves, and keep the long lists from NVIDIA's reader."""
 
+import tempfile
+
 import pytest
 
 from ncu_mcp.report.readers.native import slim
@@ -21,6 +23,19 @@ def test_our_counters_are_those_of_nvidias_reader(session, name):
     for metric, instances in reader.instances(0, sorted(code.collected)).items():
         ours = {i.pc: i.counters[metric] for i in code.instructions if metric in i.counters}
         assert ours == {its.correlation_id: its.value for its in instances if its.value}, metric
+
+
+def test_a_slim_copy_is_not_needed(session, monkeypatch, tmp_path):
+    path = path_of("ml_add_rmsnorm")
+    expected = session.reports.open(path).reader.launch(1)
+    monkeypatch.setattr(slim, "_LONG_BYTES", 1000)
+    with Session() as own:
+        reader = own.reports.open(path).reader
+        reader._for_worker.unlink()
+        assert reader.launch(1) == expected
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    with Session() as own:
+        assert own.reports.open(path).reader.launch(1) == expected
 
 
 def test_a_slim_copy_loses_nothing(session, monkeypatch):

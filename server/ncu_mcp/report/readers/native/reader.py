@@ -172,6 +172,8 @@ class NativeReader:
         return cast(PartT, self._library.parts.get((self._version, key), read))
 
     def _map(self, function: Callable[..., T], positions: list[int], *arguments: object) -> list[T]:
+        if not self._for_worker.exists():  # a server can outlive its temporary files
+            self._for_worker = self.path
         worker, source = self._library.worker, (self._for_worker, self._version.content)
         try:
             return worker.map(source, self._timeout_s, function, positions, *arguments)

@@ -4,12 +4,13 @@ That reader decodes all of a launch to give any of it, and holds some 12 KB for 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from ncu_mcp.report.readers.native.framing import PAYLOAD_SIZE, Block, Framing
 from ncu_mcp.report.readers.native.per_instruction import metric_name, split_metric
-from ncu_mcp.report.readers.native.results import metrics_field, read_span, spans
+from ncu_mcp.report.readers.native.results import metrics_field, read_span, result_spans, spans
 from ncu_mcp.report.readers.native.unpack import private_copy
 from ncu_mcp.report.readers.native.wire import encode_field, fields
 
@@ -26,17 +27,17 @@ _LISTED = (
 
 
 def slim_report(path: Path, framing: Framing, owner: object) -> Path:
-    """`path` itself if no result is long, or else a copy that is removed with `owner`."""
-    with path.open("rb") as file:
-        if not any(_has_long_result(file, block) for block in framing.blocks):
-            return path
-        return private_copy(owner, lambda copy: _write(file, framing, copy))
+    """A copy that is removed with `owner`; or `path`, if none is needed or there is no room."""
+    with suppress(OSError), path.open("rb") as file:
+        if any(_has_long_result(file, block) for block in framing.blocks):
+            return private_copy(owner, lambda copy: _write(file, framing, copy))
+    return path
 
 
 def _has_long_result(file: BinaryIO, block: Block) -> bool:
     if block.payload_size <= _LONG_BYTES:
         return False
-    return any(size > _LONG_BYTES for _, size in list(spans(file, block))[block.sources :])
+    return any(size > _LONG_BYTES for _, size in result_spans(file, block))
 
 
 def _write(file: BinaryIO, framing: Framing, copy: Path) -> None:
