@@ -15,7 +15,8 @@ from ncu_mcp.api.source import map_to_source
 from ncu_mcp.report.counters import stalls
 from ncu_mcp.sass.flow import Flow
 from ncu_mcp.session import Session
-from tests.benchmarks.speed import ROUNDS, medians, ours, seconds
+from tests.benchmarks.speed.timing import medians, ours, seconds
+from tests.benchmarks.speed.tools import ROUNDS
 from tests.support import real
 
 SLOWEST_RATIO = 3

@@ -4,8 +4,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from rich.pretty import pretty_repr
 
 from ncu_mcp import api
+from ncu_mcp.capture.plan.request import Request
 from ncu_mcp.capture.run.process import grace_s
 from ncu_mcp.errors import NcuMcpError
 from ncu_mcp.render.markdown.capture import render_collect_profile
@@ -80,3 +82,9 @@ def test_no_export_takes_the_name_of_another_report(collect, stand_in, session):
         "run-4.ncu-rep",
         "run-4.raw.csv",
     ]
+
+
+@pytest.mark.parametrize("show", [repr, pretty_repr])
+def test_a_request_never_shows_its_environment(show):
+    shown = show(Request(command=["./app"], env={"TOKEN": SECRET}))
+    assert "./app" in shown and SECRET not in shown

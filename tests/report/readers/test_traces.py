@@ -95,6 +95,13 @@ def test_a_table_from_a_newer_release(session, table, tmp_path):
     assert "newer ncu-mcp" in error_of(session, tmp_path / "new.npz")
 
 
+@pytest.mark.parametrize("header", ["{}", "[1]", '{"x":' + "[" * 100_000], ids=len)
+def test_a_table_with_a_damaged_header(session, tmp_path, header):
+    with zipfile.ZipFile(tmp_path / "bad.npz", "w") as archive:
+        archive.writestr(HEADER, header)
+    assert "cut short or damaged" in error_of(session, tmp_path / "bad.npz")
+
+
 def test_another_database(session, tmp_path):
     with closing(sqlite3.connect(tmp_path / "a.db")) as database:
         database.execute("CREATE TABLE notes (text)")

@@ -92,6 +92,9 @@ class Request(Struct, frozen=True, kw_only=True):
     def __repr__(self) -> str:
         return f"Request({self.arguments()})"  # `env` may hold secrets
 
+    def __rich_repr__(self) -> list[tuple[str, object]]:
+        return list(self.arguments().items())
+
     def as_diagnosis(self) -> "Request":
         """The last run of `auto`, which takes settings for PM sampling without its section."""
         is_sampled = self.pm_sampling_interval or self.pm_sampling_buffer

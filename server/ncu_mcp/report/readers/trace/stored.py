@@ -16,6 +16,7 @@ from ncu_mcp.report.trace import COPY, LAUNCH, Records, Trace, Variant
 HEADER = "ncu-mcp-trace.json"  # the archive's first member, by which it is recognised
 _VERSION = 1
 _TABLES = {"launches": LAUNCH, "copies": COPY}
+_DAMAGE = zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, MemoryError, RuntimeError
 
 
 class _Versioned(msgspec.Struct, kw_only=True):
@@ -55,7 +56,7 @@ def read_table(path: Path) -> Trace:
             header = _read_header(archive.read(HEADER))
             launches, copies = (_records(archive, *its) for its in _TABLES.items())
         _check(header, launches, copies)
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, MemoryError):
+    except _DAMAGE:
         raise _damaged() from None
     described = {name: getattr(header, name) for name in _DESCRIBED}
     return Trace(launches=launches, copies=copies, **described)
