@@ -77,6 +77,12 @@ def test_the_nsys_beside_ncu_is_found(monkeypatch):
     assert find_working()[0].path == str(real.nsys().resolve())
 
 
+def test_turning_nsys_off_is_not_taken_for_a_mistake(monkeypatch):
+    monkeypatch.setenv("NCU_MCP_NSYS", "none")
+    nsys, why = find_working()
+    assert nsys is None and "turned nsys off" in why and "unset" not in why
+
+
 def test_check_environment_tries_an_empty_trace(session):
     found = check_environment(session)
     assert found.can_trace and "no-trace" not in [problem.id for problem in found.problems]

@@ -68,6 +68,11 @@ def locate() -> Iterator[Nsys]:
     named = os.environ.get("NCU_MCP_NSYS")
     if not named:
         return filter(None, map(_inspect, dict.fromkeys(_candidates())))
+    if named.lower() == "none":
+        raise NcuMcpError(
+            "The user has turned nsys off, with NCU_MCP_NSYS=none.",
+            "Take a survey in place of a trace, or import a trace's .sqlite export.",
+        )
     path = shutil.which(Path(os.path.expanduser(named)))
     if found := path and _inspect(Path(path).absolute()):
         return iter([found])
