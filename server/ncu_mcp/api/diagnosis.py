@@ -53,8 +53,8 @@ def diagnose(
     """Say why a kernel is slow: the limiting unit, the causes with their metrics, source lines and
     expected gains, a plan, what won't pay, and the next capture if data is missing.
 
-    Call it first on any report. By default it takes a typical launch of the kernel with the most
-    time.
+    Call it first on any report. By default it takes a typical launch of the kernel that matters
+    most.
     """
     opened = session.reports.open(report)
     whole = opened.reader.report
