@@ -92,6 +92,10 @@ async def test_errors_say_what_was_wrong(client, tool, arguments, message):
     assert "Traceback" not in error and "fault in ncu-mcp" not in error
 
 
+async def test_a_list_that_is_nested_too_deeply_is_refused_by_name(client):
+    assert "command" in await call_error(client, "collect_profile", command="[" * 100_000)
+
+
 async def test_a_list_may_come_as_a_json_string(client):
     plan = await call_json(client, "collect_profile", command='["/bin/true", "a b"]', dry_run=True)
     assert plan["argv"][-2:] == ["/bin/true", "a b"]

@@ -178,7 +178,7 @@ def _decode(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
         if kind in ("array", "object") and isinstance(value, str):
             try:
                 decoded[name] = json.loads(value)
-            except ValueError:
+            except (ValueError, RecursionError):
                 continue  # validation names the expected type
     return decoded
 

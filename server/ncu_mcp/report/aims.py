@@ -37,7 +37,7 @@ def write_aim(report: Path, aim: SavedAim) -> None:
 
 def read_aim(report: Path) -> SavedAim:
     """Empty if there is no such file, or it isn't ours."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         if not (path := _path(report)).is_file() or path.stat().st_size > _MOST_BYTES:
             return SavedAim()
         record = json.loads(path.read_bytes())

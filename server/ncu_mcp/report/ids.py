@@ -37,7 +37,7 @@ def remember(report_id: str, path: Path) -> None:
 
 
 def recall(report_id: str) -> Path | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         record = json.loads((cache_folder("reports") / f"{report_id}.json").read_bytes())
         if record["version"] == _RECORD_VERSION:
             return Path(record["path"])
