@@ -1,5 +1,6 @@
 """With separate compilation, a kernel calls functions that can be loaded anywhere."""
 
+import copy
 import shutil
 import subprocess
 
@@ -10,7 +11,7 @@ from ncu_mcp.diagnose.assessment import assess
 from ncu_mcp.diagnose.profile import Profile
 from ncu_mcp.report.model import Instruction, KernelCode
 from ncu_mcp.report.readers.native.code import kernel_address
-from ncu_mcp.report.readers.native.cubin import Cubin
+from ncu_mcp.report.readers.native.cubin import VOLTA, Cubin
 from ncu_mcp.report.readers.native.disassembly import disassemble
 from ncu_mcp.sass.flow import Flow
 from tests.support import textbook
@@ -49,8 +50,11 @@ def test_the_kernel_need_not_be_the_first_function_that_ran():
     assert kernel_address("caller", list(LOADED.values()), LOADED, KernelCode()) == 0x20000
 
 
-def test_a_function_below_the_kernel_is_its_subroutine(cubin):
-    flow = Flow(listing(cubin))
+@pytest.mark.parametrize("is_volta", [False, True])
+def test_a_function_below_the_kernel_is_its_subroutine(cubin, is_volta):
+    image = copy.copy(cubin)
+    image.architecture = VOLTA if is_volta else cubin.architecture
+    flow = Flow(listing(image))
     (subroutine,) = flow.subroutines
     start = subroutine.body.start
     assert (flow.instructions[start].pc, len(subroutine.calls)) == (LOADED["series"], 2)
